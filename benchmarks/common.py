@@ -1,0 +1,77 @@
+"""What the benchmarks share: data, timing and tables."""
+
+import argparse
+import json
+import os
+import platform
+import subprocess
+import sys
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+
+def arguments(description, data=False, **extra):
+    parser = argparse.ArgumentParser(description=description)
+    if data:
+        parser.add_argument("--data", type=Path, required=True, help="the benchmark data folder")
+    for name, default in extra.items():
+        parser.add_argument(f"--{name}", default=default, type=int if type(default) is int else str)
+    return parser.parse_args()
+
+
+def describe_machine():
+    import jax
+
+    packages = ", ".join(f"{name} {version(name)}" for name in ("jax", "numpyro", "scikit-learn"))
+    device = jax.devices()[0].device_kind
+    print(f"Python {platform.python_version()}, {packages}; {os.cpu_count()} cores; {device}\n")
+
+
+def table(header, rows):
+    """Print a Markdown table, each row as soon as it is known."""
+    print("| " + " | ".join(header) + " |\n|" + "---|" * len(header), flush=True)
+    for row in rows:
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    print()
+
+
+def timed(function, *args, **options):
+    start = time.perf_counter()
+    result = function(*args, **options)
+    return time.perf_counter() - start, result
+
+
+def in_new_process(script, *args, env=None):
+    """The JSON that a fresh run of `script` prints last."""
+    command = [sys.executable, script, *map(str, args)]
+    environment = os.environ | (env or {})
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, env=environment)
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def blobs(num_rows, num_columns, num_classes, spread=1.0, seed=0):
+    """Overlapping unit Gaussians in float32, and each row's class."""
+    rng = np.random.default_rng(seed)
+    means = (spread * rng.normal(size=(num_classes, num_columns))).astype(np.float32)
+    truth = rng.integers(num_classes, size=num_rows, dtype=np.int8)
+    X = rng.standard_normal((num_rows, num_columns), dtype=np.float32)
+    for start in range(0, num_rows, 8192):
+        X[start : start + 8192] += means[truth[start : start + 8192]]
+    return X, truth
+
+
+def keep_labels(truth, per_class, seed=0):
+    """Labels with all but `per_class` of each class set to -1."""
+    rng, y = np.random.default_rng(seed), np.full(len(truth), -1, np.int8)
+    for label, count in enumerate(np.broadcast_to(per_class, truth.max() + 1)):
+        y[rng.choice(np.flatnonzero(truth == label), count, replace=False)] = label
+    return y
+
+
+def read_sparse(archive, prefix=""):
+    parts = tuple(archive[prefix + name] for name in ("data", "indices", "indptr"))
+    return sparse.csr_array(parts, shape=tuple(archive[prefix + "shape"]))

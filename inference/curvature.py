@@ -1,0 +1,120 @@
+"""The local shape of an energy, as coordinates in which it is close to a standard normal's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import jax
+import numpy as np
+from jax import Array, lax
+
+from ssl_ppl.core.dataset import Floats
+from ssl_ppl.inference.energy import Energy
+
+#: Multiplies each row of a matrix by the Hessian in scaled coordinates.
+Product: TypeAlias = Callable[[Floats], Floats]
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Geometry:
+    """The map `z -> centre + scale * A z`, where `A` stretches orthonormal `axes` by `gain`."""
+
+    centre: Any
+    scale: Any
+    axes: Any  #: [axis, parameter]
+    gain: Any
+
+    @classmethod
+    def diagonal(cls, centre: Floats, scale: Floats) -> "Geometry":
+        return cls(centre, scale, np.zeros((0, len(centre))), np.zeros(0))
+
+    @property
+    def is_dense(self) -> bool:
+        return len(self.gain) == len(self.centre)
+
+    def __call__(self, z: Any) -> Any:
+        if self.is_dense:
+            return self.centre + self.scale * ((z * self.gain) @ self.axes)
+        return self.centre + self.scale * (z + (z @ self.axes.T * (self.gain - 1)) @ self.axes)
+
+    def pull_back(self, gradient: Floats) -> Floats:
+        """A gradient with respect to the vector, as one with respect to `z`."""
+        along = self.axes @ (gradient := self.scale * gradient)
+        return self.gain * along if self.is_dense else gradient + (along * (self.gain - 1)) @ self.axes
+
+
+def natural_scale(energy: Energy, at: Floats, guess: Floats | None = None) -> Floats:
+    """For each coordinate, about the step that changes the energy by one half.
+
+    The Hessian's rows are equilibrated from a few random products (Ruiz's iteration), so the
+    cost does not grow with the number of parameters.
+    """
+    rng = np.random.default_rng(0)
+    scale = np.full(len(at), 0.01) if guess is None else guess
+    ceiling = np.where(energy.is_real, np.inf, 1.0)  # A logarithm never needs a longer stride.
+    for _ in range(8):
+        products = _by_differences(energy, at, scale)(rng.choice([-1.0, 1.0], (3, len(at))))
+        with np.errstate(over="ignore", invalid="ignore"):
+            norms = np.nan_to_num(np.sqrt(np.mean(products**2, 0)), nan=1e4, posinf=1e4)
+        change = np.clip(np.where(norms > 0, norms, 1) ** -0.5, 1e-3, 1e2)
+        scale, before = np.minimum(scale * change, ceiling), scale
+        if np.mean(np.abs(np.log(scale / before)) > 1) < 0.01:
+            break
+    return scale
+
+
+def whiten(
+    energy: Energy, at: Floats, scale: Floats, dense_limit: int, exact: bool = False
+) -> tuple[Geometry, bool]:
+    """The geometry at a mode, and whether the curvature there is positive.
+
+    Up to `dense_limit` parameters it holds the whole Hessian; beyond, its diagonal and its most
+    unusual directions. Differences of gradients need no new compilation; `exact` uses autodiff.
+    """
+    multiplier = _by_autodiff if exact else _by_differences
+    if len(at) <= dense_limit:
+        basis = np.eye(len(at))
+        hessian = multiplier(energy, at, scale)(basis)
+    else:
+        scale = scale / np.sqrt(_diagonal(multiplier(energy, at, scale), len(at)))
+        basis = _unusual_directions(multiplier(energy, at, scale), len(at))
+        hessian = multiplier(energy, at, scale)(basis) @ basis.T
+    curvature, rotation = np.linalg.eigh(np.nan_to_num(hessian + hessian.T, posinf=0, neginf=0) / 2)
+    gain = np.maximum(np.abs(curvature), 1e-9 if exact else 1e-4) ** -0.5
+    axes = rotation.T if len(at) <= dense_limit else rotation.T @ basis
+    return Geometry(at, scale, axes, gain), bool(curvature.min() > 0)
+
+
+def _diagonal(multiply: Product, size: int, batches: int = 16) -> Floats:
+    """Hutchinson's estimate, kept within the range that equilibration leaves plausible."""
+    rng = np.random.default_rng(0)
+    probes = (rng.choice([-1.0, 1.0], (4, size)) for _ in range(batches))
+    return np.clip(sum((multiply(v) * v).mean(0) for v in probes) / batches, 0.05, None)
+
+
+def _unusual_directions(multiply: Product, size: int) -> Floats:
+    """An orthonormal basis near the leading eigenvectors of the scaled Hessian less the identity."""
+    basis = np.random.default_rng(0).normal(size=(min(64, max(1, 2**22 // size)), size))
+    for _ in range(2):
+        basis /= np.abs(basis).max(1, keepdims=True)
+        basis = np.linalg.qr(np.nan_to_num(multiply(basis) - basis).T).Q.T
+    return basis
+
+
+def _by_differences(energy: Energy, at: Floats, scale: Floats, step: float = 0.1) -> Product:
+    def one(direction: Floats) -> Floats:
+        ahead, behind = (energy.value_and_grad(at + h * scale * direction)[1] for h in (step, -step))
+        with np.errstate(over="ignore", invalid="ignore"):
+            return scale * (ahead - behind) / (2 * step)
+
+    return lambda directions: np.array([one(direction) for direction in directions])
+
+
+def _by_autodiff(energy: Energy, at: Floats, scale: Floats) -> Product:
+    return lambda directions: scale * np.asarray(_hessian_products(energy, at, scale * directions))
+
+
+@jax.jit
+def _hessian_products(energy: Energy, at: Array, directions: Array) -> Array:
+    return lax.map(lambda v: jax.jvp(jax.grad(energy), (at,), (v,))[1], directions)

@@ -1,0 +1,81 @@
+"""Descend an energy by L-BFGS on its compiled gradient, and explain a descent with no bottom."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize
+
+from ssl_ppl.core.data import Data
+from ssl_ppl.core.dataset import Floats
+from ssl_ppl.core.program import Program
+from ssl_ppl.core.tracing import Values
+from ssl_ppl.inference.curvature import natural_scale
+from ssl_ppl.inference.energy import Energy
+
+
+class Descent(NamedTuple):
+    vector: Floats
+    value: float
+    scale: Floats
+    slope: float  #: the steepest gradient, in units of `scale`: about the distance left to go
+
+
+def descend(energy: Energy, start: Floats, steps: int, scale: Floats | None = None) -> Descent:
+    """Up to `steps` iterations in natural units. The result is never worse than the start."""
+    scale = natural_scale(energy, start, scale)
+    value, gradient = energy.value_and_grad(start)
+    best = Descent(start, value, scale, float(np.abs(scale * gradient).max()))
+
+    def scaled(z: Floats) -> tuple[float, Floats]:
+        nonlocal best
+        vector = start + scale * z
+        trial, slope = energy.value_and_grad(vector)
+        if not (np.isfinite(trial) and np.isfinite(slope).all()):
+            return 1 + abs(value), np.zeros_like(z)  # The line search backs away from this.
+        if trial < best.value:
+            best = Descent(vector, trial, scale, float(np.abs(scale * slope).max()))
+        return trial - value, scale * slope
+
+    if np.isfinite(value):
+        options = {"maxiter": steps, "gtol": 1e-4, "ftol": 0, "maxls": 12}
+        optimize.minimize(scaled, 0 * start, jac=True, method="L-BFGS-B", options=options)
+    return best
+
+
+def minimise(energy: Energy, start: Floats, tol: float = 0.01, rounds: int = 10) -> Descent:
+    """Descend, remeasuring the units on the way, until within `tol` of them from a minimum."""
+    best = descend(energy, start, 100)
+    for _ in range(rounds - 1):
+        if best.slope < tol:
+            break
+        best, before = descend(energy, best.vector, 100, best.scale), best
+        if not best.value < before.value - 1e-3:
+            break
+    return best
+
+
+def require_bounded(program: Program, data: Data, values: Values, objective: float) -> None:
+    """Name the site at fault if the objective has run off to infinity, or is not a number."""
+    unit = float(np.min(data.summary.scale))
+    collapsed = [
+        name
+        for name, site in program.sites.items()
+        if site.support == "positive" and np.min(values[name]) < 1e-7 * min(unit, unit**2, 1)
+    ]
+    if np.isfinite(objective) and not collapsed:
+        return
+    energy = Energy.of(program, data, jacobian=False).careful(True)
+    slopes = energy.split(energy.value_and_grad(energy.vector(values))[1])
+    for name in collapsed:
+        if not slopes[name].ravel()[np.argmin(values[name])] < 0.1:
+            raise ValueError(
+                f"The objective has no maximum: it grows without bound as site '{name}' shrinks to "
+                "zero. A constant column, or a component with one distinct row, does this unless "
+                f"the prior of '{name}' vanishes at zero, as an inverse gamma does."
+            )
+    if not np.isfinite(objective):
+        suspects = [name for name, slope in slopes.items() if not np.isfinite(slope).all()]
+        raise ValueError(
+            f"The log density is not finite; look at the sites {suspects or list(slopes)}. "
+            "ssl_ppl.check(model, X, y) may say why."
+        )

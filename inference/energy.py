@@ -1,0 +1,125 @@
+"""A program's negative log density as a function of one unconstrained vector."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from numpy.typing import NDArray
+from numpyro.distributions import biject_to
+
+from ssl_ppl.core.data import Data
+from ssl_ppl.core.dataset import Floats
+from ssl_ppl.core.kernel import Mixture, Statistics, layout_of
+from ssl_ppl.core.program import Program
+from ssl_ppl.core.rows import static
+from ssl_ppl.core.sites import MixtureObservation
+from ssl_ppl.core.tracing import Run, Values, run_at, run_free
+
+
+def mixture_of(run: Run) -> Mixture:
+    assert isinstance(run.observation, MixtureObservation)
+    return run.observation.mixture
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Energy:
+    """A pytree, so that compiled code takes its data as arguments."""
+
+    program: Program = static()
+    data: Data
+    names: tuple[str, ...] = static()  #: the sites in the vector; the others are `fixed`
+    jacobian: bool = static(default=False)  #: make it a density over the vector
+    fixed: Values = field(default_factory=dict)
+    #: values and the statistics taken at them, to use EM's bound in place of the likelihood
+    bound: tuple[Values, Statistics] | None = None
+
+    @classmethod
+    def of(cls, program: Program, data: Data, jacobian: bool) -> Self:
+        return cls(program, data, tuple(program.sites), jacobian)
+
+    def __call__(self, vector: Array) -> Array:
+        run, log_jacobian = self.run(vector)
+        if self.bound is None:
+            likelihood = run.observation.log_likelihood()
+        else:
+            values, statistics = self.bound
+            anchor = mixture_of(run_at(self.program.model, self.data, values))
+            likelihood = mixture_of(run).expected(statistics, anchor)
+        return -(likelihood + run.log_prior() + (log_jacobian if self.jacobian else 0))
+
+    def run(self, vector: Array) -> tuple[Run, Array]:
+        return run_free(self.program.model, self.data, self.split(vector), self.fixed)
+
+    def split(self, vector: Any) -> dict[str, Any]:
+        free, start = {}, 0
+        for name in self.names:
+            site = self.program.sites[name]
+            free[name] = vector[start : start + site.size].reshape(site.free_shape)
+            start += site.size
+        return free
+
+    @property
+    def is_real(self) -> NDArray[np.bool_]:
+        """Which coordinates are in the data's units, and not logarithms or the like."""
+        sites = [self.program.sites[name] for name in self.names]
+        return np.repeat([site.support == "real" for site in sites], [site.size for site in sites])
+
+    def value_and_grad(self, vector: Floats) -> tuple[float, Floats]:
+        both = np.asarray(_value_and_grad(self, vector))
+        return float(both[0]), both[1:]
+
+    def vector(self, values: Values) -> Floats:
+        return np.asarray(_unconstrain(self, values))
+
+    def values(self, vector: Floats) -> dict[str, NDArray[Any]]:
+        """The sites at one vector, the fixed ones included."""
+        draws = self.draws(vector[None])
+        return {name: draws[name][0] for name in self.program.sites}
+
+    def draws(self, vectors: Floats) -> dict[str, NDArray[Any]]:
+        """The latent and reported sites at each vector, with the leading axes of `vectors`."""
+        flat = jax.device_get(_constrain(self, vectors.reshape(-1, vectors.shape[-1])))
+        order = (*self.program.sites, *self.program.reported)
+        return {n: flat[n].reshape(*vectors.shape[:-1], *flat[n].shape[1:]) for n in order}
+
+    def careful(self, careful: bool) -> Self:
+        return replace(self, data=replace(self.data, careful=careful))
+
+
+def needs_care(program: Program, data: Data, candidates: Iterable[Values]) -> bool:
+    """Whether the kernel must centre by component at any of these values."""
+    return program.mixture is not None and any(_needs_care(program, data, v) for v in candidates)
+
+
+@partial(jax.jit, static_argnums=0)
+def _needs_care(program: Program, data: Data, values: Values) -> Array:
+    return mixture_of(run_at(program.model, data, values)).family.needs_care(layout_of(data))
+
+
+@jax.jit
+def _value_and_grad(energy: Energy, vector: Array) -> Array:
+    value, gradient = jax.value_and_grad(energy)(vector)
+    return jnp.concatenate([value[None], gradient])
+
+
+@jax.jit
+def _unconstrain(energy: Energy, values: Values) -> Array:
+    latent = run_at(energy.program.model, energy.data, values).latent
+    parts = (biject_to(latent[name]["fn"].support).inv(values[name]) for name in energy.names)
+    # A value on the boundary of its support moves just inside.
+    return jnp.nan_to_num(jnp.concatenate([x.ravel() for x in parts]), posinf=30, neginf=-30)
+
+
+@jax.jit
+def _constrain(energy: Energy, vectors: Array) -> dict[str, Array]:
+    def one(vector: Array) -> dict[str, Array]:
+        run, _ = energy.run(vector)
+        return run.values | {name: run.deterministic[name] for name in energy.program.reported}
+
+    return lax.map(one, vectors)

@@ -1,0 +1,108 @@
+"""The posterior mode in the model's own parameters, by an optax optimiser."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from ssl_ppl.core.dataset import Floats
+from ssl_ppl.inference.curvature import natural_scale
+from ssl_ppl.inference.descent import require_bounded
+from ssl_ppl.inference.em import RESTARTS
+from ssl_ppl.inference.energy import Energy, needs_care
+from ssl_ppl.inference.modes import starting_values
+from ssl_ppl.inference.problem import Problem, Result, require_counts
+
+_CHUNK = 100
+
+
+def maximum_a_posteriori(
+    problem: Problem,
+    *,
+    num_steps: int = 2000,
+    max_iter: int | None = None,
+    tol: float = 0.01,
+    optimizer: Any = None,
+    restarts: int = RESTARTS,
+) -> Result:
+    """The mode that EM seeks, for any program. Mixtures start where a short run of EM ends.
+
+    Args:
+        num_steps: the most steps. `max_iter` is the same limit under EM's name.
+        tol: stop when the gradient puts the mode within this many posterior standard deviations.
+            Zero runs every step.
+        optimizer: an optax optimiser, which works in unconstrained coordinates. The default is
+            L-BFGS in coordinates scaled by the curvature.
+        restarts: how many starts a mixture chooses from.
+    """
+    limit = num_steps if max_iter is None else max_iter
+    require_counts(num_steps=limit, restarts=restarts)
+    problem.require_memory(40, "Use method='em', or a smaller model.")
+    program = problem.program
+    start = starting_values(problem, restarts, em_steps=20)[0]
+    energy = Energy.of(program, problem.data, jacobian=False)
+    energy = energy.careful(needs_care(program, problem.sample, [start]))
+
+    vector, units, state = energy.vector(start), None, None
+    history: list[float] = []
+    with problem.progress_bar("MAP", limit) as bar:
+        while len(history) < limit:
+            units = natural_scale(energy, vector, units)
+            steps = min(_CHUNK, limit - len(history))
+            before = vector
+            vector, state, values, slope = _advance(energy, optimizer, vector, units, state, steps, tol)
+            vector, values = np.asarray(vector), np.asarray(values)
+            history.extend(-values[~np.isposinf(values)])
+            bar.update(len(history) - bar.n)
+            found = energy.values(vector)
+            if not energy.data.careful and needs_care(program, problem.sample, [found]):
+                energy, vector = energy.careful(True), before
+                continue
+            require_bounded(program, problem.data, found, energy.value_and_grad(vector)[0])
+            if slope < tol or (tol > 0 and np.array_equal(vector, before)):
+                break
+    concerns = () if slope < 10 * tol or tol == 0 else (_unfinished(len(history), float(slope)),)
+    return Result(energy.draws(vector[None, None]), concerns, np.array(history))
+
+
+def _unfinished(steps: int, slope: float) -> str:
+    return (
+        f"After {steps} steps the gradient still puts the mode {slope:.2g} posterior standard "
+        "deviations away. Raise num_steps; a prior with a sharp peak can also cause this."
+    )
+
+
+@partial(jax.jit, static_argnums=1)
+def _advance(
+    energy: Energy, optimizer: Any, start: Floats, units: Floats, state: Any, steps: int, tol: float
+) -> tuple[Array, Any, Array, Array]:
+    """Up to `steps` steps: the vector, the state to go on from, each energy, and the slope left."""
+    import optax
+
+    is_default = optimizer is None
+    origin, scale = (start, units) if is_default else (0.0, 1.0)
+    solver = optax.lbfgs() if is_default else optax.with_extra_args_support(optimizer)
+
+    @jax.jit
+    def objective(z: Array) -> Array:
+        return energy(origin + scale * z)
+
+    def step(carry: Any) -> Any:
+        count, z, state, values, _ = carry
+        if is_default:
+            value, grad = optax.value_and_grad_from_state(objective)(z, state=state)
+        else:
+            value, grad = jax.value_and_grad(objective)(z)
+        move, state = solver.update(grad, state, z, value=value, grad=grad, value_fn=objective)
+        slope = jnp.abs(grad * units / scale).max()
+        z = jnp.where(jnp.isfinite(move).all() & (slope >= tol), z + move, z)
+        return count + 1, z, state, values.at[count].set(value), slope
+
+    z = (jnp.asarray(start) - origin) / scale
+    carry = (0, z, solver.init(z) if state is None else state, jnp.full(_CHUNK, jnp.inf), jnp.inf)
+    _, z, state, values, slope = lax.while_loop(lambda c: (c[0] < steps) & (c[4] >= tol), step, carry)
+    # L-BFGS starts afresh in each chunk's new units.
+    return origin + scale * z, None if is_default else state, values, slope

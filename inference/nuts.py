@@ -1,0 +1,182 @@
+"""The No-U-Turn sampler, in coordinates whitened by the curvature at the posterior mode."""
+
+from collections.abc import Callable
+from functools import partial
+from threading import Event
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax, random
+from numpyro.infer.hmc import hmc
+from numpyro.infer.util import ParamInfo
+
+from ssl_ppl.core.dataset import Floats
+from ssl_ppl.core.numerics import in_threads
+from ssl_ppl.inference import diagnostics
+from ssl_ppl.inference.curvature import Geometry, whiten
+from ssl_ppl.inference.descent import Descent
+from ssl_ppl.inference.em import RESTARTS
+from ssl_ppl.inference.energy import Energy
+from ssl_ppl.inference.modes import on_sample, posterior_modes
+from ssl_ppl.inference.problem import Problem, Result, require_counts
+
+_CHUNK = 50
+_DENSE_LIMIT = 1000
+_ADAPT_MASS_FROM = 400  # Fewer draws measure the posterior's scales worse than its curvature does.
+
+
+def nuts(
+    problem: Problem,
+    *,
+    num_samples: int = 1000,
+    num_warmup: int | None = None,
+    num_chains: int = 2,
+    target_accept_prob: float = 0.8,
+    max_tree_depth: int = 10,
+    restarts: int | None = None,
+) -> Result:
+    """Draws from the posterior. Chains run side by side, from the modes that restarts find.
+
+    Args:
+        num_samples: draws to keep from each chain.
+        num_warmup: steps that tune the step size and, if 400 or more, a diagonal mass matrix.
+            The default is 200 for a mixture of up to 1,000 parameters, and otherwise 500.
+        num_chains: how many chains.
+        target_accept_prob: higher takes smaller steps, and diverges less.
+        max_tree_depth: a draw takes at most two to this power steps.
+        restarts: how many starts of a mixture to try; by default one a chain, and at least 3.
+    """
+    program = problem.program
+    if num_warmup is None:
+        num_warmup = 200 if program.mixture is not None and program.size <= _DENSE_LIMIT else 500
+    require_counts(num_samples=num_samples, num_chains=num_chains, max_tree_depth=max_tree_depth)
+    restarts = max(num_chains, RESTARTS) if restarts is None else restarts
+    require_counts(0, num_warmup=num_warmup)
+    require_counts(restarts=restarts)
+    advice = "Lower num_samples or num_chains, or use method='svi' or 'em'."
+    problem.require_memory(num_chains * (3 * num_samples + 200), advice)
+
+    energy, modes = posterior_modes(problem, restarts)
+    modes = _distinct(problem, modes)[:num_chains]
+    geometries = [whiten(on_sample(problem, energy), m.vector, m.scale, _DENSE_LIMIT)[0] for m in modes]
+    settings = (num_warmup, target_accept_prob, max_tree_depth)
+    stop = Event()
+
+    with problem.progress_bar("NUTS", num_chains * (num_warmup + num_samples)) as bar:
+        chains = [
+            _chain(energy, geometries[i % len(modes)], settings, num_samples, rng, bar.update, stop)
+            for i, rng in enumerate(problem.rng.spawn(num_chains))
+        ]
+        try:
+            finished = in_threads(lambda chain: chain(), chains)
+        finally:
+            stop.set()  # An interrupted fit leaves no chain running.
+
+    stats = {name: np.stack([chain[name] for chain in finished]) for name in finished[0]}
+    draws = energy.draws(stats.pop("vector"))
+    return Result(draws, diagnostics.sampler_concerns(problem, draws, stats), sample_stats=stats)
+
+
+def _distinct(problem: Problem, modes: list[Descent]) -> list[Descent]:
+    """One of each mode. Modes that differ by a renumbering of components count as one."""
+    mixture = problem.program.mixture
+    renumbered = mixture is not None and mixture.table is not None
+
+    def same(a: Descent, b: Descent) -> bool:
+        near = np.abs((a.vector - b.vector) / a.scale).max() < 1
+        return near or (renumbered and abs(a.value - b.value) < 0.1)
+
+    return [m for i, m in enumerate(modes) if not any(same(m, other) for other in modes[:i])]
+
+
+def _chain(
+    energy: Energy,
+    geometry: Geometry,
+    settings: tuple[int, float, int],
+    num_samples: int,
+    rng: np.random.Generator,
+    tick: Callable[[int], Any],
+    stop: Event,
+) -> Callable[[], dict[str, Any]]:
+    """A chain that is compiled and ready to run in any thread."""
+    geometry, total = jax.device_put(geometry), settings[0] + num_samples
+    z, seed = _start(energy, geometry, rng), rng.integers(2**31)
+    first = _initial_state(settings, z, seed)
+    _advance(energy, geometry, settings, first, 0)
+
+    def run() -> dict[str, Any]:
+        state, chunks = first, []
+        for done in range(0, total, _CHUNK):
+            if stop.is_set():
+                return {}
+            steps = min(_CHUNK, total - done)
+            state, chunk = _advance(energy, geometry, settings, state, steps)
+            kept = slice(max(settings[0] - done, 0), steps)
+            chunks.append({name: np.array(np.asarray(x)[kept]) for name, x in chunk.items()})
+            tick(steps)
+        return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
+
+    return run
+
+
+def _start(energy: Energy, geometry: Geometry, rng: np.random.Generator) -> Any:
+    """A draw from the Gaussian at the mode, pulled in where that is far from the posterior."""
+    geometry = jax.device_get(geometry)
+    z, floor = rng.normal(size=len(geometry.centre)), energy.value_and_grad(geometry.centre)[0]
+    for _ in range(20):
+        value, gradient = energy.value_and_grad(geometry(z))
+        if value - floor < 10 + len(z) and np.isfinite(gradient).all():
+            break
+        z /= 2
+    return ParamInfo(z, np.float64(value), geometry.pull_back(gradient))
+
+
+def _kernels(potential: Any, settings: tuple[int, float, int], start: Any, seed: Any) -> Any:
+    """NumPyro's first state and its transition, which can only be had together."""
+    num_warmup, target_accept_prob, max_tree_depth = settings
+    initialise, transition = hmc(potential, algo="NUTS")
+    state = initialise(
+        start,
+        num_warmup,
+        step_size=len(start.z) ** -0.25,
+        adapt_mass_matrix=num_warmup >= _ADAPT_MASS_FROM,
+        target_accept_prob=target_accept_prob,
+        max_tree_depth=max_tree_depth,
+        trajectory_length=None,
+        rng_key=random.key(seed),
+    )
+    return state, transition
+
+
+@partial(jax.jit, static_argnums=0)
+def _initial_state(settings: tuple[int, float, int], start: Any, seed: int) -> Any:
+    return _kernels(jnp.sum, settings, start, seed)[0]
+
+
+@partial(jax.jit, static_argnums=2)
+def _advance(
+    energy: Energy, geometry: Geometry, settings: tuple[int, float, int], state: Any, steps: int
+) -> tuple[Any, dict[str, Array]]:
+    start = ParamInfo(state.z, state.potential_energy, state.z_grad)
+    _, transition = _kernels(jax.jit(lambda z: energy(geometry(z))), settings, start, 0)
+
+    def record(state: Any) -> dict[str, Floats]:
+        return {
+            "vector": state.z,
+            "lp": -state.potential_energy,
+            "energy": state.energy,
+            "diverging": state.diverging,
+            "n_steps": state.num_steps,
+            "acceptance_rate": state.accept_prob,
+            "step_size": state.adapt_state.step_size,
+        }
+
+    def step(index: Array, carry: Any) -> Any:
+        state = transition(carry[0])
+        return state, jax.tree.map(lambda log, x: log.at[index].set(x), carry[1], record(state))
+
+    empty = jax.tree.map(lambda x: jnp.zeros((_CHUNK, *x.shape), x.dtype), record(state))
+    state, log = lax.fori_loop(0, steps, step, (state, empty))
+    return state, log | {"vector": geometry(log["vector"])}

@@ -1,0 +1,68 @@
+"""What every back end is given, and what it gives back."""
+
+import numbers
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from ssl_ppl.core.data import Data
+from ssl_ppl.core.dataset import Dataset
+from ssl_ppl.core.program import Program
+from ssl_ppl.core.tracing import Values
+
+
+@dataclass(frozen=True)
+class Problem:
+    program: Program
+    data: Data
+    sample: Data  #: a bounded sample that stands for `data`; `data` itself when that is small
+    sample_rows: Dataset  #: the same sample on the host
+    rng: np.random.Generator
+    init: Sequence[Values] = ()  #: starting values from the user, for some or all sites
+    progress: bool | None = None
+
+    @property
+    def init_is_complete(self) -> bool:
+        return bool(self.init) and all(v.keys() == self.program.sites.keys() for v in self.init)
+
+    def progress_bar(self, description: str, total: int) -> "tqdm[Any]":
+        """Unless asked otherwise, it appears after two seconds in a terminal or a notebook."""
+        if self.progress is None:
+            shown = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+            return tqdm(desc=description, total=total, delay=2, leave=False, disable=not shown)
+        return tqdm(desc=description, total=total, disable=not self.progress)
+
+    def require_memory(self, copies: float, advice: str) -> None:
+        """Refuse a fit whose `copies` of the parameters cannot fit in this machine's memory."""
+        needed, available = 8 * copies * self.program.size, physical_memory()
+        if needed > available:
+            raise MemoryError(
+                f"This fit needs about {needed / 2**30:,.0f} GiB for {self.program.size:,} "
+                f"parameters, and the machine has {available / 2**30:,.0f} GiB. {advice}"
+            )
+
+
+@dataclass(frozen=True)
+class Result:
+    draws: dict[str, NDArray[Any]]  #: {site: array[chain, draw, ...]}
+    concerns: tuple[str, ...] = ()  #: why the fit should not be trusted; empty if it converged
+    history: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
+    sample_stats: dict[str, NDArray[Any]] = field(default_factory=dict)
+
+
+def physical_memory() -> float:
+    if not hasattr(os, "sysconf"):
+        return float("inf")
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
+def require_counts(minimum: int = 1, **options: Any) -> None:
+    for name, value in options.items():
+        if not isinstance(value, numbers.Integral) or int(value) < minimum:
+            raise ValueError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")

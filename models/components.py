@@ -1,0 +1,231 @@
+"""Families of component densities with their priors: the parts that mixtures are made of."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from jax import Array
+from numpyro import handlers
+
+from ssl_ppl.core.data import Data
+from ssl_ppl.core.dataset import Dataset, Floats
+from ssl_ppl.core.families import column_numbers
+from ssl_ppl.core.rows import static
+from ssl_ppl.models.priors import Prior, parameter, proportions
+
+Covariance: TypeAlias = Literal["spherical", "diag", "tied", "full"]
+COVARIANCES = ("spherical", "diag", "tied", "full")
+
+
+class Components(ABC):
+    def prepare(self, dataset: Dataset) -> Any:
+        """What the default priors need to know of the columns."""
+        return dataset.summary
+
+    @abstractmethod
+    def __call__(self, data: Data, state: Any, **each: int) -> Any:
+        """Sample the parameters of the components along the one axis `each`; give their density."""
+
+
+@dataclass(frozen=True)
+class Gaussian(Components):
+    """Normal components.
+
+    Args:
+        covariance: one variance a component, one a column, one matrix for all, or one each.
+        loc: the prior of the means. By default normal, 2.5 times as wide as the column.
+        variance: the prior of the variances or covariance matrices. By default inverse gamma or
+            inverse Wishart, with its mode at half of the column's variance.
+        scale: instead of `variance`, a prior of its square root or Cholesky factor.
+    """
+
+    covariance: Covariance = "diag"
+    loc: Prior = None
+    variance: Prior = None
+    scale: Prior = None
+
+    def __post_init__(self) -> None:
+        if self.covariance not in COVARIANCES:
+            raise ValueError(f"covariance must be one of {COVARIANCES}, not {self.covariance!r}.")
+        if self.variance is not None and self.scale is not None:
+            raise ValueError("Give a prior for variance or for scale, not for both.")
+
+    def prepare(self, dataset: Dataset) -> Any:
+        return dataset.summary, cluster_width(dataset) ** 2 / 2
+
+    def __call__(self, data: Data, state: Any, **each: int) -> Any:
+        loc, scale = self.loc_and_scale(data, state, **each)
+        if self.covariance in ("tied", "full"):
+            return dist.MultivariateNormal(loc, scale_tril=scale)
+        return dist.Normal(loc, scale).to_event(1)
+
+    def loc_and_scale(self, data: Data, state: Any, **each: int) -> tuple[Array, Array]:
+        (mean, width), typical = state
+        d = len(mean)
+        loc = parameter("loc", self.loc, dist.Normal(mean, 2.5 * width), data, **each, feature=d)
+        dims = {
+            "spherical": each,
+            "diag": each | {"feature": d},
+            "tied": {"feature": d, "feature2": d},
+            "full": each | {"feature": d, "feature2": d},
+        }[self.covariance]
+        if self.scale is not None:
+            scale = parameter("scale", self.scale, None, data, **dims)
+        elif "feature2" in dims:
+            default = dist.InverseWishart(d + 2.0, scale_tril=jnp.diag(jnp.sqrt((2 * d + 3) * typical)))
+            scale = jnp.linalg.cholesky(parameter("covariance", self.variance, default, data, **dims))
+        else:
+            default = dist.InverseGamma(2.0, 3 * (typical if "feature" in dims else typical.mean()))
+            scale = jnp.sqrt(parameter("variance", self.variance, default, data, **dims))
+        return loc, scale[:, None] if self.covariance == "spherical" else scale
+
+
+@dataclass(frozen=True)
+class StudentT(Components):
+    """Heavy-tailed components with independent columns. The other priors are `Gaussian`'s."""
+
+    df: Prior = 4.0
+    loc: Prior = None
+    variance: Prior = None
+    scale: Prior = None
+
+    def prepare(self, dataset: Dataset) -> Any:
+        return Gaussian().prepare(dataset)
+
+    def __call__(self, data: Data, state: Any, **each: int) -> Any:
+        gaussian = Gaussian("diag", self.loc, self.variance, self.scale)
+        df = parameter("df", self.df, dist.Gamma(2.0, 0.1), data)
+        return dist.StudentT(df, *gaussian.loc_and_scale(data, state, **each)).to_event(1)
+
+
+@dataclass(frozen=True)
+class Multinomial(Components):
+    """Counts given their row's total. The default prior adds `smoothing` to every count."""
+
+    probs: Prior = None
+    smoothing: float = 1.0
+
+    def __call__(self, data: Data, state: Any, **each: int) -> Any:
+        d = len(state.mean)
+        probs = proportions("probs", self.probs, 1 + self.smoothing, data, **each, feature=d)
+        return dist.Multinomial(probs=probs)
+
+
+@dataclass(frozen=True)
+class Bernoulli(Components):
+    """Flags of 0 and 1. The default prior adds two rows at the column's own rate."""
+
+    probs: Prior = None
+
+    def __call__(self, data: Data, state: Any, **each: int) -> Any:
+        rate = jnp.clip(state.mean, 1e-3, 1 - 1e-3)
+        default = dist.Beta(1 + 2 * rate, 3 - 2 * rate)
+        probs = parameter("probs", self.probs, default, data, **each, feature=len(rate))
+        return dist.Bernoulli(probs=probs).to_event(1)
+
+
+@dataclass(frozen=True)
+class Poisson(Components):
+    """Independent counts. The default prior is a gamma with its mode at the column's mean."""
+
+    rate: Prior = None
+
+    def __call__(self, data: Data, state: Any, **each: int) -> Any:
+        default = dist.Gamma(1.5, 0.5 / jnp.maximum(state.mean, 1e-3))
+        rate = parameter("rate", self.rate, default, data, **each, feature=len(state.mean))
+        return dist.Poisson(rate).to_event(1)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class _Levels:
+    of_column: tuple[int, ...] = static()
+
+
+@dataclass(frozen=True)
+class Categorical(Components):
+    """Columns of codes 0, 1, 2, ... A code above those seen in training counts as missing.
+
+    Columns with equally many levels share a site: `probs`, or `probs_<levels>` if they differ.
+    """
+
+    probs: Prior = None
+
+    def prepare(self, dataset: Dataset) -> Any:
+        X = dataset.X
+        top = X.max(0).toarray() if dataset.is_sparse else np.nan_to_num(np.fmax.reduce(X, 0))
+        if top.max() >= 10_000:
+            raise ValueError(f"Category codes must be 0, 1, 2, ... below 10,000; X holds {top.max()}.")
+        return _Levels(tuple(max(2, int(code) + 1) for code in top.ravel()))
+
+    def __call__(self, data: Data, state: Any, **each: int) -> Any:
+        sizes, pairs = sorted(set(state.of_column)), []
+        for size in sizes:
+            columns = [j for j, levels in enumerate(state.of_column) if levels == size]
+            tag = f"_{size}" if len(sizes) > 1 else ""
+            dims = each | {f"feature{tag}": len(columns), f"level{tag}": size}
+            probs = proportions(f"probs{tag}", self.probs, 1 + 2 / size, data, **dims)
+            pairs.append((columns, dist.Categorical(probs=probs).to_event(1)))
+        return pairs if len(pairs) > 1 else pairs[0][1]
+
+
+@dataclass(frozen=True)
+class Product(Components):
+    """Independent groups of columns, as `(columns, components)` pairs.
+
+    The sites of the first group are named `group0.loc` and so on.
+    """
+
+    groups: Sequence[tuple[Any, Components | str]] = field(default_factory=list)
+
+    def prepare(self, dataset: Dataset) -> Any:
+        states = []
+        for columns, part in self.groups:
+            own = list(column_numbers(columns, dataset.num_features))
+            states.append(as_components(part).prepare(replace(dataset, X=dataset.X[:, own])))
+        return states
+
+    def __call__(self, data: Data, state: Any, **each: int) -> Any:
+        pairs = []
+        for index, ((columns, part), own) in enumerate(zip(self.groups, state, strict=True)):
+            with handlers.scope(prefix=f"group{index}", divider="."):
+                pairs.append((columns, as_components(part)(data, own, **each)))
+        return pairs
+
+
+FAMILIES: dict[str, type[Components]] = {
+    "gaussian": Gaussian,
+    "student-t": StudentT,
+    "multinomial": Multinomial,
+    "bernoulli": Bernoulli,
+    "categorical": Categorical,
+    "poisson": Poisson,
+}
+
+
+def as_components(family: Components | str) -> Components:
+    if isinstance(family, Components):
+        return family
+    if not isinstance(family, str) or family not in FAMILIES:
+        raise ValueError(f"family must be one of {list(FAMILIES)} or a part, not {family!r}.")
+    return FAMILIES[family]()
+
+
+def cluster_width(dataset: Dataset) -> Floats:
+    """Each column's standard deviation, unless gaps or outliers make that far wider than a cluster."""
+    scale = dataset.summary.scale
+    if dataset.is_sparse:
+        return scale
+    rows, _ = dataset.sample(2048)
+    order = np.argsort(rows.X, 0)  # Missing cells go last.
+    ordered = np.take_along_axis(rows.X, order, 0).astype(float)
+    mass = np.cumsum(np.where(np.isnan(ordered), 0, rows.weight[order]), 0)
+    ranks = [(mass < share * mass[-1]).sum(0) for share in (np.arange(16) + 0.5) / 16]
+    gap = np.median(np.diff(np.take_along_axis(ordered, np.array(ranks), 0), axis=0), 0)
+    # The typical gap between these quantiles of a normal is a fifth of its standard deviation.
+    return np.where(gap > 0, np.minimum(scale, 50 * gap), scale)

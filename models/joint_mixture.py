@@ -1,0 +1,21 @@
+"""One density a class (Seeger 2002, sections 1.3.1 and 2.2, eq. 4)."""
+
+from dataclasses import dataclass
+
+from ssl_ppl.core.data import Data
+from ssl_ppl.core.sites import observe_mixture
+from ssl_ppl.models.mixture import MixtureModel
+from ssl_ppl.models.priors import proportions
+
+
+@dataclass(frozen=True, kw_only=True)
+class JointMixture(MixtureModel):
+    """Each class is one cluster: `p(x, t) = weights_t p(x | t)`.
+
+    The fields are `MixtureModel`'s. Here `weights` are the class proportions.
+    """
+
+    def program(self, data: Data) -> None:
+        each = {"class": data.num_classes}
+        weights = proportions("weights", self.weights, 2.0, data, **each)
+        observe_mixture(data, weights, self.components(data, data.state, **each))

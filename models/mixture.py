@@ -1,0 +1,51 @@
+"""What the zoo's mixtures have in common."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ssl_ppl.core.dataset import Dataset
+from ssl_ppl.core.model import Model
+from ssl_ppl.models.components import Components, Covariance, Gaussian, as_components
+from ssl_ppl.models.priors import Prior
+
+
+@dataclass(frozen=True, kw_only=True)
+class MixtureModel(Model):
+    """
+    Args:
+        family: the component densities and their priors: a part such as `Gaussian(...)`, or one
+            of "gaussian", "student-t", "multinomial", "bernoulli", "categorical", "poisson".
+        covariance: short for `family=Gaussian(covariance)`.
+        weights: the prior of the mixing weights, or their known values.
+        unlabeled_weight: how much an unlabelled row counts, where a labelled row counts 1.
+    """
+
+    family: Components | str = "gaussian"
+    covariance: Covariance | None = None
+    weights: Prior = None
+    unlabeled_weight: float = 1.0
+
+    def __post_init__(self) -> None:
+        _ = self.components
+        if not 0 <= self.unlabeled_weight < np.inf:
+            raise ValueError(f"unlabeled_weight must be 0 or more, not {self.unlabeled_weight}.")
+
+    @property
+    def components(self) -> Components:
+        components = as_components(self.family)
+        if self.covariance is None:
+            return components
+        if not isinstance(components, Gaussian):
+            raise ValueError(f"covariance= applies to Gaussian components, not to {self.family!r}.")
+        return replace(components, covariance=self.covariance)
+
+    def prepare(self, dataset: Dataset) -> Any:
+        return self.components.prepare(dataset)
+
+    def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
+        if self.unlabeled_weight == 1:
+            return dataset, state
+        weight = dataset.weight * np.where(dataset.y < 0, self.unlabeled_weight, 1)
+        return replace(dataset, weight=weight), state

@@ -1,0 +1,56 @@
+"""Classify with a few labels and many unlabelled rows: NumPyro models, JAX back ends."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ssl_ppl import models
+    from ssl_ppl.checking import check
+    from ssl_ppl.core.data import Data
+    from ssl_ppl.core.sites import observe_labels, observe_mixture, pool_factor
+    from ssl_ppl.estimator import SemiSupervisedClassifier
+    from ssl_ppl.fitting import ConvergenceWarning, fit
+    from ssl_ppl.posterior import Posterior
+    from ssl_ppl.splitting import LabeledKFold
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ConvergenceWarning",
+    "Data",
+    "LabeledKFold",
+    "Posterior",
+    "SemiSupervisedClassifier",
+    "check",
+    "fit",
+    "models",
+    "observe_labels",
+    "observe_mixture",
+    "pool_factor",
+]
+
+# Names load on first use: the command line answers without JAX, and `fit` without scikit-learn.
+_HOMES = {
+    "ConvergenceWarning": "fitting",
+    "Data": "core.data",
+    "LabeledKFold": "splitting",
+    "Posterior": "posterior",
+    "SemiSupervisedClassifier": "estimator",
+    "check": "checking",
+    "fit": "fitting",
+    "observe_labels": "core.sites",
+    "observe_mixture": "core.sites",
+    "pool_factor": "core.sites",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("models", "inference"):
+        return import_module(f"ssl_ppl.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ssl_ppl' has no attribute {name!r}")
+    return getattr(import_module(f"ssl_ppl.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,76 @@
+"""`check`: tell an author in words what is wrong with a program."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from ssl_ppl.core import prediction
+from ssl_ppl.core.dataset import Dataset
+from ssl_ppl.core.model import Encoder, ModelLike
+from ssl_ppl.core.numerics import full_precision
+from ssl_ppl.core.program import Program
+from ssl_ppl.fitting import require_classes, resolve
+from ssl_ppl.inference import Problem, starts
+from ssl_ppl.inference.energy import Energy
+
+
+def check(model: ModelLike | str, X: Any, y: Any, **data_options: Any) -> None:
+    """Run a program on a sample of the rows, and raise a ValueError that says what is wrong.
+
+    It finds wrong shapes, a missing observation site, discrete latent sites, densities and
+    gradients that are not finite, and predictions that depend on the other rows of the batch.
+    `data_options` are `fit`'s `sample_weight`, `classes`, `unlabeled` and `extras`.
+    """
+    dataset = Dataset.from_arrays(X, y, **data_options)
+    require_classes(dataset)
+    with full_precision():
+        try:
+            faults = list(_faults(resolve(model), dataset))
+        except (TypeError, ValueError, IndexError) as error:
+            faults = [_explained(error)]
+    if faults:
+        raise ValueError("The program has faults:\n" + "\n".join(f"- {f}" for f in faults))
+
+
+def _explained(error: Exception) -> str:
+    text = str(error).partition("\n")[0]
+    if isinstance(error, jax.errors.JAXTypeError | jax.errors.JAXIndexError):
+        return f"It uses NumPy or Python control flow on traced arrays; use jax.numpy. ({text})"
+    return f"Shapes do not fit together: {text}" if "broadcast" in text or "dot_general" in text else text
+
+
+def _faults(model: ModelLike, dataset: Dataset) -> Iterator[str]:
+    encoder, encoded = Encoder.fit(model, dataset)
+    rows, _ = encoded.sample(512)
+    data = encoder.pack(rows, np.float64)
+    program = Program.of(model, data)
+    if program.mixture is not None:
+        program.mixture.family.validate(encoded.X)
+
+    # A third of the rows, reordered, in a batch of another size.
+    picked = np.resize(np.arange(len(rows))[::-3], data.num_rows + 1)
+    other = encoder.pack(rows[picked], np.float64)
+    resized = Program.of(model, other).sites
+    if per_row := [n for n, site in program.sites.items() if resized[n].shape != site.shape]:
+        yield f"The sites {per_row} have one value a row, so new rows cannot be predicted."
+        return
+
+    problem = Problem(program, data, data, rows, np.random.default_rng(0))
+    values, _ = starts.prior_centre(problem, jitter=0.5)
+    energy = Energy.of(program, data, jacobian=True)
+    value, gradient = energy.value_and_grad(energy.vector(values))
+    if not np.isfinite(value):
+        yield "The log density is not finite near the centre of the prior."
+    for name, slope in energy.split(gradient).items():
+        if not np.isfinite(slope).all():
+            yield f"The gradient with respect to site '{name}' is not finite."
+
+    draws = {name: value[None] for name, value in values.items()}
+    first, second = (np.asarray(prediction.average(program, draws, d)[0]) for d in (data, other))
+    if not np.allclose(first[picked], second[: len(picked)], atol=1e-6, equal_nan=True):
+        yield (
+            "A row's prediction depends on the other rows of its batch. Treat each row by itself, "
+            "and take column means and scales from data.summary."
+        )

@@ -1,0 +1,30 @@
+"""The command line. Heavy imports wait for the command that needs them."""
+
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(add_completion=False, no_args_is_help=True)
+
+
+@app.callback()
+def main() -> None:
+    """Classify with a few labels and many unlabelled rows."""
+
+
+@app.command()
+def demo(
+    labels_per_class: Annotated[int, typer.Option(min=1, max=150, help="Labels to keep.")] = 5,
+    seed: Annotated[int, typer.Option(min=0, help="Chooses the labelled images.")] = 0,
+) -> None:
+    """Classify handwritten digits from a few labels, with and without the unlabelled images."""
+    from ssl_ppl.demo import digits
+
+    outcome = digits(labels_per_class, seed)
+    typer.echo(
+        f"Handwritten digits: {outcome.num_labelled} labelled and "
+        f"{outcome.num_unlabelled:,} unlabelled images.\n"
+        "Error on the unlabelled images:\n"
+        f"  labels only               {outcome.labels_only_error:6.1%}\n"
+        f"  with the unlabelled rows  {outcome.error:6.1%}"
+    )

@@ -1,0 +1,1 @@
+"""What models and back ends share: data, observation sites, families and the kernel."""

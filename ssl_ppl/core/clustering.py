@@ -1,0 +1,62 @@
+"""Weighted k-means from given or random seeds, for starting points. Dense or sparse rows."""
+
+import numpy as np
+from scipy import sparse
+
+from ssl_ppl.core.dataset import Dataset, Floats, Indices, Matrix
+
+
+def comparable_rows(dataset: Dataset) -> Matrix:
+    """Rows on which Euclidean distance makes sense: standardised, or of unit length if sparse."""
+    if dataset.is_sparse:
+        X = dataset.X.astype(float)
+        return sparse.diags_array(1 / np.sqrt(np.maximum(squared_norms(X), 1e-300))) @ X
+    Z = (dataset.X - dataset.summary.mean) / dataset.summary.scale
+    return np.nan_to_num(Z, copy=False) if dataset.has_missing else Z
+
+
+def squared_norms(X: Matrix) -> Floats:
+    return X.power(2).sum(1) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X)
+
+
+def remoteness(X: Matrix, centres: Floats) -> Floats:
+    """The squared distance of each row to each centre, less the row's own squared norm."""
+    return X @ (-2 * centres.T) + squared_norms(centres)
+
+
+def group_means(X: Matrix, weight: Floats, group: Indices, count: int) -> tuple[Floats, Floats]:
+    """The mean row and the total weight of each group. Rows of group -1 are left out."""
+    rows = np.flatnonzero(group >= 0)
+    members = sparse.csr_array((weight[rows], (group[rows], rows)), (count, len(group)))
+    sums, totals = members @ X, members.sum(1)
+    sums = sums.toarray() if sparse.issparse(sums) else sums
+    return sums / np.maximum(totals, 1e-300)[:, None], totals
+
+
+def spread_seeds(
+    X: Matrix, weight: Floats, centres: Floats, count: int, rng: np.random.Generator
+) -> Floats:
+    """Add seeds to `centres`, up to `count`, by greedy k-means++."""
+    if len(centres) == count:
+        return centres
+    norms = squared_norms(X)
+    nearest = remoteness(X, centres).min(1, initial=4 * norms.max()) + norms
+    seeds = list(centres)
+    while len(seeds) < count:
+        odds = np.maximum(nearest, 0) * weight + 1e-300
+        trials = X[rng.choice(len(weight), 4, p=odds / odds.sum())]
+        trials = trials.toarray() if sparse.issparse(trials) else trials
+        after = np.minimum(nearest[:, None], remoteness(X, trials) + norms[:, None])
+        best = np.argmin(weight @ after)
+        seeds.append(trials[best])
+        nearest = after[:, best]
+    return np.array(seeds)
+
+
+def lloyd(X: Matrix, weight: Floats, centres: Floats, steps: int = 8) -> tuple[Indices, Floats]:
+    """Each row's cluster, and the centres, after a few rounds of k-means."""
+    for _ in range(steps):
+        cluster = remoteness(X, centres).argmin(1)
+        means, totals = group_means(X, weight, cluster, len(centres))
+        centres = np.where(totals[:, None] > 0, means, centres)
+    return cluster, centres

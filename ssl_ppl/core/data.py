@@ -1,0 +1,102 @@
+"""`Data`: the one argument of every program."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float, Int
+
+from ssl_ppl.core.dataset import Dataset, Summary
+from ssl_ppl.core.numerics import padded_size
+from ssl_ppl.core.rows import DenseRows, Rows, SparseRows, aligned_empty, static
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Data:
+    """Rows, labels and what was learned of the training pool, as a JAX pytree.
+
+    Rows are padded to one of a few sizes, and the padding has weight zero. So a program treats
+    each row by itself, and takes what it needs of the whole pool from `summary` or `state`.
+    """
+
+    rows: Rows
+    y: Int[Array, " row"]  #: class numbers, -1 where unlabelled
+    weight: Float[Array, " row"]
+    summary: Summary
+    num_classes: int = static()
+    soft: Float[Array, "row class"] | None = None
+    extras: dict[str, Array] = field(default_factory=dict)
+    state: Any = None  #: what the model's `prepare` step returned; None before it has run
+    clamp: Int[Array, " row"] | None = None  #: for starts: each row's component, or -1
+    careful: bool = static(default=True)  #: centre each component by itself, at some cost
+
+    @classmethod
+    def from_arrays(cls, X: Any, y: Any = None, **options: Any) -> "Data":
+        """Data for running a program under stock NumPyro.
+
+        Takes `sample_weight`, `classes`, `unlabeled` and `extras`, as `ssl_ppl.fit` does.
+        """
+        dataset = Dataset.from_arrays(X, y, **options)
+        data = cls.pack(dataset, dataset.summary, jnp.result_type(float))
+        vars(data)["source"] = dataset
+        return data
+
+    @classmethod
+    def pack(cls, dataset: Dataset, summary: Summary, dtype: Any, state: Any = None) -> Self:
+        """Pad the rows and put them on the device."""
+        size = padded_size(len(dataset))
+
+        def pad(values: Any, dtype: Any, fill: Any) -> Array:
+            padded = aligned_empty((size, *values.shape[1:]), dtype)
+            padded[: len(values)], padded[len(values) :] = values, fill
+            return jax.device_put(padded)
+
+        rows: Rows
+        if dataset.is_sparse:
+            rows = SparseRows.pack(dataset.X, size, dtype)
+        else:
+            rows = DenseRows.pack(dataset.X, size, dtype, dataset.has_missing)
+        return cls(
+            rows=rows,
+            y=pad(dataset.y, np.int32, -1),
+            weight=pad(dataset.weight, dtype, 0),
+            summary=jax.device_put(summary),
+            num_classes=len(dataset.classes),
+            soft=None if dataset.soft is None else pad(dataset.soft, dtype, 0),
+            extras={name: pad(v, v.dtype, v[0]) for name, v in dataset.extras.items()},
+            state=jax.device_put(state),
+        )
+
+    @property
+    def X(self) -> Any:
+        """The rows: an array with NaN for missing cells, or a sparse matrix that supports `@`."""
+        return self.rows.matrix()
+
+    @property
+    def num_rows(self) -> int:
+        """The number of rows, padding included."""
+        return self.rows.shape[0]
+
+    @property
+    def num_features(self) -> int:
+        return self.rows.shape[1]
+
+    def map_labels(self, pick: Callable[[Array], Array]) -> Self:
+        """Apply `pick` to everything row-aligned but the rows themselves."""
+        names = ("y", "weight", "soft", "extras", "clamp")
+        aligned: Mapping[str, Any] = {name: getattr(self, name) for name in names}
+        return replace(self, **jax.tree.map(pick, aligned))
+
+    def take(self, rows: Int[Array, " row"]) -> Self:
+        return replace(self.map_labels(lambda values: values[rows]), rows=self.rows.take(rows))
+
+    def label_likelihood(self) -> Float[Array, "class row"]:
+        """How well each class explains each row's label; all zero for an unlabelled row."""
+        if self.soft is not None:
+            return self.soft.T
+        return (jnp.arange(self.num_classes)[:, None] == self.y).astype(self.weight.dtype)

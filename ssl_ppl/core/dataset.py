@@ -1,0 +1,211 @@
+"""The user's rows on the host: validated, unpadded, in NumPy or SciPy form."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from ssl_ppl.core.labels import Labels, read_labels
+
+Matrix: TypeAlias = Any  # a two-dimensional NumPy array, or a SciPy CSR array
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Indices: TypeAlias = NDArray[np.integer[Any]]
+
+
+class Summary(NamedTuple):
+    """Weighted summaries of the training columns, ignoring missing cells."""
+
+    mean: Any
+    scale: Any  #: the standard deviation; a constant column borrows the typical one
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """What a model's `prepare` and `encode` steps see."""
+
+    X: Matrix
+    y: NDArray[np.int32]  #: class numbers, -1 where unlabelled
+    weight: Floats
+    classes: NDArray[Any]
+    soft: Floats | None = None
+    extras: Mapping[str, Matrix] = field(default_factory=dict)
+    columns: tuple[str, ...] | None = None
+
+    @classmethod
+    def from_arrays(
+        cls,
+        X: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        classes: Any = None,
+        unlabeled: Any = "auto",
+        extras: Mapping[str, Any] | None = None,
+    ) -> Self:
+        columns = tuple(map(str, X.columns)) if hasattr(X, "columns") else None
+        X = _read_matrix(X)
+        size = X.shape[0]
+        if y is None:
+            labels = Labels(np.full(size, -1, np.int32), np.array([] if classes is None else classes))
+        else:
+            labels = read_labels(y, classes, unlabeled)
+        aligned = {
+            name: sparse.csr_array(value) if sparse.issparse(value) else np.asarray(value)
+            for name, value in (extras or {}).items()
+        }
+        for name, value in {"y": labels.codes, **aligned}.items():
+            if value.shape[:1] != (size,):
+                raise ValueError(f"X has {size} rows, but {name} has shape {value.shape}.")
+        weight = _read_weights(sample_weight, size)
+        return cls(X, labels.codes, weight, labels.classes, labels.soft, aligned, columns)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, rows: Indices | slice) -> Self:
+        return replace(
+            self,
+            X=self.X[rows],
+            y=self.y[rows],
+            weight=self.weight[rows],
+            soft=None if self.soft is None else self.soft[rows],
+            extras={name: value[rows] for name, value in self.extras.items()},
+        )
+
+    @property
+    def is_sparse(self) -> bool:
+        return sparse.issparse(self.X)
+
+    @property
+    def num_features(self) -> int:
+        return self.X.shape[1]
+
+    @cached_property
+    def has_missing(self) -> bool:
+        return not self.is_sparse and bool(np.isnan(self.X.min()))
+
+    @cached_property
+    def summary(self) -> Summary:
+        mean, variance = _sparse_moments(self) if self.is_sparse else _dense_moments(self)
+        scale = np.sqrt(np.maximum(variance, 0))
+        varies = scale > 1e-13 * np.abs(mean)
+        typical = np.median(scale[varies]) if varies.any() else 1.0
+        return Summary(mean, np.where(varies, scale, typical))
+
+    def like(self, training: "Dataset") -> Self:
+        """These rows with their columns in the training order, matched by name where they can be."""
+        if absent := [name for name in training.extras if name not in self.extras]:
+            raise ValueError(f"The fit had the extras {absent}. Pass them for these rows too.")
+        if self.columns and training.columns and self.columns != training.columns:
+            if absent := [name for name in training.columns if name not in self.columns]:
+                raise ValueError(f"X lacks the columns {absent}, which the fit had.")
+            if len(set(training.columns)) < len(training.columns):
+                raise ValueError("Column names repeat, so X must have them in the fit's order.")
+            order = [self.columns.index(name) for name in training.columns]
+            return replace(self, X=self.X[:, order], columns=training.columns)
+        if self.num_features != training.num_features:
+            raise ValueError(
+                f"X has {self.num_features} columns, but the fit had {training.num_features}."
+            )
+        return self
+
+    def sample(self, limit: int, seed: int = 0) -> tuple[Self, Indices]:
+        """At most `limit` rows, weighted to stand for them all, and their positions.
+
+        Labelled rows are all kept while they fit in half of the limit.
+        """
+        if len(self) <= limit:
+            return self, np.arange(len(self))
+        rng = np.random.default_rng(seed)
+        labelled = np.flatnonzero(self.y >= 0)
+        pool_size = len(self) - len(labelled)
+        from_labelled = min(len(labelled), max(limit // 2, limit - pool_size))
+        from_pool = limit - from_labelled
+        # The j-th unlabelled row lies j places in, plus the labelled rows before it.
+        rank = rng.choice(pool_size, from_pool, replace=False)
+        pool = rank + np.searchsorted(labelled - np.arange(len(labelled)), rank, side="right")
+        rows = np.sort(np.concatenate([rng.choice(labelled, from_labelled, replace=False), pool]))
+        part = self[rows]
+        stands_for = np.where(
+            part.y >= 0, len(labelled) / max(from_labelled, 1), pool_size / max(from_pool, 1)
+        )
+        return replace(part, weight=part.weight * stands_for), rows
+
+
+def row_slices(X: Matrix, cells: int = 2**17) -> Iterator[slice]:
+    """Consecutive slices of about `cells` numbers, so that temporaries stay small."""
+    step = max(1, cells // X.shape[1])
+    return (slice(start, start + step) for start in range(0, X.shape[0], step))
+
+
+def _read_matrix(X: Any) -> Matrix:
+    X = sparse.csr_array(X) if sparse.issparse(X) else _read_dense(X)
+    if X.ndim != 2 or 0 in X.shape:
+        raise ValueError(f"X must be a table with rows and columns, but its shape is {X.shape}.")
+    if X.dtype.kind not in "biuf":
+        raise ValueError(f"X must hold real numbers, not {X.dtype}.")
+    if sparse.issparse(X):
+        if not np.isfinite(X.data).all():
+            raise ValueError("Sparse X holds NaN or infinity. Missing cells need a dense array.")
+        if not X.has_canonical_format:
+            X = X.copy()
+            X.sum_duplicates()
+    elif np.isinf([np.fmin.reduce(X, None), np.fmax.reduce(X, None)]).any():
+        row, column = np.argwhere(np.isinf(X))[0]
+        raise ValueError(
+            f"X holds infinity in row {row}, column {column}. Use NaN for a missing cell."
+        )
+    return X
+
+
+def _read_dense(X: Any) -> Matrix:
+    values = X.astype(float).filled(np.nan) if np.ma.isMaskedArray(X) else np.asarray(X)
+    if values.dtype.kind not in "OUS":
+        return values
+    try:
+        if hasattr(X, "isna"):
+            values = np.where(X.isna(), np.nan, values)
+        return values.astype(float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"X must hold numbers, with NaN for missing cells: {error}.") from None
+
+
+def _read_weights(sample_weight: Any, size: int) -> Floats:
+    if sample_weight is None:
+        return np.broadcast_to(1.0, (size,))
+    weight = np.asarray(sample_weight, dtype=float)
+    if weight.shape != (size,):
+        raise ValueError(f"X has {size} rows, but sample_weight has shape {weight.shape}.")
+    if not (np.isfinite(weight).all() and weight.min() >= 0):
+        raise ValueError("sample_weight must be finite and not negative.")
+    if not weight.any():
+        raise ValueError("Every sample weight is zero; at least one must be positive.")
+    return weight
+
+
+def _dense_moments(dataset: Dataset) -> tuple[Floats, Floats]:
+    # Moments about a value of the column itself lose nothing to a large offset.
+    origin = np.nan_to_num(np.fmax.reduce(dataset.X[:256], 0).astype(float))
+    count, first, second = np.zeros((3, dataset.num_features))
+    for rows in row_slices(dataset.X):
+        weight, x = np.ascontiguousarray(dataset.weight[rows]), dataset.X[rows] - origin
+        if dataset.has_missing:
+            count += weight @ ~np.isnan(x)
+            x[np.isnan(x)] = 0
+        else:
+            count += weight.sum()
+        first += weight @ x
+        second += weight @ np.square(x, out=x)
+    count[count == 0] = 1
+    return origin + first / count, second / count - (first / count) ** 2
+
+
+def _sparse_moments(dataset: Dataset) -> tuple[Floats, Floats]:
+    share, X = dataset.weight / dataset.weight.sum(), dataset.X.astype(float, copy=False)
+    mean = share @ X
+    variance = share @ X.power(2) - mean**2
+    return mean, np.where(variance > 1e-13 * mean**2, variance, 0)

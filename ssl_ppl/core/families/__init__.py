@@ -1,0 +1,84 @@
+"""Component families, and the choice of one for a NumPyro distribution."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from jax import Array
+
+from ssl_ppl.core.families.base import Family
+from ssl_ppl.core.families.discrete import Bernoulli, Categorical, Multinomial, Poisson
+from ssl_ppl.core.families.generic import Generic
+from ssl_ppl.core.families.multivariate import MultivariateNormal
+from ssl_ppl.core.families.normal import Normal
+from ssl_ppl.core.families.product import Product
+
+#: NumPyro's class -> our family, and the number of axes of each of its parameters
+_KNOWN: dict[type, tuple[Any, dict[str, int]]] = {
+    dist.Normal: (Normal, {"loc": 2, "scale": 2}),
+    dist.MultivariateNormal: (MultivariateNormal, {"loc": 2, "scale_tril": 3}),
+    dist.Poisson: (Poisson, {"rate": 2}),
+    dist.BernoulliProbs: (Bernoulli, {"probs": 2}),
+    dist.BernoulliLogits: (Bernoulli, {"probs": 2}),
+    dist.CategoricalProbs: (Categorical, {"probs": 3}),
+    dist.CategoricalLogits: (Categorical, {"probs": 3}),
+    dist.MultinomialProbs: (Multinomial, {"probs": 2}),
+    dist.MultinomialLogits: (Multinomial, {"probs": 2}),
+}
+
+
+def unwrap(distribution: Any) -> Any:
+    """The distribution inside any `.expand()` and `.to_event()`."""
+    while type(distribution) in (dist.Independent, dist.ExpandedDistribution):
+        distribution = distribution.base_dist
+    return distribution
+
+
+def column_numbers(columns: Any, num_columns: int) -> tuple[int, ...]:
+    """A slice, range, mask or list of columns as a tuple of their numbers."""
+    try:
+        index = columns if isinstance(columns, slice) else np.asarray(columns)
+        return tuple(np.atleast_1d(np.arange(num_columns)[index]).tolist())
+    except IndexError:
+        raise ValueError(f"{columns!r} does not select among {num_columns} columns.") from None
+
+
+def as_family(components: Any, shape: tuple[int, int]) -> Family:
+    """The family of `shape[0]` components over `shape[1]` columns.
+
+    `components` is a NumPyro distribution, or a list of `(columns, distribution)` pairs.
+    """
+    if isinstance(components, Sequence):
+        return _product(components, shape)
+    actual = (components.batch_shape, components.event_shape)
+    if actual != (shape[:1], shape[1:]):
+        raise ValueError(
+            f"The components must have batch shape {shape[:1]} (one a weight) and event shape "
+            f"{shape[1:]} (the columns), but they have {actual[0]} and {actual[1]}. "
+            "A distribution over single cells needs .to_event(1)."
+        )
+    base = unwrap(components)
+    if type(base) not in _KNOWN:
+        return Generic.of(base, shape, is_columnwise=base.event_shape == ())
+    family, axes = _KNOWN[type(base)]
+    return family(*(with_axes(getattr(base, name), ndim) for name, ndim in axes.items()), shape)
+
+
+def with_axes(value: Any, ndim: int) -> Array:
+    """`value` in the working precision, with leading axes of length one up to `ndim` axes."""
+    value = jnp.asarray(value, jnp.result_type(float))
+    return value.reshape((1,) * (ndim - value.ndim) + value.shape)
+
+
+def _product(pairs: Sequence[tuple[Any, Any]], shape: tuple[int, int]) -> Product:
+    groups = tuple(column_numbers(columns, shape[1]) for columns, _ in pairs)
+    uses = np.bincount(np.concatenate(groups).astype(int), minlength=shape[1])
+    if (uses != 1).any():
+        raise ValueError(
+            "Each column must be in exactly one group, but columns "
+            f"{np.flatnonzero(uses != 1).tolist()} are in none or in several."
+        )
+    parts = (as_family(d, (shape[0], len(g))) for (_, d), g in zip(pairs, groups, strict=True))
+    return Product(tuple(parts), groups)

@@ -1,0 +1,162 @@
+"""Components for counts, flags and categories."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.scipy.special import gammaln
+from jaxtyping import Float
+from scipy import sparse
+
+from ssl_ppl.core.blocks import Block, Collect
+from ssl_ppl.core.dataset import Matrix, row_slices
+from ssl_ppl.core.families.base import (
+    Family,
+    Layout,
+    Scorer,
+    Sums,
+    columnwise_scorer,
+    on_dense_blocks,
+)
+from ssl_ppl.core.numerics import safe_log
+from ssl_ppl.core.rows import static
+
+
+def require_range(X: Matrix, what: str, high: float = np.inf, whole: bool = False) -> None:
+    """Refuse cells below zero, above `high`, or fractional where they must be `whole`."""
+    cells = X.data[:, None] if sparse.issparse(X) else X
+    for rows in row_slices(cells):
+        part = cells[rows]
+        wrong = (part < 0) | (part > high)
+        if whole:
+            wrong |= part % 1 > 0
+        if wrong.any():
+            value = part[wrong][0]
+            kind = "Negative values in data" if value < 0 else "Values out of range"
+            raise ValueError(f"{kind}: the model needs {what}, but X holds {value}.")
+
+
+def _totals(block: Block, num_columns: int) -> tuple[Array, Array]:
+    """Each row's `sum_j x_j` and `sum_j log x_j!`."""
+    pick = jnp.broadcast_to(jnp.eye(2)[..., None], (2, 2, num_columns))
+
+    def features(x: Array) -> list[Array]:
+        x = x.astype(pick.dtype)
+        return [x, jnp.where(x > 0, gammaln(x + 1), 0)]
+
+    total, log_factorials = block.linear(pick, features)[0]
+    return total, log_factorials
+
+
+class _Counts(Family):
+    def strains_float32(self, mean: Any) -> bool:
+        return bool(mean.sum() > 5000)
+
+    def validate(self, X: Matrix) -> None:
+        require_range(X, "counts")
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Poisson(_Counts):
+    rate: Float[Array, "#component #column"]
+    shape: tuple[int, int] = static()
+
+    def scorer(self, layout: Layout) -> Scorer:
+        eta = jnp.broadcast_to(safe_log(self.rate), self.shape)[:, None]
+        return columnwise_scorer(eta, lambda eta: jnp.exp(eta[:, 0]), lambda x: [x], layout)
+
+    def expected(self, statistics: Sums, anchor: Self) -> Array:
+        count, sums = statistics
+        return jnp.sum(sums[:, 0] * safe_log(self.rate) - count * self.rate)
+
+    def log_base(self, block: Block) -> Array:
+        return -_totals(block, self.shape[1])[1]
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Bernoulli(Family):
+    probs: Float[Array, "#component #column"]
+    shape: tuple[int, int] = static()
+
+    @property
+    def _logits(self) -> Array:
+        eps = jnp.finfo(self.probs.dtype).eps
+        probs = jnp.clip(self.probs, eps**2, 1 - eps)
+        return jnp.broadcast_to(jnp.log(probs) - jnp.log1p(-probs), self.shape)
+
+    def scorer(self, layout: Layout) -> Scorer:
+        eta = self._logits[:, None]
+        return columnwise_scorer(eta, lambda eta: jax.nn.softplus(eta[:, 0]), lambda x: [x], layout)
+
+    def expected(self, statistics: Sums, anchor: Self) -> Array:
+        count, sums = statistics
+        return jnp.sum(sums[:, 0] * self._logits - count * jax.nn.softplus(self._logits))
+
+    def validate(self, X: Matrix) -> None:
+        require_range(X, "flags of 0 and 1", high=1)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Categorical(Family):
+    """Columns of codes. A code beyond the last level counts as a missing cell."""
+
+    probs: Float[Array, "#component #column level"]
+    shape: tuple[int, int] = static()
+
+    def scorer(self, layout: Layout) -> Scorer:
+        num_levels = self.probs.shape[-1]
+        eta = jnp.broadcast_to(safe_log(self.probs), (*self.shape, num_levels)).mT
+        levels = jnp.arange(num_levels)[:, None, None]
+
+        def score(block: Any) -> tuple[Array, Collect]:
+            coefficients = eta.astype(layout.dtype)
+            return block.linear(coefficients, lambda x: list((x == levels).astype(x.dtype)))
+
+        scorer = Scorer(jnp.zeros(len(eta)), score, lambda sums, _: sums.mT, eta[0].size)
+        return on_dense_blocks(lambda _: scorer, layout)
+
+    def expected(self, statistics: Array, anchor: Self) -> Array:
+        return jnp.sum(statistics * safe_log(self.probs))
+
+    def validate(self, X: Matrix) -> None:
+        require_range(X, "category codes 0, 1, 2, ...", whole=True)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Multinomial(_Counts):
+    """Counts given their row's total. With missing cells, the total is that of the others."""
+
+    probs: Float[Array, "#component column"]
+    shape: tuple[int, int] = static()
+
+    def scorer(self, layout: Layout) -> Scorer:
+        probs = jnp.broadcast_to(self.probs, self.shape)
+        eta = safe_log(probs).astype(layout.dtype)[:, None]
+
+        def score(block: Any) -> tuple[Array, Collect]:
+            logits, collect = block.linear(eta, lambda x: [x])
+            if block.seen is None:
+                return logits, collect
+            # The observed cells share the mass that is left; the rest get their expected counts.
+            p, total = probs.astype(layout.dtype), block.x.sum(0)
+            mass = jnp.where(total > 0, p @ block.seen, 1)
+            return logits - total * jnp.log(mass), lambda r: (
+                collect(r) + (p * ((r * total / mass) @ (1 - block.seen).T))[:, None]
+            )
+
+        width = 1 if layout.is_sparse else self.shape[1]
+        return Scorer(jnp.zeros(len(eta)), score, lambda sums, _: sums[:, 0], width)
+
+    def expected(self, statistics: Array, anchor: Self) -> Array:
+        return jnp.sum(statistics * safe_log(self.probs / self.probs.sum(-1, keepdims=True)))
+
+    def log_base(self, block: Block) -> Array:
+        total, log_factorials = _totals(block, self.shape[1])
+        return gammaln(total + 1) - log_factorials

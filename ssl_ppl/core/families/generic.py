@@ -1,0 +1,85 @@
+"""Any other component distribution, through its `log_prob`: slower, with the same results."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from ssl_ppl.core.blocks import Collect
+from ssl_ppl.core.families.base import Family, Layout, Scorer, on_dense_blocks
+from ssl_ppl.core.rows import static
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Generic(Family):
+    """Its statistics are the gradient with respect to the parameters."""
+
+    parameters: list[Array]
+    #: (parameters, row, seen) -> the log density under each component
+    log_prob: Callable[[list[Array], Array, Array], Array] = static()
+    shape: tuple[int, int] = static()
+    is_columnwise: bool = static()
+
+    @classmethod
+    def of(cls, distribution: Any, shape: tuple[int, int], is_columnwise: bool) -> Self:
+        """Separate a distribution, over cells if `is_columnwise` or else rows, from its arrays."""
+
+        def log_prob(row: Array, seen: Array) -> Array:
+            if is_columnwise:
+                row = jnp.where(seen > 0, row, distribution.support.feasible_like(row))
+            if distribution.support.is_discrete:
+                row = row.astype(int)
+            value = distribution.log_prob(row)
+            value = jnp.where(seen > 0, value, 0).sum(-1) if is_columnwise else value
+            return jnp.broadcast_to(value, shape[:1])
+
+        row = jax.ShapeDtypeStruct(shape[1:], jnp.result_type(float))
+        traced = jax.make_jaxpr(log_prob)(row, row)
+        parameters = list(traced.consts)
+        opened = jax.make_jaxpr(partial(jax.core.eval_jaxpr, traced.jaxpr))(parameters, row, row)
+        return cls(parameters, Traced(opened), shape, is_columnwise)
+
+    @property
+    def is_exponential(self) -> bool:
+        return False
+
+    def scorer(self, layout: Layout) -> Scorer:
+        if layout.has_missing and not self.is_columnwise:
+            raise ValueError(
+                "X has missing cells, and these components cannot marginalise them. Use a "
+                "multivariate normal, or a distribution over single cells with .to_event(1)."
+            )
+
+        def score(block: Any) -> tuple[Array, Collect]:
+            x = block.x.astype(jnp.result_type(float))
+            seen = jnp.ones_like(x) if block.seen is None else block.seen.astype(x.dtype)
+            over_rows = jax.vmap(self.log_prob, (None, 1, 1), 1)
+            logits, pull_back = jax.vjp(lambda p: over_rows(p, x, seen), self.parameters)
+            return logits, lambda r: _inexact(pull_back(r.astype(logits.dtype))[0])
+
+        width = self.shape[0] * self.shape[1]
+        scorer = Scorer(jnp.zeros(self.shape[0]), score, lambda gradient, _: gradient, width)
+        return on_dense_blocks(lambda _: scorer, layout)
+
+    def expected(self, statistics: list[Array], anchor: Self) -> Array:
+        pairs = zip(_inexact(self.parameters), statistics, strict=True)
+        return sum((jnp.vdot(value, slope) for value, slope in pairs), jnp.zeros(()))
+
+
+@dataclass(frozen=True)
+class Traced:
+    """A traced function that takes the arrays it had closed over as its first argument."""
+
+    jaxpr: Any
+
+    def __call__(self, parameters: list[Array], *arguments: Array) -> Array:
+        return jax.core.eval_jaxpr(self.jaxpr.jaxpr, self.jaxpr.consts, *parameters, *arguments)[0]
+
+
+def _inexact(arrays: list[Array]) -> list[Array]:
+    return [array for array in arrays if jnp.issubdtype(array.dtype, jnp.inexact)]

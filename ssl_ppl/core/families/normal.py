@@ -1,0 +1,112 @@
+"""Gaussian components with independent columns: spherical or diagonal covariance."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float
+
+from ssl_ppl.core.blocks import Collect
+from ssl_ppl.core.families.base import Family, Layout, Scorer, columnwise_scorer, on_dense_blocks
+from ssl_ppl.core.numerics import rounded
+from ssl_ppl.core.rows import static
+
+HALF_LOG_TWO_PI = 0.9189385332046727
+
+
+class Moments(NamedTuple):
+    """Weighted moments of `x - loc`, about the means at which they were taken."""
+
+    count: Array
+    first: Array
+    second: Array
+
+
+def residuals(x: Array, loc: Float[Array, "component column"]) -> Array:
+    """`x - loc` for each component, exact to the precision of the difference, not of `loc`."""
+    high = rounded(loc, x.dtype)
+    return x - high.astype(x.dtype)[..., None] - (loc - high).astype(x.dtype)[..., None]
+
+
+def cancels(distance: Float[Array, "component column"], layout: Layout) -> Array:
+    """Whether means at `distance` standard deviations from the centre are too far to share it."""
+    limit = (2000 + 20 * distance.shape[1]) * 2.0**-23 / float(jnp.finfo(layout.dtype).eps)
+    return jnp.square(distance).sum(1).max() > limit
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Normal(Family):
+    loc: Float[Array, "#component #column"]
+    scale: Float[Array, "#component #column"]
+    shape: tuple[int, int] = static()
+
+    def scorer(self, layout: Layout) -> Scorer:
+        if layout.careful:
+            return on_dense_blocks(self._own_centres, layout)
+        return self._shared_centre(layout)
+
+    def needs_care(self, layout: Layout) -> Array:
+        return cancels(self._offset(layout)[1] / self.scale, layout)
+
+    def expected(self, statistics: Moments, anchor: Self) -> Array:
+        squares = self.squares(statistics, anchor)
+        return -jnp.sum(squares / (2 * self.scale**2) + statistics.count * jnp.log(self.scale))
+
+    def squares(self, moments: Moments, anchor: Self) -> Float[Array, "component column"]:
+        """`sum_i r_ik (x_ij - loc_kj)^2`."""
+        shift = self.loc - anchor.loc
+        return moments.second - 2 * shift * moments.first + moments.count * shift**2
+
+    def _offset(self, layout: Layout) -> tuple[Any, Array]:
+        """The shared centre, and the means relative to it. Sparse rows cannot be centred."""
+        centre = 0.0 if layout.is_sparse else rounded(layout.centre, layout.dtype)
+        return centre, jnp.broadcast_to(self.loc - centre, self.shape)
+
+    def _shared_centre(self, layout: Layout) -> Scorer:
+        centre, offset = self._offset(layout)
+        precision = jnp.broadcast_to(self.scale**-2, self.shape)
+
+        def features(x: Array) -> list[Array]:
+            x = x if layout.is_sparse else x - centre.astype(x.dtype)[:, None]
+            return [x, x * x]
+
+        def log_normaliser(eta: Array) -> Array:
+            linear, quadratic = eta[:, 0], eta[:, 1]
+            return HALF_LOG_TWO_PI - linear**2 / (4 * quadratic) - jnp.log(-2 * quadratic) / 2
+
+        eta = jnp.stack([offset * precision, -precision / 2], 1)
+        scorer = columnwise_scorer(eta, log_normaliser, features, layout)
+
+        def finish(collected: Array, weight: Array) -> Moments:
+            count, sums = scorer.finish(collected, weight)
+            first = sums[:, 0] - count * offset
+            second = sums[:, 1] - offset * (sums[:, 0] + first)
+            return Moments(jnp.broadcast_to(count, self.shape), first, second)
+
+        return scorer._replace(finish=finish)
+
+    def _own_centres(self, layout: Layout) -> Scorer:
+        loc = jnp.broadcast_to(self.loc, self.shape)
+        precision = rounded(jnp.broadcast_to(self.scale**-2, self.shape), layout.dtype)
+        normaliser = HALF_LOG_TWO_PI - jnp.log(precision) / 2
+
+        def score(block: Any) -> tuple[Array, Collect]:
+            u = residuals(block.x, loc)
+            u = u if block.seen is None else u * block.seen
+            logits = -(u * u * precision.astype(u.dtype)[..., None]).sum(1) / 2
+            if block.seen is not None:
+                logits -= normaliser.astype(u.dtype) @ block.seen
+
+            def collect(r: Array) -> Moments:
+                count = r.sum(1, keepdims=True) if block.seen is None else r @ block.seen.T
+                weighted = u * r[:, None]
+                count = jnp.broadcast_to(count, self.shape)
+                return Moments(count, weighted.sum(2), (weighted * u).sum(2))
+
+            return logits, collect
+
+        bias = jnp.zeros(len(loc)) if layout.has_missing else -normaliser.sum(1)
+        return Scorer(bias, score, lambda moments, _: moments, loc.size)

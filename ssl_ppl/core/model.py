@@ -1,0 +1,78 @@
+"""The base of the zoo's models: a program with a step that studies the pool first."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import jax
+
+from ssl_ppl.core.data import Data
+from ssl_ppl.core.dataset import Dataset, Summary
+
+ModelLike: TypeAlias = Callable[[Data], None]
+
+
+class Model(ABC):
+    """A frozen dataclass whose call is a NumPyro program."""
+
+    def prepare(self, dataset: Dataset) -> Any:
+        """Learn, once, what the program needs of the training rows. It becomes `data.state`."""
+        return {}
+
+    def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
+        """Transform rows on the host, each by itself, in training and in prediction alike.
+
+        Returns the rows that the program sees, and the part of `state` that it needs.
+        """
+        return dataset, state
+
+    @abstractmethod
+    def program(self, data: Data) -> None:
+        """Sample the parameters and end in an observation site."""
+
+    def __call__(self, data: Data) -> None:
+        self.program(self.prepared(data) if data.state is None else data)
+
+    def prepared(self, data: Data) -> Data:
+        """`data` after `prepare` and `encode`. A call from stock NumPyro does this by itself."""
+        if "source" not in vars(data):
+            raise ValueError(
+                "The model cannot study rows that are being traced. "
+                "Pass model.prepared(Data.from_arrays(X, y)) instead."
+            )
+        owner, prepared = vars(data).get("last_prepared", (None, None))
+        if owner is not self:
+            with jax.ensure_compile_time_eval():
+                encoder, encoded = Encoder.fit(self, vars(data)["source"])
+                prepared = encoder.pack(encoded, data.rows.dtype)
+            vars(data)["last_prepared"] = self, prepared
+        return prepared
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """All that a model learned of the training pool, to turn any rows into its `Data`."""
+
+    model: ModelLike
+    state: Any
+    program_state: Any
+    summary: Summary
+
+    @classmethod
+    def fit(cls, model: ModelLike, dataset: Dataset) -> tuple["Encoder", Dataset]:
+        """The encoder, and the training rows encoded."""
+        if not isinstance(model, Model):
+            return cls(model, None, None, dataset.summary), dataset
+        state = model.prepare(dataset)
+        encoded, program_state = model.encode(dataset, state)
+        program_state = {} if program_state is None else program_state
+        return cls(model, state, program_state, encoded.summary), encoded
+
+    def encode(self, dataset: Dataset) -> Dataset:
+        if isinstance(self.model, Model):
+            return self.model.encode(dataset, self.state)[0]
+        return dataset
+
+    def pack(self, encoded: Dataset, dtype: Any) -> Data:
+        return Data.pack(encoded, self.summary, dtype, self.program_state)

@@ -1,0 +1,88 @@
+"""Precision and block sizes.
+
+Rows are stored and swept in float32. Parameters, and sums across blocks, are float64 while one
+of our back ends runs, which costs little and keeps optimisers and samplers accurate.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+#: Stands in for log 0: below any log density, yet finite in float32 when times a count.
+LOG_ZERO = -1e25
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """Allow float64 and forbid reduced-precision products, in this thread only."""
+    with jax.enable_x64(True), jax.default_matmul_precision("highest"):
+        yield
+
+
+def safe_log(p: Array) -> Array:
+    """The logarithm, with a finite value and a zero gradient at zero."""
+    positive = p > jnp.finfo(p.dtype).tiny ** 0.8
+    return jnp.where(positive, jnp.log(jnp.where(positive, p, 1)), LOG_ZERO)
+
+
+def rounded(x: Array, dtype: Any) -> Array:
+    """The value that `x` takes in `dtype`, kept in its own type."""
+    info = jnp.finfo(dtype)
+    return jax.lax.reduce_precision(x, info.nexp, info.nmant)
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def floor_power_of_two(x: float) -> int:
+    return 1 << (max(int(x), 1).bit_length() - 1)
+
+
+def padded_size(size: int) -> int:
+    """Round up to one of a few sizes an octave, so that similar sizes share compiled code."""
+    step = max(64, floor_power_of_two(size) // (4 if size < 16_384 else 8))
+    return max(1, -(-size // step)) * step
+
+
+def block_size(num_rows: int, width: int) -> int:
+    """How many of `num_rows` padded rows to visit at once, at `width` numbers of work a row."""
+    if on_cpu():  # Stay in cache, unless that leaves the matrix products too thin.
+        wanted = min(2048, max(2**16 // width, min(256, 2**23 // width)))
+    else:
+        wanted = 2**27 // width
+    return min(floor_power_of_two(wanted), num_rows & -num_rows)
+
+
+def num_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@cache
+def _workers(process: int) -> ThreadPoolExecutor:
+    """One pool a process: threads do not survive a fork."""
+    return ThreadPoolExecutor(num_cores(), thread_name_prefix="ssl_ppl")
+
+
+def in_threads(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """Map a compiled function over items side by side: XLA runs one loop on one core."""
+
+    def call(item: T) -> R:
+        with full_precision():
+            return jax.block_until_ready(function(item))
+
+    if len(items) == 1:
+        return [function(items[0])]
+    return list(_workers(os.getpid()).map(call, items))

@@ -1,0 +1,39 @@
+"""Cross-validation that holds out labelled rows only."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import BaseCrossValidator, StratifiedKFold
+
+from ssl_ppl.core.labels import read_labels
+
+
+class LabeledKFold(BaseCrossValidator):
+    """Stratified folds of the labelled rows. Every training set keeps all the unlabelled rows.
+
+    `unlabeled` is as in `ssl_ppl.fit`; the other arguments are `StratifiedKFold`'s.
+    """
+
+    def __init__(
+        self,
+        n_splits: int = 5,
+        *,
+        shuffle: bool = False,
+        random_state: Any = None,
+        unlabeled: Any = "auto",
+    ) -> None:
+        self.n_splits = n_splits
+        self.shuffle = shuffle
+        self.random_state = random_state
+        self.unlabeled = unlabeled
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        return self.n_splits
+
+    def _iter_test_indices(self, X: Any = None, y: Any = None, groups: Any = None) -> Iterator[Any]:
+        codes = read_labels(y, unlabeled=self.unlabeled).codes
+        labelled = np.flatnonzero(codes >= 0)
+        folds = StratifiedKFold(self.n_splits, shuffle=self.shuffle, random_state=self.random_state)
+        for _, test in folds.split(labelled, codes[labelled]):
+            yield labelled[test]
