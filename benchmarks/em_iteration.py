@@ -67,5 +67,10 @@ def cost_of_a_custom_prior():
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", module="sklearn")
     describe_machine()
-    table(["rows x columns", "covariance", "scikit-learn (ms)", "ssl_ppl (ms)", "ratio"], against_the_peer())
-    table(["rows x columns", "conjugate (ms)", "custom (ms)", "extra (ms)"], cost_of_a_custom_prior())
+    table(
+        ["rows x columns", "covariance", "scikit-learn (ms)", "ssl_ppl (ms)", "ratio"],
+        against_the_peer(),
+    )
+    table(
+        ["rows x columns", "conjugate (ms)", "custom (ms)", "extra (ms)"], cost_of_a_custom_prior()
+    )

@@ -14,7 +14,9 @@ COLUMNS = 32
 
 
 def peak_megabytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+        2**20 if sys.platform == "darwin" else 2**10
+    )
 
 
 def ours(X, y):
@@ -48,7 +50,9 @@ def measure(who, num_rows):
 
 def compare():
     for num_rows in (50_000, 500_000, 5_000_000):
-        other, own = (in_new_process(__file__, "--rows", num_rows, "--only", w) for w in ("peer", "ours"))
+        other, own = (
+            in_new_process(__file__, "--rows", num_rows, "--only", w) for w in ("peer", "ours")
+        )
         yield f"{num_rows:,} x {COLUMNS}", other[0], *own
 
 

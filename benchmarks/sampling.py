@@ -40,7 +40,9 @@ def stock(X, y):
         weights, loc, scale = parameters()
         classes = dist.Categorical(weights)
         numpyro.sample("labels", classes, obs=labels)
-        numpyro.sample("labelled", dist.Normal(loc[labels], scale[labels]).to_event(1), obs=labelled)
+        numpyro.sample(
+            "labelled", dist.Normal(loc[labels], scale[labels]).to_event(1), obs=labelled
+        )
         mixture = dist.MixtureSameFamily(classes, dist.Normal(loc, scale).to_event(1))
         numpyro.sample("pool", mixture, obs=pool)
 

@@ -40,14 +40,14 @@ def _dirichlet(view: _View, counts: Array) -> Array:
 
 
 def _beta(view: _View) -> Array:
-    count, ones = jnp.broadcast_arrays(view.statistics.count, view.statistics.features[:, 0])
+    count, ones = jnp.broadcast_arrays(view.statistics.mass, view.statistics.features[:, 0])
     yes = jnp.maximum(view.total(ones) + view.prior("concentration1") - 1, _FLOOR)
     no = jnp.maximum(view.total(count - ones) + view.prior("concentration0") - 1, _FLOOR)
     return jnp.minimum(yes / (yes + no), 1 - _FLOOR)
 
 
 def _gamma(view: _View) -> Array:
-    count, events = jnp.broadcast_arrays(view.statistics.count, view.statistics.features[:, 0])
+    count, events = jnp.broadcast_arrays(view.statistics.mass, view.statistics.features[:, 0])
     shape = jnp.maximum(view.total(events) + view.prior("concentration") - 1, _FLOOR)
     return shape / (view.total(count) + view.prior("rate"))
 
@@ -55,7 +55,7 @@ def _gamma(view: _View) -> Array:
 def _normal_mean(view: _View) -> Array:
     precision, own = view.owner.scale**-2, view.prior("scale") ** -2
     pull = view.total(view.statistics.first * precision) + own * (view.prior("loc") - view.value)
-    return view.value + pull / (view.total(view.statistics.count * precision) + own)
+    return view.value + pull / (view.total(view.statistics.mass * precision) + own)
 
 
 def _multivariate_mean(view: _View) -> Array:
@@ -63,7 +63,7 @@ def _multivariate_mean(view: _View) -> Array:
     precision, own = whiten.mT @ whiten, view.prior("scale") ** -2
     pull = view.total((precision @ view.statistics.first[..., None])[..., 0])
     pull += own * (view.prior("loc") - view.value)
-    stiffness = view.statistics.count[:, None, None] * precision
+    stiffness = view.statistics.mass[:, None, None] * precision
     stiffness = stiffness.sum(0, keepdims=True) if len(pull) == 1 else stiffness
     stiffness += own[..., None] * jnp.eye(own.shape[-1])
     return view.value + jnp.linalg.solve(stiffness, pull[..., None])[..., 0]
@@ -71,13 +71,13 @@ def _multivariate_mean(view: _View) -> Array:
 
 def _inverse_gamma(view: _View) -> Array:
     squares = view.total(jnp.maximum(view.owner.squares(view.statistics, view.anchor), 0))
-    count = view.total(view.statistics.count)
+    count = view.total(view.statistics.mass)
     return (view.prior("rate") + squares / 2) / (view.prior("concentration") + 1 + count / 2)
 
 
 def _inverse_wishart(view: _View) -> Array:
     scatter = view.owner.scatter(view.statistics, view.anchor)
-    count = view.statistics.count.sum() if view.owner.is_tied else view.statistics.count
+    count = view.statistics.mass.sum() if view.owner.is_tied else view.statistics.mass
     freedom = jnp.reshape(count, (-1, 1, 1)) + view.prior("concentration") + scatter.shape[-1] + 1
     covariance = (view.prior("scale_matrix") + (scatter + scatter.mT) / 2) / freedom
     # Statistics taken very far from a component's rows can be indefinite. The next are not.

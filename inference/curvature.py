@@ -41,7 +41,9 @@ class Geometry:
     def pull_back(self, gradient: Floats) -> Floats:
         """A gradient with respect to the vector, as one with respect to `z`."""
         along = self.axes @ (gradient := self.scale * gradient)
-        return self.gain * along if self.is_dense else gradient + (along * (self.gain - 1)) @ self.axes
+        return (
+            self.gain * along if self.is_dense else gradient + (along * (self.gain - 1)) @ self.axes
+        )
 
 
 def natural_scale(energy: Energy, at: Floats, guess: Floats | None = None) -> Floats:
@@ -74,7 +76,7 @@ def whiten(
     """
     multiplier = _by_autodiff if exact else _by_differences
     if len(at) <= dense_limit:
-        basis = np.eye(len(at))
+        basis: Floats = np.eye(len(at))
         hessian = multiplier(energy, at, scale)(basis)
     else:
         scale = scale / np.sqrt(_diagonal(multiplier(energy, at, scale), len(at)))
@@ -94,7 +96,7 @@ def _diagonal(multiply: Product, size: int, batches: int = 16) -> Floats:
 
 
 def _unusual_directions(multiply: Product, size: int) -> Floats:
-    """An orthonormal basis near the leading eigenvectors of the scaled Hessian less the identity."""
+    """An orthonormal basis near the leading eigenvectors of the scaled Hessian minus one."""
     basis = np.random.default_rng(0).normal(size=(min(64, max(1, 2**22 // size)), size))
     for _ in range(2):
         basis /= np.abs(basis).max(1, keepdims=True)
@@ -104,7 +106,9 @@ def _unusual_directions(multiply: Product, size: int) -> Floats:
 
 def _by_differences(energy: Energy, at: Floats, scale: Floats, step: float = 0.1) -> Product:
     def one(direction: Floats) -> Floats:
-        ahead, behind = (energy.value_and_grad(at + h * scale * direction)[1] for h in (step, -step))
+        ahead, behind = (
+            energy.value_and_grad(at + h * scale * direction)[1] for h in (step, -step)
+        )
         with np.errstate(over="ignore", invalid="ignore"):
             return scale * (ahead - behind) / (2 * step)
 

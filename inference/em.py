@@ -22,21 +22,22 @@ from ssl_ppl.inference.descent import descend, require_bounded
 from ssl_ppl.inference.energy import Energy, mixture_of
 from ssl_ppl.inference.problem import Problem, Result, require_counts
 
-RESTARTS = 3
 _M_STEPS = 15  # L-BFGS iterations in an M-step with no closed form
 
 
 def em(
-    problem: Problem, *, max_iter: int = 500, tol: float = 1e-5, restarts: int = RESTARTS
+    problem: Problem, *, max_iter: int = 500, tol: float = 1e-5, restarts: int | None = None
 ) -> Result:
     """The posterior mode of a generative program.
 
     Args:
         max_iter: the most iterations of each run.
         tol: stop when the objective changes by less than this a row. Zero runs `max_iter`.
-        restarts: how many starts to try. On large data they compete on a sample.
+        restarts: how many starts to try, keeping the highest mode; on large data they compete on
+            a sample. The default is 1 when labels pin every component, and otherwise 3: under
+            a rough model a higher mode far from the labels is usually a worse classifier.
     """
-    require_counts(max_iter=max_iter, restarts=restarts)
+    require_counts(max_iter=max_iter)
     program = problem.program
     if program.mixture is None:
         raise ValueError(
@@ -120,7 +121,7 @@ class Climb:
         self.values, self.units = energy.values(step.vector), step.scale
 
 
-def climbs(problem: Problem, restarts: int, max_iter: int, tol: float) -> list[Climb]:
+def climbs(problem: Problem, restarts: int | None, max_iter: int, tol: float) -> list[Climb]:
     """Runs on the sample from the user's values, or else from label-informed starts; best first."""
     free = starts.with_clamp(problem.sample)
     runs = _beginnings(problem, restarts, free)
@@ -135,13 +136,16 @@ def climbs(problem: Problem, restarts: int, max_iter: int, tol: float) -> list[C
     return sorted(runs, key=lambda climb: np.nan_to_num(-climb.history[-1], nan=np.inf))
 
 
-def _beginnings(problem: Problem, restarts: int, free: Data) -> list[Climb]:
+def _beginnings(problem: Problem, restarts: int | None, free: Data) -> list[Climb]:
     program = problem.program
+    if restarts is not None:
+        require_counts(restarts=restarts)
     if problem.init_is_complete:
         return [Climb(program, free, given) for given in problem.init]
     centre, table = starts.prior_centre(problem)
     if problem.init or (table is None and (problem.sample_rows.y >= 0).all()):
         restarts = 1
+    restarts = restarts or (1 if starts.labels_pin_components(problem, table) else 3)
     guesses = islice(starts.guesses(problem, table), restarts)
     runs = [Climb(program, free, centre).run(guess, 3, 0) for guess in guesses]
     return [replace(runs[0], values={**runs[0].values, **given}) for given in problem.init] or runs

@@ -32,7 +32,7 @@ class Energy:
     """A pytree, so that compiled code takes its data as arguments."""
 
     program: Program = static()
-    data: Data
+    data: Data  # type: ignore[misc]  # static() gives no default
     names: tuple[str, ...] = static()  #: the sites in the vector; the others are `fixed`
     jacobian: bool = static(default=False)  #: make it a density over the vector
     fixed: Values = field(default_factory=dict)

@@ -101,7 +101,9 @@ class OwnGuide:
     svi: Any = static()
 
     @classmethod
-    def start(cls, guide: Any, energy: Energy, values: Values, key: Array) -> tuple["OwnGuide", Any]:
+    def start(
+        cls, guide: Any, energy: Energy, values: Values, key: Array
+    ) -> tuple["OwnGuide", Any]:
         model = energy.program.model
         if isinstance(guide, type):
             guide = guide(model, init_loc_fn=init_to_value(values=dict(values)))

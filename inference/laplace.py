@@ -1,23 +1,22 @@
 """A Gaussian at the posterior mode, in unconstrained coordinates."""
 
 from ssl_ppl.inference.curvature import whiten
-from ssl_ppl.inference.em import RESTARTS
 from ssl_ppl.inference.modes import posterior_modes
 from ssl_ppl.inference.problem import Problem, Result, require_counts
 
 DENSE_LIMIT = 4000
 
 
-def laplace(problem: Problem, *, num_samples: int = 500, restarts: int = RESTARTS) -> Result:
+def laplace(problem: Problem, *, num_samples: int = 500, restarts: int | None = None) -> Result:
     """Draws from the Laplace approximation.
 
     The Hessian is exact up to 4,000 parameters, and diagonal plus low rank beyond.
 
     Args:
         num_samples: how many draws to keep.
-        restarts: how many starts a mixture chooses from.
+        restarts: how many starts a mixture chooses from, as in EM.
     """
-    require_counts(num_samples=num_samples, restarts=restarts)
+    require_counts(num_samples=num_samples)
     problem.require_memory(4 * num_samples + 100, "Lower num_samples, or use method='em' or 'map'.")
     energy, (mode, *_) = posterior_modes(problem, restarts)
     geometry, is_peak = whiten(energy, mode.vector, mode.scale, DENSE_LIMIT, exact=True)

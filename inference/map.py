@@ -8,10 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ssl_ppl.core.dataset import Floats
 from ssl_ppl.inference.curvature import natural_scale
 from ssl_ppl.inference.descent import require_bounded
-from ssl_ppl.inference.em import RESTARTS
 from ssl_ppl.inference.energy import Energy, needs_care
 from ssl_ppl.inference.modes import starting_values
 from ssl_ppl.inference.problem import Problem, Result, require_counts
@@ -26,7 +24,7 @@ def maximum_a_posteriori(
     max_iter: int | None = None,
     tol: float = 0.01,
     optimizer: Any = None,
-    restarts: int = RESTARTS,
+    restarts: int | None = None,
 ) -> Result:
     """The mode that EM seeks, for any program. Mixtures start where a short run of EM ends.
 
@@ -36,10 +34,10 @@ def maximum_a_posteriori(
             Zero runs every step.
         optimizer: an optax optimiser, which works in unconstrained coordinates. The default is
             L-BFGS in coordinates scaled by the curvature.
-        restarts: how many starts a mixture chooses from.
+        restarts: how many starts a mixture chooses from, as in EM.
     """
     limit = num_steps if max_iter is None else max_iter
-    require_counts(num_steps=limit, restarts=restarts)
+    require_counts(num_steps=limit)
     problem.require_memory(40, "Use method='em', or a smaller model.")
     program = problem.program
     start = starting_values(problem, restarts, em_steps=20)[0]
@@ -53,7 +51,9 @@ def maximum_a_posteriori(
             units = natural_scale(energy, vector, units)
             steps = min(_CHUNK, limit - len(history))
             before = vector
-            vector, state, values, slope = _advance(energy, optimizer, vector, units, state, steps, tol)
+            vector, state, values, slope = _advance(
+                energy, optimizer, vector, units, state, steps, tol
+            )
             vector, values = np.asarray(vector), np.asarray(values)
             history.extend(-values[~np.isposinf(values)])
             bar.update(len(history) - bar.n)
@@ -77,8 +77,8 @@ def _unfinished(steps: int, slope: float) -> str:
 
 @partial(jax.jit, static_argnums=1)
 def _advance(
-    energy: Energy, optimizer: Any, start: Floats, units: Floats, state: Any, steps: int, tol: float
-) -> tuple[Array, Any, Array, Array]:
+    energy: Energy, optimizer: Any, start: Any, units: Any, state: Any, steps: int, tol: float
+) -> tuple[Any, Any, Any, Any]:
     """Up to `steps` steps: the vector, the state to go on from, each energy, and the slope left."""
     import optax
 
@@ -103,6 +103,8 @@ def _advance(
 
     z = (jnp.asarray(start) - origin) / scale
     carry = (0, z, solver.init(z) if state is None else state, jnp.full(_CHUNK, jnp.inf), jnp.inf)
-    _, z, state, values, slope = lax.while_loop(lambda c: (c[0] < steps) & (c[4] >= tol), step, carry)
+    _, z, state, values, slope = lax.while_loop(
+        lambda c: (c[0] < steps) & (c[4] >= tol), step, carry
+    )
     # L-BFGS starts afresh in each chunk's new units.
     return origin + scale * z, None if is_default else state, values, slope

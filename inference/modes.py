@@ -14,7 +14,7 @@ from ssl_ppl.inference.problem import Problem
 _NEGLIGIBLE = 20  # A mode this many nats below the best holds no mass to speak of.
 
 
-def starting_values(problem: Problem, restarts: int, em_steps: int) -> list[Values]:
+def starting_values(problem: Problem, restarts: int | None, em_steps: int) -> list[Values]:
     """The user's values; else, best first, where EM gets to; else near the prior's centre."""
     program = problem.program
     if problem.init_is_complete:
@@ -29,7 +29,7 @@ def starting_values(problem: Problem, restarts: int, em_steps: int) -> list[Valu
     return [climb.values for climb in (best, *rivals)]
 
 
-def posterior_modes(problem: Problem, restarts: int) -> tuple[Energy, list[Descent]]:
+def posterior_modes(problem: Problem, restarts: int | None) -> tuple[Energy, list[Descent]]:
     """The posterior's energy in unconstrained coordinates, and its deepest minima, best first."""
     candidates = starting_values(problem, restarts, em_steps=100)
     energy = Energy.of(problem.program, problem.data, jacobian=True)

@@ -17,7 +17,6 @@ from ssl_ppl.core.numerics import in_threads
 from ssl_ppl.inference import diagnostics
 from ssl_ppl.inference.curvature import Geometry, whiten
 from ssl_ppl.inference.descent import Descent
-from ssl_ppl.inference.em import RESTARTS
 from ssl_ppl.inference.energy import Energy
 from ssl_ppl.inference.modes import on_sample, posterior_modes
 from ssl_ppl.inference.problem import Problem, Result, require_counts
@@ -52,15 +51,16 @@ def nuts(
     if num_warmup is None:
         num_warmup = 200 if program.mixture is not None and program.size <= _DENSE_LIMIT else 500
     require_counts(num_samples=num_samples, num_chains=num_chains, max_tree_depth=max_tree_depth)
-    restarts = max(num_chains, RESTARTS) if restarts is None else restarts
+    restarts = max(num_chains, 3) if restarts is None else restarts
     require_counts(0, num_warmup=num_warmup)
-    require_counts(restarts=restarts)
     advice = "Lower num_samples or num_chains, or use method='svi' or 'em'."
     problem.require_memory(num_chains * (3 * num_samples + 200), advice)
 
     energy, modes = posterior_modes(problem, restarts)
     modes = _distinct(problem, modes)[:num_chains]
-    geometries = [whiten(on_sample(problem, energy), m.vector, m.scale, _DENSE_LIMIT)[0] for m in modes]
+    geometries = [
+        whiten(on_sample(problem, energy), m.vector, m.scale, _DENSE_LIMIT)[0] for m in modes
+    ]
     settings = (num_warmup, target_accept_prob, max_tree_depth)
     stop = Event()
 
@@ -86,7 +86,7 @@ def _distinct(problem: Problem, modes: list[Descent]) -> list[Descent]:
 
     def same(a: Descent, b: Descent) -> bool:
         near = np.abs((a.vector - b.vector) / a.scale).max() < 1
-        return near or (renumbered and abs(a.value - b.value) < 0.1)
+        return bool(near) or (renumbered and abs(a.value - b.value) < 0.1)
 
     return [m for i, m in enumerate(modes) if not any(same(m, other) for other in modes[:i])]
 

@@ -26,7 +26,9 @@ def prior_centre(problem: Problem, jitter: float = 0) -> tuple[Values, Any]:
     """Values near the prior's mean, and a mixture's table there. Jitter breaks symmetries."""
     sites = problem.program.sites
     noise = {
-        name: problem.rng.normal(0, jitter, site.free_shape) if jitter else np.zeros(site.free_shape)
+        name: problem.rng.normal(0, jitter, site.free_shape)
+        if jitter
+        else np.zeros(site.free_shape)
         for name, site in sites.items()
     }
     return jax.device_get(_prior_centre(problem.program, problem.sample, noise))
@@ -38,6 +40,12 @@ def with_clamp(data: Data, components: Any = -1) -> Data:
     return replace(data, clamp=jax.device_put(clamp))
 
 
+def labels_pin_components(problem: Problem, table: Floats | None) -> bool:
+    """Whether there is one component a class, and a label for each."""
+    rows = problem.sample_rows
+    return table is None and 0 < np.unique(rows.y[rows.y >= 0]).size == len(rows.classes)
+
+
 def guesses(problem: Problem, table: Floats | None) -> Iterator[Data]:
     """The sample with rows clamped to components, in ever more adventurous ways.
 
@@ -46,23 +54,23 @@ def guesses(problem: Problem, table: Floats | None) -> Iterator[Data]:
     """
     rows, rng = problem.sample_rows, problem.rng
     num_classes, labelled = len(rows.classes), rows.y >= 0
-    by_class = table is None
+    by_class, is_pinned = table is None, labels_pin_components(problem, table)
     table = np.eye(num_classes) if table is None else table
 
     def clamped(component: Indices) -> Data:
         allowed = ~labelled | ((table[component, rows.y] > 0) & (not by_class))
         return with_clamp(problem.sample, np.where(allowed, component, -1))
 
-    if by_class and np.unique(rows.y[labelled]).size == num_classes:
-        # Each class also gets a share of the pool worth one row, so that no variance is zero.
-        pool = rows.weight[~labelled].sum()
-        weight = np.zeros(problem.sample.num_rows, problem.sample.weight.dtype)
-        weight[: len(rows)] = rows.weight * np.where(labelled, 1, num_classes / max(pool, 1e-300))
-        guess = clamped(np.arange(len(rows)) % num_classes)
-        yield replace(guess, weight=jax.device_put(weight))
-
     Z = clustering.comparable_rows(rows)
     class_means, totals = clustering.group_means(Z, rows.weight, rows.y, num_classes)
+    if is_pinned:
+        # The pool adds about one row's weight to each class, so that no variance is zero.
+        pool = rows.weight[~labelled].sum()
+        weight = np.zeros(problem.sample.num_rows, problem.sample.weight.dtype)
+        weight[: len(rows)] = rows.weight * np.where(labelled, 1, num_classes / (pool or 1))
+        guess = clamped(clustering.remoteness(Z, class_means).argmin(1))
+        yield replace(guess, weight=jax.device_put(weight))
+
     for attempt in count():
         seeds = class_means[totals > 0] if attempt == 0 else class_means[:0]
         seeds = clustering.spread_seeds(Z, rows.weight, seeds[: len(table)], len(table), rng)

@@ -12,7 +12,6 @@ from jax import Array, lax, random
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Floats
 from ssl_ppl.core.numerics import padded_size
-from ssl_ppl.inference.em import RESTARTS
 from ssl_ppl.inference.guides import KINDS, GaussianGuide, Guide, OwnGuide
 from ssl_ppl.inference.modes import on_sample, posterior_modes
 from ssl_ppl.inference.problem import Problem, Result, require_counts
@@ -29,7 +28,7 @@ def svi(
     optimizer: Any = None,
     num_samples: int = 500,
     rank: int = 10,
-    restarts: int = RESTARTS,
+    restarts: int | None = None,
 ) -> Result:
     """Draws from a guide fitted to the posterior.
 
@@ -41,9 +40,9 @@ def svi(
         optimizer: an optax optimiser. The default is Adam with a decaying step.
         num_samples: how many draws to keep.
         rank: of the "low-rank" guide.
-        restarts: how many starts a mixture chooses from.
+        restarts: how many starts a mixture chooses from, as in EM.
     """
-    require_counts(num_steps=num_steps, num_samples=num_samples, rank=rank, restarts=restarts)
+    require_counts(num_steps=num_steps, num_samples=num_samples, rank=rank)
     if isinstance(guide, str) and guide not in KINDS:
         raise ValueError(f"guide must be one of {KINDS} or a NumPyro guide, not {guide!r}.")
     factors = {"low-rank": rank, "full": problem.program.size}.get(str(guide), 0)
@@ -55,7 +54,9 @@ def svi(
     init_key, fit_key, draw_key = random.split(random.key(problem.rng.integers(2**31)), 3)
     family: Guide
     if isinstance(guide, str):
-        family, parameters = GaussianGuide.start(guide, energy, on_sample(problem, energy), mode, rank)
+        family, parameters = GaussianGuide.start(
+            guide, energy, on_sample(problem, energy), mode, rank
+        )
     else:
         family, parameters = OwnGuide.start(guide, energy, energy.values(mode.vector), init_key)
 

@@ -77,8 +77,12 @@ class Gaussian(Components):
         if self.scale is not None:
             scale = parameter("scale", self.scale, None, data, **dims)
         elif "feature2" in dims:
-            default = dist.InverseWishart(d + 2.0, scale_tril=jnp.diag(jnp.sqrt((2 * d + 3) * typical)))
-            scale = jnp.linalg.cholesky(parameter("covariance", self.variance, default, data, **dims))
+            default = dist.InverseWishart(
+                d + 2.0, scale_tril=jnp.diag(jnp.sqrt((2 * d + 3) * typical))
+            )
+            scale = jnp.linalg.cholesky(
+                parameter("covariance", self.variance, default, data, **dims)
+            )
         else:
             default = dist.InverseGamma(2.0, 3 * (typical if "feature" in dims else typical.mean()))
             scale = jnp.sqrt(parameter("variance", self.variance, default, data, **dims))
@@ -160,7 +164,9 @@ class Categorical(Components):
         X = dataset.X
         top = X.max(0).toarray() if dataset.is_sparse else np.nan_to_num(np.fmax.reduce(X, 0))
         if top.max() >= 10_000:
-            raise ValueError(f"Category codes must be 0, 1, 2, ... below 10,000; X holds {top.max()}.")
+            raise ValueError(
+                f"Category codes must be 0, 1, 2, ... below 10,000; X holds {top.max()}."
+            )
         return _Levels(tuple(max(2, int(code) + 1) for code in top.ravel()))
 
     def __call__(self, data: Data, state: Any, **each: int) -> Any:
@@ -217,7 +223,11 @@ def as_components(family: Components | str) -> Components:
 
 
 def cluster_width(dataset: Dataset) -> Floats:
-    """Each column's standard deviation, unless gaps or outliers make that far wider than a cluster."""
+    """How wide a cluster may be in each column: as a rule, the column's standard deviation.
+
+    It is less where gaps or outliers inflate that. It is more where most cells share one value,
+    so that components gain little by collapsing onto it.
+    """
     scale = dataset.summary.scale
     if dataset.is_sparse:
         return scale
@@ -228,4 +238,5 @@ def cluster_width(dataset: Dataset) -> Floats:
     ranks = [(mass < share * mass[-1]).sum(0) for share in (np.arange(16) + 0.5) / 16]
     gap = np.median(np.diff(np.take_along_axis(ordered, np.array(ranks), 0), axis=0), 0)
     # The typical gap between these quantiles of a normal is a fifth of its standard deviation.
-    return np.where(gap > 0, np.minimum(scale, 50 * gap), scale)
+    extent = np.fmax.reduce(ordered, 0) - ordered[0]
+    return np.where(gap > 0, np.minimum(scale, 6 * gap), np.fmax(scale, extent / 2))

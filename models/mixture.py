@@ -29,8 +29,6 @@ class MixtureModel(Model):
 
     def __post_init__(self) -> None:
         _ = self.components
-        if not 0 <= self.unlabeled_weight < np.inf:
-            raise ValueError(f"unlabeled_weight must be 0 or more, not {self.unlabeled_weight}.")
 
     @property
     def components(self) -> Components:
@@ -45,7 +43,12 @@ class MixtureModel(Model):
         return self.components.prepare(dataset)
 
     def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
-        if self.unlabeled_weight == 1:
-            return dataset, state
-        weight = dataset.weight * np.where(dataset.y < 0, self.unlabeled_weight, 1)
-        return replace(dataset, weight=weight), state
+        return with_unlabeled_weight(dataset, self.unlabeled_weight), state
+
+
+def with_unlabeled_weight(dataset: Dataset, weight: float) -> Dataset:
+    if not 0 <= weight < np.inf:
+        raise ValueError(f"unlabeled_weight must be zero or more, not {weight}.")
+    if weight == 1:
+        return dataset
+    return replace(dataset, weight=dataset.weight * np.where(dataset.y < 0, weight, 1))

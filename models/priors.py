@@ -23,8 +23,12 @@ def parameter(name: str, prior: Prior, default: Any, data: Data, **dims: int) ->
     prior = default if prior is None else prior
     is_sampled = isinstance(prior, dist.Distribution)
     own = prior.shape() if is_sampled else np.shape(prior)
-    if len(own) > len(shape) or any(a not in (1, b) for a, b in zip(own[::-1], shape[::-1], strict=False)):
-        raise ValueError(f"'{name}' has the axes {dims}, but what was given for it has shape {own}.")
+    if len(own) > len(shape) or any(
+        a not in (1, b) for a, b in zip(own[::-1], shape[::-1], strict=False)
+    ):
+        raise ValueError(
+            f"'{name}' has the axes {dims}, but what was given for it has shape {own}."
+        )
     if not is_sampled:
         return jnp.broadcast_to(jnp.asarray(prior, float), shape)
     batch = shape[: len(shape) - prior.event_dim]
@@ -32,8 +36,8 @@ def parameter(name: str, prior: Prior, default: Any, data: Data, **dims: int) ->
     return numpyro.sample(name, prior.expand(batch).to_event(len(batch)), infer={"dims": names})
 
 
-def proportions(name: str, prior: Prior, concentration: float, data: Data, **dims: int) -> Array:
-    """Shares that sum to one along the last axis. The default prior is a symmetric Dirichlet."""
+def proportions(name: str, prior: Prior, concentration: Any, data: Data, **dims: int) -> Array:
+    """Shares that sum to one along the last axis. The default prior is a Dirichlet."""
     if isinstance(prior, list | tuple | np.ndarray):
         shares = np.asarray(prior, float)
         if not ((shares >= 0).all() and np.allclose(shares.sum(-1), 1, atol=0.02)):

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 import numpyro.distributions as dist
-from scipy import sparse
 
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Dataset, Matrix
-from ssl_ppl.core.families.discrete import require_range
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.model import Model
 from ssl_ppl.core.sites import observe_mixture
+from ssl_ppl.models.mixture import with_unlabeled_weight
 from ssl_ppl.models.priors import Prior, proportions
+from ssl_ppl.models.terms import inverse_document_frequency, weighted_terms
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,38 +24,36 @@ class TextMixture(Model):
     `JointMixture(family="multinomial")`.
 
     Args:
-        weights: the prior of the class proportions, or their known values.
+        weights: the prior of the class proportions, or their known values. The default pulls
+            them a third of the way towards equal shares.
         probs: the prior of each class's word probabilities.
-        length: the weighted words that a document is worth.
-        smoothing: the default prior's pseudo-count, in documents a class.
+        length: how many words a weighted document is worth. Longer is more confident.
+        smoothing: the default prior's mean pseudo-count, as a share of `length`. It is spread
+            over the words as they are in the pool.
         unlabeled_weight: how much an unlabelled document counts, where a labelled one counts 1.
     """
 
     weights: Prior = None
     probs: Prior = None
-    length: float = 20.0
-    smoothing: float = 0.02
+    length: float = 10.0
+    smoothing: float = 0.003
     unlabeled_weight: float = 1.0
 
     def prepare(self, dataset: Dataset) -> Any:
-        containing = dataset.weight @ (_counts(dataset) > 0)
-        return {"idf": np.log((1 + dataset.weight.sum()) / (1 + containing)) + 1}
+        return np.sqrt(inverse_document_frequency(dataset)), dataset.weight.sum()
 
     def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
-        X = _counts(dataset).astype(float)
-        X.data = np.log1p(X.data) * state["idf"][X.indices]
+        rarity, num_documents = state
+        X = weighted_terms(dataset, rarity)
         X.data *= np.repeat(self.length / np.maximum(X.sum(1), 1e-300), np.diff(X.indptr))
-        weight = dataset.weight * np.where(dataset.y < 0, self.unlabeled_weight, 1)
-        return replace(dataset, X=X, weight=weight), {}
+        return with_unlabeled_weight(replace(dataset, X=X), self.unlabeled_weight), num_documents
 
     def program(self, data: Data) -> None:
         c, d = data.num_classes, data.num_features
-        weights = proportions("weights", self.weights, 2.0, data, class_=c)
-        probs = proportions("probs", self.probs, 1 + self.smoothing, data, class_=c, feature=d)
+        usage = data.summary.mean / (data.summary.mean.mean() + np.finfo(np.float32).tiny)
+        pseudo_counts = self.smoothing * self.length * (usage + 0.1)
+        # Short documents are shared out softly, and a large class would go on growing.
+        concentration = 2 + self.unlabeled_weight * data.state / (2 * c)
+        weights = proportions("weights", self.weights, concentration, data, class_=c)
+        probs = proportions("probs", self.probs, 1 + pseudo_counts, data, class_=c, feature=d)
         observe_mixture(data, weights, dist.Multinomial(probs=probs))
-
-
-def _counts(dataset: Dataset) -> Matrix:
-    """The counts in sparse form. A missing cell is a word that was not seen."""
-    require_range(dataset.X, "counts")
-    return sparse.csr_array(np.nan_to_num(dataset.X) if dataset.has_missing else dataset.X)

@@ -38,7 +38,11 @@ def _explained(error: Exception) -> str:
     text = str(error).partition("\n")[0]
     if isinstance(error, jax.errors.JAXTypeError | jax.errors.JAXIndexError):
         return f"It uses NumPy or Python control flow on traced arrays; use jax.numpy. ({text})"
-    return f"Shapes do not fit together: {text}" if "broadcast" in text or "dot_general" in text else text
+    return (
+        f"Shapes do not fit together: {text}"
+        if "broadcast" in text or "dot_general" in text
+        else text
+    )
 
 
 def _faults(model: ModelLike, dataset: Dataset) -> Iterator[str]:

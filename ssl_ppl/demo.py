@@ -25,5 +25,7 @@ def digits(labels_per_class: int, seed: int) -> Outcome:
     known = y >= 0
     alone = SemiSupervisedClassifier(random_state=seed).fit(X[known], y[known])
     with_pool = SemiSupervisedClassifier(random_state=seed).fit(X, y)
-    errors = (np.mean(p[~known] != truth[~known]) for p in (alone.predict(X), with_pool.transduction_))
+    errors = (
+        np.mean(p[~known] != truth[~known]) for p in (alone.predict(X), with_pool.transduction_)
+    )
     return Outcome(int(known.sum()), int((~known).sum()), *map(float, errors))

@@ -113,7 +113,9 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
     def _validated(self, X: Any, reset: bool) -> Any:
-        return validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite="allow-nan")
+        return validate_data(
+            self, X, reset=reset, accept_sparse="csr", ensure_all_finite="allow-nan"
+        )
 
     def _codes(self, y: Any) -> NDArray[np.int32]:
         return read_labels(y, self.classes_, self.unlabeled).codes

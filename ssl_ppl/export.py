@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import ssl_ppl
 from ssl_ppl.core.dataset import Dataset, Floats, Indices
 from ssl_ppl.core.program import Program, Site
 from ssl_ppl.inference import Result
@@ -19,12 +18,14 @@ def to_data_tree(
     try:
         from arviz_base import from_dict
     except ImportError as error:
-        raise ImportError("to_arviz needs ArviZ: install ssl_ppl with its [arviz] extra.") from error
+        raise ImportError(
+            "to_arviz needs ArviZ: install ssl_ppl with its [arviz] extra."
+        ) from error
 
     sizes = {"class": len(labelled.classes), "feature": labelled.num_features}
     if program.mixture is not None and program.mixture.table is not None:
         sizes["component"] = program.mixture.weights.shape[0]
-    coords = {"class": labelled.classes, "row": positions}
+    coords: dict[str, Any] = {"class": labelled.classes, "row": positions}
     if labelled.columns and len(labelled.columns) == labelled.num_features:
         coords["feature"] = coords["feature2"] = list(labelled.columns)
 
@@ -36,9 +37,7 @@ def to_data_tree(
         groups["observed_data"] = {"y": labelled.classes[labelled.y]}
     dims = {name: _dims(name, site, sizes) for name, site in program.sites.items()}
     tree = from_dict(groups, coords=coords, dims=dims | {"y": ["row"]})
-    tree["posterior"].attrs.update(
-        inference_library="ssl_ppl", inference_library_version=ssl_ppl.__version__, method=method
-    )
+    tree["posterior"].attrs.update(inference_library="ssl_ppl", method=method)
     return tree
 
 
@@ -46,7 +45,9 @@ def _dims(name: str, site: Site, sizes: dict[str, int]) -> list[str]:
     """The site's own names for its axes; else those that their lengths, or its role, make plain."""
     group = name.rpartition(".")[0]
     if site.dims is not None:  # A group of columns has features of its own.
-        return [f"{group}.{d}" if group and d not in ("class", "component") else d for d in site.dims]
+        return [
+            f"{group}.{d}" if group and d not in ("class", "component") else d for d in site.dims
+        ]
     each = "component" if "component" in sizes else "class"
     by_role = {"weights": [each], "table": [each, "class"], "loc": [each, "feature"]}
     known = by_role.get(site.role.field, []) if site.role else []

@@ -160,7 +160,9 @@ def _starts(init: Values | Posterior | None, program: Program, classes: Any) -> 
     if not shared:
         raise ValueError(f"init has the sites {list(init.draws)}, none of which this model has.")
     chains = range(len(init.draws[shared[0]]))
-    return [{n: _fitted_to(program, n, init.draws[n][chain, -1]) for n in shared} for chain in chains]
+    return [
+        {n: _fitted_to(program, n, init.draws[n][chain, -1]) for n in shared} for chain in chains
+    ]
 
 
 def _fitted_to(program: Program, name: str, value: Any) -> Any:

@@ -126,7 +126,9 @@ class Posterior:
     def thin(self, num_draws: int) -> Self:
         """Keep at most `num_draws` evenly spaced draws a chain, for faster prediction."""
         step = -(-next(iter(self.draws.values())).shape[1] // num_draws)
-        draws, stats = ({n: x[:, ::step] for n, x in d.items()} for d in (self.draws, self.sample_stats))
+        draws, stats = (
+            {n: x[:, ::step] for n, x in d.items()} for d in (self.draws, self.sample_stats)
+        )
         return replace(self, _result=replace(self._result, draws=draws, sample_stats=stats))
 
     def to_arviz(self, X: Any = None, y: Any = None, *, extras: Extras = None) -> Any:
@@ -177,7 +179,9 @@ class Posterior:
         return self._encode(rows[labelled]), labelled
 
     def _flat_draws(self) -> dict[str, NDArray[Any]]:
-        return {n: self.draws[n].reshape(-1, *site.shape) for n, site in self._program.sites.items()}
+        return {
+            n: self.draws[n].reshape(-1, *site.shape) for n, site in self._program.sites.items()
+        }
 
     def _at_each_draw(self, question: str, encoded: Dataset) -> Floats:
         if not len(encoded):
@@ -203,7 +207,7 @@ class Posterior:
             p, entropy = p[: len(part)], entropy[: len(part)]
             if np.isnan(p).any():
                 raise ValueError(
-                    f"The model gives no probabilities for row {start + np.isnan(p[:, 0]).argmax()}: "
+                    f"There are no probabilities for row {start + np.isnan(p[:, 0]).argmax()}: "
                     "the program does not handle its missing cells, or its numbers are too large."
                 )
             return p, entropy
@@ -221,8 +225,14 @@ class Posterior:
             p[own], entropy[own] = part
         return p, entropy
 
-    def _simulate(self, draws: Any, X: Any, num_draws: int, seed: int, extras: Extras) -> Simulation:
-        rows = self._sample.sample(1000)[0] if X is None else self._encode(self._read(X, extras=extras))
+    def _simulate(
+        self, draws: Any, X: Any, num_draws: int, seed: int, extras: Extras
+    ) -> Simulation:
+        rows = (
+            self._sample.sample(1000)[0]
+            if X is None
+            else self._encode(self._read(X, extras=extras))
+        )
         with full_precision():
             data, keys = self._pack(rows), random.split(random.key(seed), (2, num_draws))
             if draws is None:

@@ -9,10 +9,15 @@ from ssl_ppl.core.dataset import Dataset, Floats, Indices, Matrix
 def comparable_rows(dataset: Dataset) -> Matrix:
     """Rows on which Euclidean distance makes sense: standardised, or of unit length if sparse."""
     if dataset.is_sparse:
-        X = dataset.X.astype(float)
-        return sparse.diags_array(1 / np.sqrt(np.maximum(squared_norms(X), 1e-300))) @ X
+        return unit_rows(dataset.X.astype(float))
     Z = (dataset.X - dataset.summary.mean) / dataset.summary.scale
     return np.nan_to_num(Z, copy=False) if dataset.has_missing else Z
+
+
+def unit_rows(X: Matrix) -> Matrix:
+    """Sparse rows scaled to length one."""
+    scale = np.repeat(np.maximum(squared_norms(X), 1e-300) ** -0.5, np.diff(X.indptr))
+    return sparse.csr_array((X.data * scale, X.indices, X.indptr), X.shape)
 
 
 def squared_norms(X: Matrix) -> Floats:

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 from jax import dtypes, random
 
@@ -39,7 +40,7 @@ def fingerprint(traced: Any, *details: Any) -> str:
     """A digest of a traced computation, the arrays that it closes over included."""
     digest = hashlib.sha256(repr((str(traced), details)).encode())
     for constant in _constants(traced):
-        if dtypes.issubdtype(getattr(constant, "dtype", float), dtypes.prng_key):
+        if jnp.issubdtype(getattr(constant, "dtype", float), dtypes.prng_key):
             constant = random.key_data(constant)
         digest.update(np.asarray(constant).tobytes())
     return digest.hexdigest()

@@ -50,7 +50,9 @@ class Dataset:
         X = _read_matrix(X)
         size = X.shape[0]
         if y is None:
-            labels = Labels(np.full(size, -1, np.int32), np.array([] if classes is None else classes))
+            labels = Labels(
+                np.full(size, -1, np.int32), np.array([] if classes is None else classes)
+            )
         else:
             labels = read_labels(y, classes, unlabeled)
         aligned = {
@@ -97,7 +99,7 @@ class Dataset:
         return Summary(mean, np.where(varies, scale, typical))
 
     def like(self, training: "Dataset") -> Self:
-        """These rows with their columns in the training order, matched by name where they can be."""
+        """These rows with their columns in the training order, matched by name if named."""
         if absent := [name for name in training.extras if name not in self.extras]:
             raise ValueError(f"The fit had the extras {absent}. Pass them for these rows too.")
         if self.columns and training.columns and self.columns != training.columns:

@@ -40,7 +40,7 @@ class Mixture:
     def expected(self, statistics: Statistics, anchor: Self) -> Array:
         """EM's objective, from statistics taken at `anchor`. Its cost is free of the rows."""
         value = statistics.counts @ safe_log(self.weights)
-        if self.table is not None:
+        if self.table is not None and statistics.table is not None:
             value += jnp.sum(statistics.table * safe_log(self.table))
         return value + self.family.expected(statistics.family, anchor.family)
 

@@ -39,7 +39,9 @@ def read_labels(y: Any, classes: Any = None, unlabeled: Any = "auto") -> Labels:
 
 
 def _as_array(y: Any) -> NDArray[Any]:
-    if hasattr(y, "dtype") and not isinstance(y.dtype, np.dtype) and hasattr(y, "to_list"):
+    if np.ma.isMaskedArray(y):
+        y = y.tolist()
+    elif hasattr(y, "dtype") and not isinstance(y.dtype, np.dtype) and hasattr(y, "to_list"):
         y = y.to_list()  # As an array, a nullable column of integers would turn into floats.
     return np.array(y, dtype=object) if isinstance(y, list | tuple) else np.asarray(y)
 

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 T = TypeVar("T")
@@ -31,13 +32,13 @@ def full_precision() -> Iterator[None]:
 
 def safe_log(p: Array) -> Array:
     """The logarithm, with a finite value and a zero gradient at zero."""
-    positive = p > jnp.finfo(p.dtype).tiny ** 0.8
+    positive = p > np.finfo(p.dtype).tiny ** 0.8
     return jnp.where(positive, jnp.log(jnp.where(positive, p, 1)), LOG_ZERO)
 
 
 def rounded(x: Array, dtype: Any) -> Array:
     """The value that `x` takes in `dtype`, kept in its own type."""
-    info = jnp.finfo(dtype)
+    info = np.finfo(dtype)
     return jax.lax.reduce_precision(x, info.nexp, info.nmant)
 
 

@@ -65,7 +65,7 @@ class Program:
     def of(model: ModelLike, data: Data) -> "Program":
         shapes, structure = jax.tree.flatten(jax.tree.map(_shape_of, data))
         if (pickled := _pickle_if_self_contained(model)) is None:
-            return _analyse(model, structure.unflatten(shapes))
+            return _analyse(model, jax.tree.unflatten(structure, shapes))
         return _analyse_pickled(pickled, structure, tuple(shapes))
 
     @property
@@ -99,7 +99,7 @@ def _pickle_if_self_contained(model: ModelLike) -> bytes | None:
 
 @lru_cache(maxsize=256)
 def _analyse_pickled(pickled: bytes, structure: Any, shapes: tuple[Any, ...]) -> Program:
-    return _analyse(pickle.loads(pickled), structure.unflatten(shapes))
+    return _analyse(pickle.loads(pickled), jax.tree.unflatten(structure, shapes))
 
 
 def _analyse(model: ModelLike, data: Data) -> Program:
@@ -109,7 +109,9 @@ def _analyse(model: ModelLike, data: Data) -> Program:
     def discover(data: Data) -> None:
         result = run(model, data, lambda _, prior: jnp.zeros(prior.shape()))
         sites.update({name: _describe(site) for name, site in result.latent.items()})
-        pool_terms.update(n for n, site in result.sites.items() if site.get("infer", {}).get("pool"))
+        pool_terms.update(
+            n for n, site in result.sites.items() if site.get("infer", {}).get("pool")
+        )
 
     jax.eval_shape(discover, data)
     if not sites:
@@ -120,12 +122,14 @@ def _analyse(model: ModelLike, data: Data) -> Program:
         lambda values, data: _outputs(run_at(model, data, values)), return_shape=True
     )(values, data)
     inputs = [*sorted(values), *(_row_tag(p) for p, _ in jax.tree.leaves_with_path(data))]
-    flow = jax.tree.structure(outputs).unflatten(dataflow.origins(traced, inputs))
+    flow = jax.tree.unflatten(jax.tree.structure(outputs), dataflow.origins(traced, inputs))
 
     _require_rowwise(flow, pool_terms)
     roles = _roles(flow)
     sites = {name: site._replace(role=roles.get(name)) for name, site in sites.items()}
-    reported = tuple(n for n, origin in flow["deterministic"].items() if _ROWS not in origin.sources)
+    reported = tuple(
+        n for n, origin in flow["deterministic"].items() if _ROWS not in origin.sources
+    )
     mixture = jax.tree.map(_shape_of, outputs["mixture"])
     key = dataflow.fingerprint(traced, sites, reported, sorted(pool_terms), _signature(mixture))
     return Program(key, model, sites, reported, mixture, bool(pool_terms))

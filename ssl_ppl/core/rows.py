@@ -135,7 +135,7 @@ class SparseRows:
         return replace(self, first=self.first[rows], count=self.count[rows])
 
     def __matmul__(self, weights: Array) -> Array:
-        product = _product(self, jnp.reshape(weights, (self.num_columns, -1)))
+        product = _product(self, jnp.asarray(weights).reshape(self.num_columns, -1))
         return product.reshape(len(self.first), *weights.shape[1:])
 
 

@@ -50,7 +50,9 @@ class Run(NamedTuple):
 
     @property
     def deterministic(self) -> dict[str, Array]:
-        return {n: site["value"] for n, site in self.sites.items() if site["type"] == "deterministic"}
+        return {
+            n: site["value"] for n, site in self.sites.items() if site["type"] == "deterministic"
+        }
 
     def terms(self) -> dict[str, Array]:
         """The log density of each site but the observation: priors and factors."""

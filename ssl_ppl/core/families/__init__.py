@@ -15,6 +15,20 @@ from ssl_ppl.core.families.multivariate import MultivariateNormal
 from ssl_ppl.core.families.normal import Normal
 from ssl_ppl.core.families.product import Product
 
+__all__ = [
+    "Bernoulli",
+    "Categorical",
+    "Family",
+    "Multinomial",
+    "MultivariateNormal",
+    "Normal",
+    "Poisson",
+    "as_family",
+    "column_numbers",
+    "unwrap",
+    "with_axes",
+]
+
 #: NumPyro's class -> our family, and the number of axes of each of its parameters
 _KNOWN: dict[type, tuple[Any, dict[str, int]]] = {
     dist.Normal: (Normal, {"loc": 2, "scale": 2}),

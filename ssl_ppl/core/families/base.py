@@ -68,7 +68,7 @@ class Family(ABC):
 
 
 class Sums(NamedTuple):
-    count: Float[Array, "component #column"]  #: the weight of the observed cells
+    mass: Float[Array, "component #column"]  #: the weight of the observed cells
     features: Float[Array, "component feature column"]
 
 

@@ -85,7 +85,7 @@ class Bernoulli(Family):
 
     @property
     def _logits(self) -> Array:
-        eps = jnp.finfo(self.probs.dtype).eps
+        eps = np.finfo(self.probs.dtype).eps
         probs = jnp.clip(self.probs, eps**2, 1 - eps)
         return jnp.broadcast_to(jnp.log(probs) - jnp.log1p(-probs), self.shape)
 
@@ -147,9 +147,9 @@ class Multinomial(_Counts):
             # The observed cells share the mass that is left; the rest get their expected counts.
             p, total = probs.astype(layout.dtype), block.x.sum(0)
             mass = jnp.where(total > 0, p @ block.seen, 1)
-            return logits - total * jnp.log(mass), lambda r: (
-                collect(r) + (p * ((r * total / mass) @ (1 - block.seen).T))[:, None]
-            )
+            return logits - total * jnp.log(
+                mass
+            ), lambda r: collect(r) + (p * ((r * total / mass) @ (1 - block.seen).T))[:, None]
 
         width = 1 if layout.is_sparse else self.shape[1]
         return Scorer(jnp.zeros(len(eta)), score, lambda sums, _: sums[:, 0], width)

@@ -55,7 +55,7 @@ class MultivariateNormal(Family):
     def expected(self, statistics: Moments, anchor: Self) -> Array:
         whiten = invert_lower(self.scale_tril)
         squares = jnp.sum(whiten @ self.scatter(statistics, anchor) * whiten)
-        return -squares / 2 - jnp.sum(statistics.count * log_diagonal(self.scale_tril))
+        return -squares / 2 - jnp.sum(statistics.mass * log_diagonal(self.scale_tril))
 
     def scatter(self, moments: Moments, anchor: Self) -> Array:
         """`sum_i r_ik (x_i - loc_k)(x_i - loc_k)^T`."""
@@ -63,9 +63,9 @@ class MultivariateNormal(Family):
 
     def _shifted(self, moments: Moments, shift: Array) -> Moments:
         """The same moments about points `shift` further on."""
-        first = moments.first - moments.count[:, None] * shift
+        first = moments.first - moments.mass[:, None] * shift
         cross = self._outer(shift[..., None], (moments.first + first)[..., None] / 2)
-        return Moments(moments.count, first, moments.second - cross - cross.mT)
+        return Moments(moments.mass, first, moments.second - cross - cross.mT)
 
     def _outer(self, a: Array, b: Array) -> Array:
         """Sum outer products over the last axis, and over components too when tied."""
@@ -81,7 +81,9 @@ class MultivariateNormal(Family):
 
     def _unwhitened(self, moments: Moments) -> Moments:
         L = self.scale_tril
-        return Moments(moments.count, (L @ moments.first[..., None])[..., 0], L @ moments.second @ L.mT)
+        return Moments(
+            moments.mass, (L @ moments.first[..., None])[..., 0], L @ moments.second @ L.mT
+        )
 
     def _own_centres(self, layout: Layout) -> Scorer:
         whiten, bias = self._whitener(layout)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jaxtyping import Float
 
@@ -19,7 +20,7 @@ HALF_LOG_TWO_PI = 0.9189385332046727
 class Moments(NamedTuple):
     """Weighted moments of `x - loc`, about the means at which they were taken."""
 
-    count: Array
+    mass: Array
     first: Array
     second: Array
 
@@ -32,7 +33,7 @@ def residuals(x: Array, loc: Float[Array, "component column"]) -> Array:
 
 def cancels(distance: Float[Array, "component column"], layout: Layout) -> Array:
     """Whether means at `distance` standard deviations from the centre are too far to share it."""
-    limit = (2000 + 20 * distance.shape[1]) * 2.0**-23 / float(jnp.finfo(layout.dtype).eps)
+    limit = (2000 + 20 * distance.shape[1]) * 2.0**-23 / float(np.finfo(layout.dtype).eps)
     return jnp.square(distance).sum(1).max() > limit
 
 
@@ -53,12 +54,12 @@ class Normal(Family):
 
     def expected(self, statistics: Moments, anchor: Self) -> Array:
         squares = self.squares(statistics, anchor)
-        return -jnp.sum(squares / (2 * self.scale**2) + statistics.count * jnp.log(self.scale))
+        return -jnp.sum(squares / (2 * self.scale**2) + statistics.mass * jnp.log(self.scale))
 
     def squares(self, moments: Moments, anchor: Self) -> Float[Array, "component column"]:
         """`sum_i r_ik (x_ij - loc_kj)^2`."""
         shift = self.loc - anchor.loc
-        return moments.second - 2 * shift * moments.first + moments.count * shift**2
+        return moments.second - 2 * shift * moments.first + moments.mass * shift**2
 
     def _offset(self, layout: Layout) -> tuple[Any, Array]:
         """The shared centre, and the means relative to it. Sparse rows cannot be centred."""

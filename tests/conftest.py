@@ -1,0 +1,30 @@
+import jax
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
+settings.load_profile("seeded")
+
+_compilations = []
+jax.monitoring.register_event_duration_secs_listener(
+    lambda event, *_, **__: _compilations.append(event.endswith("backend_compile_duration"))
+)
+
+
+@pytest.fixture
+def compilations():
+    """A function that counts the compilations since it was last called."""
+
+    def since_last_call():
+        count = sum(_compilations)
+        _compilations.clear()
+        return count
+
+    since_last_call()
+    return since_last_call
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _release_compiled_code():
+    yield
+    jax.clear_caches()

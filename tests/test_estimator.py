@@ -1,0 +1,72 @@
+import re
+
+import numpy as np
+import pytest
+from cases import blobs, heavy_tailed_means
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from typer.testing import CliRunner
+
+from ssl_ppl import LabeledKFold, SemiSupervisedClassifier
+from ssl_ppl.cli import app
+from ssl_ppl.models import JointMixture
+
+X, codes, truth = blobs(300, per_class=6)
+NAMES = np.array(["ant", "bee", "cat"])
+y = np.where(codes >= 0, NAMES[codes], None)
+
+
+@parametrize_with_checks(
+    [SemiSupervisedClassifier()],
+    expected_failed_checks=lambda _: {"check_classifiers_classes": "It uses -1 as a class."},
+)
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+def test_transduction_keeps_given_labels_and_fills_in_the_rest():
+    labels = y.copy()
+    labels[0] = "cat"
+    clf = SemiSupervisedClassifier().fit(X, labels)
+    assert clf.classes_.tolist() == NAMES.tolist() and clf.transduction_[0] == "cat"
+    assert np.mean(clf.transduction_ == NAMES[truth]) > 0.98
+    np.testing.assert_allclose(clf.class_proportions_, 1 / 3, atol=0.03)
+
+
+def test_score_counts_labelled_rows_only():
+    clf = SemiSupervisedClassifier().fit(X, codes)
+    assert clf.score(X, codes) == 1
+    assert clf.score(X[:4], [-1, 1, 1, 9], sample_weight=[5, 2, 1, 1]) == 0.5
+    with pytest.raises(ValueError, match="no labelled row"):
+        clf.score(X[:2], [-1, -1])
+
+
+def test_the_splitter_tests_each_labelled_row_once_and_always_trains_on_the_pool():
+    folds = list(LabeledKFold(3, shuffle=True, random_state=0).split(X, y))
+    assert sorted(np.concatenate([test for _, test in folds])) == list(range(18))
+    assert all(set(train) == set(range(300)) - set(test) for train, test in folds)
+
+
+def test_a_search_over_models_in_a_pipeline():
+    pipeline = make_pipeline(StandardScaler(), SemiSupervisedClassifier(method="em"))
+    grid = {
+        "semisupervisedclassifier__model": [
+            JointMixture(covariance="spherical"),
+            heavy_tailed_means,
+        ]
+    }
+    search = GridSearchCV(pipeline, grid, cv=LabeledKFold(3), error_score="raise").fit(X, y)
+    assert search.best_score_ == 1 and search.score(X, NAMES[truth]) > 0.98
+
+
+def test_options_reach_the_back_end():
+    clf = SemiSupervisedClassifier("joint-mixture", "laplace", options={"num_samples": 7}).fit(X, y)
+    assert clf.posterior_.draws["loc"].shape == (1, 7, 3, 2)
+
+
+def test_the_demo_shows_a_gain():
+    result = CliRunner().invoke(app, ["demo"])
+    alone, with_pool = map(float, re.findall(r"([\d.]+)%", result.output))
+    assert result.exit_code == 0 and with_pool < alone < 30
