@@ -73,9 +73,17 @@ def require_bounded(program: Program, data: Data, values: Values, objective: flo
                 "zero. A constant column, or a component with one distinct row, does this unless "
                 f"the prior of '{name}' vanishes at zero, as an inverse gamma does."
             )
-    if not np.isfinite(objective):
-        suspects = [name for name, slope in slopes.items() if not np.isfinite(slope).all()]
-        raise ValueError(
-            f"The log density is not finite; look at the sites {suspects or list(slopes)}. "
-            "ssl_ppl.check(model, X, y) may say why."
-        )
+    require_finite(energy, energy.vector(values), objective)
+
+
+def require_finite(energy: Energy, vector: Floats, value: float) -> None:
+    if np.isfinite(value):
+        return
+    slopes = energy.split(energy.value_and_grad(vector)[1])
+    suspects = [name for name, slope in slopes.items() if not np.isfinite(slope).all()]
+    cause = "ssl_ppl.check(model, X, y) may say why."
+    if energy.data.rows.has_missing and energy.program.mixture is None:
+        cause = "X has missing cells, which this program must fill in or sum out by itself."
+    raise ValueError(
+        f"The log density is not finite at the sites {suspects or list(slopes)}. {cause}"
+    )

@@ -51,6 +51,8 @@ def _watched(problem: Problem, draws: dict[str, NDArray[Any]]) -> dict[str, NDAr
     Components with a table can swap without changing the model, so there it is predictions.
     """
     program = problem.program
+    if program.mixture is not None and not problem.data.num_classes:
+        return {}
     leading = next(iter(draws.values())).shape[:2]
     if program.mixture is None or program.mixture.table is None:
         watched = {f"site '{name}'": draws[name].reshape(*leading, -1) for name in program.sites}

@@ -10,15 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from numpy.typing import NDArray
-from numpyro.distributions import biject_to
 
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Floats
-from ssl_ppl.core.kernel import Mixture, Statistics, layout_of
+from ssl_ppl.core.kernel import Mixture, layout_of
+from ssl_ppl.core.observations import MixtureObservation
 from ssl_ppl.core.program import Program
 from ssl_ppl.core.rows import static
-from ssl_ppl.core.sites import MixtureObservation
-from ssl_ppl.core.tracing import Run, Values, run_at, run_free
+from ssl_ppl.core.tracing import Run, Values, run_at, run_free, unconstrained
 
 
 def mixture_of(run: Run) -> Mixture:
@@ -36,21 +35,19 @@ class Energy:
     names: tuple[str, ...] = static()  #: the sites in the vector; the others are `fixed`
     jacobian: bool = static(default=False)  #: make it a density over the vector
     fixed: Values = field(default_factory=dict)
-    #: values and the statistics taken at them, to use EM's bound in place of the likelihood
-    bound: tuple[Values, Statistics] | None = None
+    #: a pytree that, called with the program and a run, stands in for the log likelihood
+    bound: Any = None
 
     @classmethod
-    def of(cls, program: Program, data: Data, jacobian: bool) -> Self:
-        return cls(program, data, tuple(program.sites), jacobian)
+    def of(cls, program: Program, data: Data, jacobian: bool, fixed: Values | None = None) -> Self:
+        """The energy over every site that is not `fixed`."""
+        names = tuple(name for name in program.sites if name not in (fixed or {}))
+        return cls(program, data, names, jacobian, fixed or {})
 
     def __call__(self, vector: Array) -> Array:
         run, log_jacobian = self.run(vector)
-        if self.bound is None:
-            likelihood = run.observation.log_likelihood()
-        else:
-            values, statistics = self.bound
-            anchor = mixture_of(run_at(self.program.model, self.data, values))
-            likelihood = mixture_of(run).expected(statistics, anchor)
+        exact = self.bound is None
+        likelihood = run.observation.log_likelihood() if exact else self.bound(self.program, run)
         return -(likelihood + run.log_prior() + (log_jacobian if self.jacobian else 0))
 
     def run(self, vector: Array) -> tuple[Run, Array]:
@@ -92,9 +89,18 @@ class Energy:
         return replace(self, data=replace(self.data, careful=careful))
 
 
+def as_draws(program: Program, data: Data, values: Values) -> dict[str, NDArray[Any]]:
+    """A point estimate as one chain of one draw, with the program's deterministic sites."""
+    draws = {name: np.asarray(values[name])[None, None] for name in program.sites}
+    if not program.reported:
+        return draws
+    energy = Energy.of(program, data, jacobian=False)
+    return energy.draws(energy.vector(values)[None, None]) | draws
+
+
 def needs_care(program: Program, data: Data, candidates: Iterable[Values]) -> bool:
     """Whether the kernel must centre by component at any of these values."""
-    return program.mixture is not None and any(_needs_care(program, data, v) for v in candidates)
+    return program.mixture is None or any(_needs_care(program, data, v) for v in candidates)
 
 
 @partial(jax.jit, static_argnums=0)
@@ -110,10 +116,8 @@ def _value_and_grad(energy: Energy, vector: Array) -> Array:
 
 @jax.jit
 def _unconstrain(energy: Energy, values: Values) -> Array:
-    latent = run_at(energy.program.model, energy.data, values).latent
-    parts = (biject_to(latent[name]["fn"].support).inv(values[name]) for name in energy.names)
-    # A value on the boundary of its support moves just inside.
-    return jnp.nan_to_num(jnp.concatenate([x.ravel() for x in parts]), posinf=30, neginf=-30)
+    free = unconstrained(energy.program.model, energy.data, {**values, **energy.fixed})
+    return jnp.concatenate([free[name].ravel() for name in energy.names])
 
 
 @jax.jit

@@ -15,10 +15,10 @@ from numpyro.optim import SGD
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.rows import static
 from ssl_ppl.core.tracing import Values, unvalidated
-from ssl_ppl.inference.curvature import Geometry, whiten
-from ssl_ppl.inference.descent import Descent
+from ssl_ppl.inference.curvature import Geometry
 from ssl_ppl.inference.energy import Energy
-from ssl_ppl.inference.laplace import DENSE_LIMIT
+from ssl_ppl.inference.gaussian import DENSE_LIMIT
+from ssl_ppl.inference.modes import Landscape
 
 KINDS = ("mean-field", "low-rank", "full")
 
@@ -43,16 +43,15 @@ class GaussianGuide:
     kind: str = static()
 
     @classmethod
-    def start(
-        cls, kind: str, energy: Energy, on_sample: Energy, mode: Descent, rank: int
-    ) -> tuple["GaussianGuide", Any]:
+    def start(cls, kind: str, landscape: Landscape, rank: int) -> tuple["GaussianGuide", Any]:
+        energy, mode = landscape.energy, landscape.modes[0]
         size = len(mode.vector)
         geometry = Geometry.diagonal(mode.vector, mode.scale)
         parameters = {"loc": np.zeros(size), "log_scale": np.zeros(size)}
         if kind == "low-rank":
             parameters["factor"] = np.random.default_rng(0).normal(0, 0.01, (size, min(rank, size)))
         if kind == "full":
-            geometry, _ = whiten(on_sample, mode.vector, mode.scale, DENSE_LIMIT)
+            geometry = landscape.geometry(mode, DENSE_LIMIT)
             parameters["factor"] = np.zeros((size, size))
         return cls(energy, geometry, energy.value_and_grad(mode.vector), kind), parameters
 

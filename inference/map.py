@@ -1,5 +1,6 @@
 """The posterior mode in the model's own parameters, by an optax optimiser."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,9 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from ssl_ppl.core.tracing import Values
 from ssl_ppl.inference.curvature import natural_scale
 from ssl_ppl.inference.descent import require_bounded
-from ssl_ppl.inference.energy import Energy, needs_care
+from ssl_ppl.inference.energy import Energy, as_draws, needs_care
+from ssl_ppl.inference.evidence import solve
 from ssl_ppl.inference.modes import starting_values
 from ssl_ppl.inference.problem import Problem, Result, require_counts
 
@@ -28,6 +31,8 @@ def maximum_a_posteriori(
 ) -> Result:
     """The mode that EM seeks, for any program. Mixtures start where a short run of EM ends.
 
+    The strengths of a diagnostic program are chosen by the evidence, not by the joint mode.
+
     Args:
         num_steps: the most steps. `max_iter` is the same limit under EM's name.
         tol: stop when the gradient puts the mode within this many posterior standard deviations.
@@ -40,10 +45,26 @@ def maximum_a_posteriori(
     require_counts(num_steps=limit)
     problem.require_memory(40, "Use method='em', or a smaller model.")
     program = problem.program
-    start = starting_values(problem, restarts, em_steps=20)[0]
-    energy = Energy.of(program, problem.data, jacobian=False)
-    energy = energy.careful(needs_care(program, problem.sample, [start]))
+    solution = solve(problem) if program.strengths or program.is_latent_gaussian else None
+    if solution is not None and program.is_latent_gaussian and optimizer is None:
+        result = Result(as_draws(program, problem.data, solution.values), solution.concerns)
+        return replace(result, evidence=solution.evidence, left_out=solution.left_out)
 
+    start = solution.values if solution else starting_values(problem, restarts, em_steps=20)[0]
+    strengths = {name: start[name] for name in program.strengths}
+    energy = Energy.of(program, problem.data, jacobian=False, fixed=strengths)
+    energy = energy.careful(needs_care(program, problem.sample, [start]))
+    result = _optimise(problem, energy, start, optimizer, limit, tol)
+    if solution is None and program.is_diagnostic:
+        found = {name: result.draws[name][0, 0] for name in program.sites}
+        solution = solve(replace(problem, init=[found]))
+    return replace(result, evidence=solution.evidence if solution else None)
+
+
+def _optimise(
+    problem: Problem, energy: Energy, start: Values, optimizer: Any, limit: int, tol: float
+) -> Result:
+    program = problem.program
     vector, units, state = energy.vector(start), None, None
     history: list[float] = []
     with problem.progress_bar("MAP", limit) as bar:

@@ -15,10 +15,10 @@ from numpyro.infer.util import ParamInfo
 from ssl_ppl.core.dataset import Floats
 from ssl_ppl.core.numerics import in_threads
 from ssl_ppl.inference import diagnostics
-from ssl_ppl.inference.curvature import Geometry, whiten
+from ssl_ppl.inference.curvature import Geometry
 from ssl_ppl.inference.descent import Descent
 from ssl_ppl.inference.energy import Energy
-from ssl_ppl.inference.modes import on_sample, posterior_modes
+from ssl_ppl.inference.modes import Landscape
 from ssl_ppl.inference.problem import Problem, Result, require_counts
 
 _CHUNK = 50
@@ -56,11 +56,9 @@ def nuts(
     advice = "Lower num_samples or num_chains, or use method='svi' or 'em'."
     problem.require_memory(num_chains * (3 * num_samples + 200), advice)
 
-    energy, modes = posterior_modes(problem, restarts)
-    modes = _distinct(problem, modes)[:num_chains]
-    geometries = [
-        whiten(on_sample(problem, energy), m.vector, m.scale, _DENSE_LIMIT)[0] for m in modes
-    ]
+    landscape = Landscape.of(problem, restarts)
+    energy, modes = landscape.energy, _distinct(problem, landscape.modes)[:num_chains]
+    geometries = [landscape.geometry(mode, _DENSE_LIMIT) for mode in modes]
     settings = (num_warmup, target_accept_prob, max_tree_depth)
     stop = Event()
 
@@ -76,13 +74,14 @@ def nuts(
 
     stats = {name: np.stack([chain[name] for chain in finished]) for name in finished[0]}
     draws = energy.draws(stats.pop("vector"))
-    return Result(draws, diagnostics.sampler_concerns(problem, draws, stats), sample_stats=stats)
+    concerns = diagnostics.sampler_concerns(problem, draws, stats)
+    return Result(draws, concerns, sample_stats=stats, evidence=landscape.evidence)
 
 
 def _distinct(problem: Problem, modes: list[Descent]) -> list[Descent]:
     """One of each mode. Modes that differ by a renumbering of components count as one."""
     mixture = problem.program.mixture
-    renumbered = mixture is not None and mixture.table is not None
+    renumbered = mixture is not None and (mixture.table is not None or not problem.data.num_classes)
 
     def same(a: Descent, b: Descent) -> bool:
         near = np.abs((a.vector - b.vector) / a.scale).max() < 1

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,8 @@ class Problem:
     rng: np.random.Generator
     init: Sequence[Values] = ()  #: starting values from the user, for some or all sites
     progress: bool | None = None
+    #: Whether the evidence is worth a few more steps, to measure how sharp the strengths' peak is.
+    exact_evidence: bool = True
 
     @property
     def init_is_complete(self) -> bool:
@@ -48,12 +50,21 @@ class Problem:
             )
 
 
+class LeftOut(NamedTuple):
+    """Predictions for labelled rows, each made without its own label."""
+
+    rows: NDArray[Any]  #: positions among the labelled rows
+    log_probs: NDArray[Any]  #: [row, class]
+
+
 @dataclass(frozen=True)
 class Result:
     draws: dict[str, NDArray[Any]]  #: {site: array[chain, draw, ...]}
     concerns: tuple[str, ...] = ()  #: why the fit should not be trusted; empty if it converged
     history: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
     sample_stats: dict[str, NDArray[Any]] = field(default_factory=dict)
+    evidence: float | None = None  #: log p(labels | all inputs)
+    left_out: LeftOut | None = None
 
 
 def physical_memory() -> float:

@@ -34,6 +34,13 @@ def prior_centre(problem: Problem, jitter: float = 0) -> tuple[Values, Any]:
     return jax.device_get(_prior_centre(problem.program, problem.sample, noise))
 
 
+def near_the_prior(problem: Problem, jitter: float) -> list[Values]:
+    """The user's values, completed from near the prior's centre."""
+    if problem.init_is_complete:
+        return list(problem.init)
+    return [{**prior_centre(problem, jitter)[0], **given} for given in problem.init or [{}]]
+
+
 def with_clamp(data: Data, components: Any = -1) -> Data:
     clamp = np.full(data.num_rows, -1, np.int32)
     clamp[: np.size(components)] = components
@@ -54,6 +61,9 @@ def guesses(problem: Problem, table: Floats | None) -> Iterator[Data]:
     """
     rows, rng = problem.sample_rows, problem.rng
     num_classes, labelled = len(rows.classes), rows.y >= 0
+    if num_classes == 0:  # A model of the inputs alone: all its components are one class.
+        assert problem.program.mixture is not None
+        num_classes, table = 1, np.ones((*problem.program.mixture.weights.shape, 1))
     by_class, is_pinned = table is None, labels_pin_components(problem, table)
     table = np.eye(num_classes) if table is None else table
 

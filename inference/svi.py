@@ -13,7 +13,7 @@ from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Floats
 from ssl_ppl.core.numerics import padded_size
 from ssl_ppl.inference.guides import KINDS, GaussianGuide, Guide, OwnGuide
-from ssl_ppl.inference.modes import on_sample, posterior_modes
+from ssl_ppl.inference.modes import Landscape
 from ssl_ppl.inference.problem import Problem, Result, require_counts
 
 _CHUNK = 100
@@ -49,14 +49,13 @@ def svi(
     advice = "Lower num_samples, or use guide='mean-field' or method='em'."
     problem.require_memory(4 * num_samples + 8 * factors, advice)
 
-    energy, (mode, *_) = posterior_modes(problem, restarts)
+    landscape = Landscape.of(problem, restarts)
+    energy, mode = landscape.energy, landscape.modes[0]
     batches = _Batches.of(energy.data, batch_size)
     init_key, fit_key, draw_key = random.split(random.key(problem.rng.integers(2**31)), 3)
     family: Guide
     if isinstance(guide, str):
-        family, parameters = GaussianGuide.start(
-            guide, energy, on_sample(problem, energy), mode, rank
-        )
+        family, parameters = GaussianGuide.start(guide, landscape, rank)
     else:
         family, parameters = OwnGuide.start(guide, energy, energy.values(mode.vector), init_key)
 
@@ -70,7 +69,9 @@ def svi(
             bar.update(len(losses[-1]))
     history = -np.concatenate(losses)
     draws = family.draws(parameters, draw_key, num_samples)
-    return Result(draws, _concerns(history, problem.program.size), history)
+    return Result(
+        draws, _concerns(history, problem.program.size), history, evidence=landscape.evidence
+    )
 
 
 class _Batches(NamedTuple):

@@ -1,6 +1,8 @@
 """The zoo. Each model is a frozen dataclass whose call is a NumPyro program."""
 
 from ssl_ppl.core.model import Model
+from ssl_ppl.models.cluster_kernel import ClusterKernel
+from ssl_ppl.models.co_training import CoTraining
 from ssl_ppl.models.components import (
     Bernoulli,
     Categorical,
@@ -10,7 +12,14 @@ from ssl_ppl.models.components import (
     Product,
     StudentT,
 )
+from ssl_ppl.models.densities import HiddenMarkov, MixtureDensity, pad_sequences
+from ssl_ppl.models.features import Combined, FeatureModel
+from ssl_ppl.models.fisher_kernel import FisherKernel
+from ssl_ppl.models.gp import GP
+from ssl_ppl.models.graph_prior import GraphPrior
+from ssl_ppl.models.input_dependent import InputDependent
 from ssl_ppl.models.joint_mixture import JointMixture
+from ssl_ppl.models.logistic import Logistic
 from ssl_ppl.models.separator_mixture import SeparatorMixture
 from ssl_ppl.models.text_mixture import TextMixture
 
@@ -18,14 +27,32 @@ ZOO: dict[str, type[Model]] = {
     "joint-mixture": JointMixture,
     "separator-mixture": SeparatorMixture,
     "text-mixture": TextMixture,
+    "logistic": Logistic,
+    "gp": GP,
+    "input-dependent": InputDependent,
+    "cluster-kernel": ClusterKernel,
+    "graph-prior": GraphPrior,
+    "fisher-kernel": FisherKernel,
+    "co-training": CoTraining,
 }
 
 __all__ = [
+    "GP",
     "ZOO",
     "Bernoulli",
     "Categorical",
+    "ClusterKernel",
+    "CoTraining",
+    "Combined",
+    "FeatureModel",
+    "FisherKernel",
     "Gaussian",
+    "GraphPrior",
+    "HiddenMarkov",
+    "InputDependent",
     "JointMixture",
+    "Logistic",
+    "MixtureDensity",
     "Model",
     "Multinomial",
     "Poisson",
@@ -33,4 +60,5 @@ __all__ = [
     "SeparatorMixture",
     "StudentT",
     "TextMixture",
+    "pad_sequences",
 ]

@@ -2,10 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
@@ -14,8 +13,7 @@ from numpyro import handlers
 
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset, Floats
-from ssl_ppl.core.families import column_numbers
-from ssl_ppl.core.rows import static
+from ssl_ppl.core.rows import Fixed
 from ssl_ppl.models.priors import Prior, parameter, proportions
 
 Covariance: TypeAlias = Literal["spherical", "diag", "tied", "full"]
@@ -145,12 +143,6 @@ class Poisson(Components):
         return dist.Poisson(rate).to_event(1)
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class _Levels:
-    of_column: tuple[int, ...] = static()
-
-
 @dataclass(frozen=True)
 class Categorical(Components):
     """Columns of codes 0, 1, 2, ... A code above those seen in training counts as missing.
@@ -167,12 +159,12 @@ class Categorical(Components):
             raise ValueError(
                 f"Category codes must be 0, 1, 2, ... below 10,000; X holds {top.max()}."
             )
-        return _Levels(tuple(max(2, int(code) + 1) for code in top.ravel()))
+        return Fixed(tuple(max(2, int(code) + 1) for code in top.ravel()))
 
     def __call__(self, data: Data, state: Any, **each: int) -> Any:
-        sizes, pairs = sorted(set(state.of_column)), []
+        sizes, pairs = sorted(set(state.value)), []
         for size in sizes:
-            columns = [j for j, levels in enumerate(state.of_column) if levels == size]
+            columns = [j for j, levels in enumerate(state.value) if levels == size]
             tag = f"_{size}" if len(sizes) > 1 else ""
             dims = each | {f"feature{tag}": len(columns), f"level{tag}": size}
             probs = proportions(f"probs{tag}", self.probs, 1 + 2 / size, data, **dims)
@@ -190,15 +182,14 @@ class Product(Components):
     groups: Sequence[tuple[Any, Components | str]] = field(default_factory=list)
 
     def prepare(self, dataset: Dataset) -> Any:
-        states = []
-        for columns, part in self.groups:
-            own = list(column_numbers(columns, dataset.num_features))
-            states.append(as_components(part).prepare(replace(dataset, X=dataset.X[:, own])))
-        return states
+        groups = tuple(dataset.column_numbers(columns) for columns, _ in self.groups)
+        pairs = zip(groups, self.groups, strict=True)
+        states = [as_components(part).prepare(dataset.select(own)) for own, (_, part) in pairs]
+        return Fixed(groups), states
 
     def __call__(self, data: Data, state: Any, **each: int) -> Any:
-        pairs = []
-        for index, ((columns, part), own) in enumerate(zip(self.groups, state, strict=True)):
+        groups, pairs = zip(state[0].value, self.groups, state[1], strict=True), []
+        for index, (columns, (_, part), own) in enumerate(groups):
             with handlers.scope(prefix=f"group{index}", divider="."):
                 pairs.append((columns, as_components(part)(data, own, **each)))
         return pairs

@@ -7,9 +7,26 @@ from ssl_ppl.core.dataset import Dataset, Floats, Matrix
 from ssl_ppl.core.families.discrete import require_range
 
 
-def inverse_document_frequency(dataset: Dataset) -> Floats:
+def is_text(dataset: Dataset) -> bool:
+    """Whether the table is like word counts: many columns, mostly zero, and never negative."""
+    if dataset.num_features < 100:
+        return False
+    X = dataset.sample(1000)[0].X
+    values = X.data if dataset.is_sparse else X[(X != 0) & ~np.isnan(X)]
+    has_fractions = not dataset.is_sparse and values.dtype.kind == "f" and (values % 1).any()
+    if values.size > 0.1 * X.shape[0] * X.shape[1] or has_fractions:
+        return False
+    return bool(
+        np.fmin.reduce(dataset.X.data if dataset.is_sparse else dataset.X, None, initial=0) >= 0
+    )
+
+
+def inverse_document_frequency(dataset: Dataset, drop_singles: bool = False) -> Floats:
+    """With `drop_singles`, a word of one document only, which links no two rows, gets zero."""
     containing = dataset.weight @ (_counts(dataset) > 0)
-    return np.log((1 + dataset.weight.sum()) / (1 + containing)) + 1
+    idf = np.log((1 + dataset.weight.sum()) / (1 + containing)) + 1
+    shared = containing > dataset.weight.min()
+    return idf * shared if drop_singles and shared.any() else idf
 
 
 def weighted_terms(dataset: Dataset, idf: Floats) -> Matrix:

@@ -7,7 +7,13 @@ if TYPE_CHECKING:
     from ssl_ppl import models
     from ssl_ppl.checking import check
     from ssl_ppl.core.data import Data
-    from ssl_ppl.core.sites import observe_labels, observe_mixture, pool_factor
+    from ssl_ppl.core.sites import (
+        observe_features,
+        observe_inputs,
+        observe_labels,
+        observe_mixture,
+        pool_factor,
+    )
     from ssl_ppl.estimator import SemiSupervisedClassifier
     from ssl_ppl.fitting import ConvergenceWarning, fit
     from ssl_ppl.posterior import Posterior
@@ -24,6 +30,8 @@ __all__ = [
     "check",
     "fit",
     "models",
+    "observe_features",
+    "observe_inputs",
     "observe_labels",
     "observe_mixture",
     "pool_factor",
@@ -38,6 +46,8 @@ _HOMES = {
     "SemiSupervisedClassifier": "estimator",
     "check": "checking",
     "fit": "fitting",
+    "observe_features": "core.sites",
+    "observe_inputs": "core.sites",
     "observe_labels": "core.sites",
     "observe_mixture": "core.sites",
     "pool_factor": "core.sites",

@@ -46,7 +46,7 @@ def _explained(error: Exception) -> str:
 
 
 def _faults(model: ModelLike, dataset: Dataset) -> Iterator[str]:
-    encoder, encoded = Encoder.fit(model, dataset)
+    encoder, encoded, _ = Encoder.fit(model, dataset)
     rows, _ = encoded.sample(512)
     data = encoder.pack(rows, np.float64)
     program = Program.of(model, data)

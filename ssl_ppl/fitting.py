@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.model import Encoder, Model, ModelLike
 from ssl_ppl.core.numerics import full_precision
@@ -37,6 +38,8 @@ def fit(
     classes: Any = None,
     unlabeled: Any = "auto",
     extras: Mapping[str, Any] | None = None,
+    class_proportions: Any = None,
+    inputs: str | None = None,
     init: Values | Posterior | None = None,
     progress: bool | None = None,
     **options: Any,
@@ -48,12 +51,15 @@ def fit(
         X: the rows: an array, a data frame or a SciPy sparse matrix. NaN marks a missing cell.
         y: one label a row, with -1, None or NaN where it is unknown; or a matrix of soft labels.
         method: "em", "map", "laplace", "svi" or "nuts". "auto" is EM for a mixture, and
-            Laplace for any other program.
+            MAP for any other program.
         seed: of everything random; None for a fresh one.
         sample_weight: how many times each row counts.
         classes: the classes in order, if some have no label.
         unlabeled: the value besides blanks that marks an unlabelled row, or None for no other.
         extras: more arrays with one entry a row, which the program finds in `data.extras`.
+        class_proportions: the known share of each class, in order or by name. Predictions are
+            shifted until they have these shares on the pool.
+        inputs: how to treat a declared input model: "plugin", "averaged" or "joint".
         init: starting values by site name, or another posterior.
         progress: whether to show a bar. By default long fits do, in a terminal or a notebook.
         **options: those of the back end, such as `max_iter` or `num_samples`.
@@ -62,7 +68,10 @@ def fit(
         X, y, sample_weight=sample_weight, classes=classes, unlabeled=unlabeled, extras=extras
     )
     require_classes(dataset)
-    posterior = fit_dataset(resolve(model), dataset, method, seed, init, progress, **options)
+    model = _with_inputs(resolve(model), inputs)
+    posterior = fit_dataset(model, dataset, method, seed, init, progress, **options)
+    if class_proportions is not None:
+        posterior = posterior.with_class_proportions(class_proportions)
     if posterior.concerns:
         warnings.warn(" ".join(posterior.concerns), ConvergenceWarning, stacklevel=2)
     return posterior
@@ -75,39 +84,81 @@ def fit_dataset(
     seed: int | None = 0,
     init: Values | Posterior | None = None,
     progress: bool | None = None,
+    exact_evidence: bool = True,
     **options: Any,
 ) -> Posterior:
     if method != "auto" and method not in BACK_ENDS:
         raise ValueError(f"method must be 'auto' or one of {list(BACK_ENDS)}, not {method!r}.")
-    positions = None if dataset.weight.all() else np.flatnonzero(dataset.weight)
-    dataset = dataset if positions is None else dataset[positions]
-    wide = jax.config.jax_enable_x64  # type: ignore[attr-defined]
+    # Rows of weight zero go, unless an extra may refer to them by position.
+    kept = None if dataset.weight.all() or dataset.extras else np.flatnonzero(dataset.weight)
+    dataset = dataset if kept is None else dataset[kept]
+    is_wide = jax.config.jax_enable_x64  # type: ignore[attr-defined]
     with full_precision():
-        encoder, encoded = Encoder.fit(model, dataset)
-        dtype = np.float64 if wide else _row_dtype(encoded)
-        rows, index = encoded.sample(SAMPLE_ROWS)
+        encoder, encoded, needed = Encoder.fit(model, dataset)
+        rows, positions = encoded.sample(SAMPLE_ROWS)
+        program, data, sample = _lay_out(encoder, encoded, rows, is_wide)
+        if method == "auto":
+            method = "map" if program.mixture is None else "em"
+        _require_options(method, options)
+        starts = _starts(init, program, dataset.classes)
+        if isinstance(model, Model) and (own := model.start(encoder.state)):
+            starts = [{**own, **given} for given in starts or [{}]]
+        rng = np.random.default_rng(seed)
+        problem = Problem(program, data, sample, rows, rng, starts, progress, exact_evidence)
+        with _threads.limit(limits=1, user_api="blas"):  # Idle BLAS threads spin on XLA's cores.
+            result = BACK_ENDS[method](problem, **options)
+    for outer in (needed, kept):
+        positions = positions if outer is None else outer[positions]
+    copy = replace(rows, X=rows.X.copy(), weight=np.array(rows.weight))
+    return Posterior(method, result, program, encoder, dataset[np.zeros(0, int)], copy, positions)
+
+
+def fit_inputs(
+    model: ModelLike, dataset: Dataset, method: str, count: int
+) -> tuple[Encoder, Values]:
+    """Fit a model's declared input model: its encoder, and up to `count` draws of each site."""
+    options: dict[str, Any] = {"num_samples": count} if method in ("laplace", "svi") else {}
+    if method == "nuts":
+        options["num_chains"] = 1  # Two chains could number the components differently.
+    posterior = fit_dataset(model, dataset, method, **options).thin(count)
+    if posterior._program.is_diagnostic:
+        raise ValueError("A model of the inputs must end in observe_mixture or observe_inputs.")
+    if posterior.concerns:
+        message = f"In the model of the inputs: {' '.join(posterior.concerns)}"
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    return posterior._encoder, posterior._flat_draws()
+
+
+def _lay_out(
+    encoder: Encoder, encoded: Dataset, rows: Dataset, is_wide: bool
+) -> tuple[Program, Data, Data]:
+    """The program, all the rows that it needs, and a bounded sample of them."""
+    model, labelled = encoder.model, np.flatnonzero(encoded.y >= 0)
+    dtype = np.float64 if is_wide else _row_dtype(encoded)
+    if getattr(model, "reads_pool", True):
         sample = encoder.pack(rows, dtype)
         program = Program.of(model, sample)
         if program.mixture is not None:
             program.mixture.family.validate(encoded.X)
             if program.mixture.family.strains_float32(encoded.summary.mean):
                 sample = encoder.pack(rows, dtype := np.float64)
-        if method == "auto":
-            method = "laplace" if program.mixture is None else "em"
-        _require_options(method, options)
+        if len(encoded.classes) and program.mixture is None and not program.is_diagnostic:
+            raise ValueError(
+                "A program that ends in observe_inputs has no classes. "
+                "Use it as the input_model of InputDependent or FisherKernel."
+            )
+        if program.pool_terms or not program.is_diagnostic:
+            return program, sample if rows is encoded else encoder.pack(encoded, dtype), sample
+    data = encoder.pack(encoded[labelled] if len(labelled) else encoded[:1], np.float64)
+    return Program.of(model, data), data, data
 
-        if program.mixture is None and not program.has_pool_terms and (encoded.y >= 0).any():
-            data = own = encoder.pack(encoded[np.flatnonzero(encoded.y >= 0)], dtype)
-            program = Program.of(model, data)
-        else:
-            data, own = sample if rows is encoded else encoder.pack(encoded, dtype), sample
-        starts = _starts(init, program, dataset.classes)
-        problem = Problem(program, data, own, rows, np.random.default_rng(seed), starts, progress)
-        with _threads.limit(limits=1, user_api="blas"):  # Idle BLAS threads spin on XLA's cores.
-            result = BACK_ENDS[method](problem, **options)
-    kept = replace(rows, X=rows.X.copy(), weight=np.array(rows.weight))
-    index = index if positions is None else positions[index]
-    return Posterior(method, result, program, encoder, dataset[np.zeros(0, int)], kept, index)
+
+def _with_inputs(model: Any, inputs: str | None) -> Any:
+    if inputs is None or (inputs == "plugin" and not hasattr(model, "inputs")):
+        return model
+    if not hasattr(model, "inputs"):
+        raise ValueError(f"inputs={inputs!r} needs InputDependent; other models are plug-in only.")
+    return replace(model, inputs=inputs)
 
 
 _threads = ThreadpoolController()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -16,6 +17,7 @@ from ssl_ppl.core.dataset import Dataset, Floats, Indices
 from ssl_ppl.core.model import Encoder, ModelLike
 from ssl_ppl.core.numerics import floor_power_of_two, full_precision, in_threads, num_cores, on_cpu
 from ssl_ppl.core.program import Program
+from ssl_ppl.core.shares import matching_shift, read_proportions
 from ssl_ppl.inference import Result
 
 Extras = Mapping[str, Any] | None
@@ -46,6 +48,7 @@ class Posterior:
     _schema: Dataset  #: the training table without its rows
     _sample: Dataset  #: a bounded sample of the training rows, encoded
     _positions: Indices  #: of that sample among the training rows
+    _shift: Any = 0.0  #: added to the log probability of each class
 
     @property
     def model(self) -> ModelLike:
@@ -80,9 +83,27 @@ class Posterior:
         return self._result.sample_stats
 
     @property
+    def evidence(self) -> float | None:
+        """`log p(labels | all inputs)` of a diagnostic program, by Laplace's method.
+
+        None for a mixture, and for a program with a penalty on the pool.
+        """
+        return self._result.evidence
+
+    @property
     def class_proportions(self) -> Floats:
         """The share of each class in the population, in the order of `classes`."""
-        return self._at_each_draw("class_proportions", self._sample).mean((0, 1))
+        if self._program.mixture is not None and not np.any(self._shift):
+            return self._at_each_draw("class_proportions", self._sample).mean((0, 1))
+        return np.average(self._on_sample(), 0, self._sample.weight)
+
+    def with_class_proportions(self, proportions: Any) -> Self:
+        """The same fit, with its predictions shifted to have these shares on the pool."""
+        target, shifted = read_proportions(proportions, self.classes), self
+        for _ in range(4):  # Shifting each draw differs a little from shifting their mean.
+            change = matching_shift(shifted._on_sample(), self._sample.weight, target)
+            shifted = replace(self, _shift=shifted._shift + change)
+        return shifted
 
     def predict_proba(self, X: Any, *, extras: Extras = None) -> Floats:
         """`P(class | row)`, averaged over the draws, with columns in the order of `classes`."""
@@ -156,7 +177,9 @@ class Posterior:
         )
 
     def _read(self, X: Any, y: Any = None, extras: Extras = None) -> Dataset:
-        return Dataset.from_arrays(X, y, classes=self.classes, extras=extras).like(self._schema)
+        return Dataset.from_arrays(X, y, classes=self.classes, extras=extras).like(
+            self._schema, getattr(self.model, "takes_any_width", False)
+        )
 
     def _encode(self, rows: Dataset) -> Dataset:
         encoded = self._encoder.encode(rows)
@@ -199,23 +222,28 @@ class Posterior:
         with full_precision():
             draws = jax.device_put(self._flat_draws())
 
-        def one(start: int) -> tuple[Floats, Floats]:
-            part = rows[start : start + step]
-            with full_precision():
-                data = self._pack(self._encode(part))
-                p, entropy = jax.device_get(prediction.average(self._program, draws, data))
-            p, entropy = p[: len(part)], entropy[: len(part)]
+        def one(item: tuple[int, Dataset]) -> tuple[Floats, Floats]:
+            p, entropy = self._predict_encoded(item[1], draws)
             if np.isnan(p).any():
                 raise ValueError(
-                    f"There are no probabilities for row {start + np.isnan(p[:, 0]).argmax()}: "
+                    f"There are no probabilities for row {item[0] + np.isnan(p[:, 0]).argmax()}: "
                     "the program does not handle its missing cells, or its numbers are too large."
                 )
             return p, entropy
 
-        starts = range(0, len(rows), step)
-        yield one(0)  # Compiles once, before the threads set out.
-        for first in range(1, len(starts), 4 * num_cores()):
-            yield from in_threads(one, starts[first : first + 4 * num_cores()])
+        parts = ((i, self._encode(rows[i : i + step])) for i in range(0, len(rows), step))
+        yield one(next(parts))  # Compiles once, before the threads set out.
+        while batch := list(islice(parts, num_cores())):
+            yield from in_threads(one, batch)
+
+    def _predict_encoded(self, encoded: Dataset, draws: Any) -> tuple[Floats, Floats]:
+        with full_precision():
+            averages = prediction.average(self._program, draws, self._pack(encoded), self._shift)
+        p, entropy = jax.device_get(averages)
+        return p[: len(encoded)], entropy[: len(encoded)]
+
+    def _on_sample(self) -> Floats:
+        return self._predict_encoded(self._sample, self._flat_draws())[0]
 
     def _average(self, X: Any, extras: Extras) -> tuple[Floats, Floats]:
         rows, done = self._read(X, extras=extras), 0

@@ -3,7 +3,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pytest
-from cases import blanked, blobs, error, heavy_tailed_means, point, softmax_regression
+from cases import blanked, blobs, error, heavy_tailed_means, point
 from scipy import sparse, special, stats
 
 import ssl_ppl
@@ -131,6 +131,6 @@ def test_stopping_early_is_reported():
         assert not ssl_ppl.fit("joint-mixture", X, y, max_iter=2, tol=1e-12).converged
 
 
-def test_em_refuses_a_diagnostic_program():
-    with pytest.raises(ValueError, match="observe_mixture"):
-        ssl_ppl.fit(softmax_regression, X, y, method="em")
+def test_a_mixture_takes_no_quota():
+    with pytest.raises(ValueError, match="diagnostic programs"):
+        ssl_ppl.fit("joint-mixture", X, y, quota=2)

@@ -106,7 +106,7 @@ def test_simulated_documents_keep_their_lengths():
 
 
 def test_a_diagnostic_model_simulates_labels_only():
-    fitted = ssl_ppl.fit(softmax_regression, X, y)
+    fitted = ssl_ppl.fit(softmax_regression, X, y, method="laplace")
     simulated = fitted.posterior_predictive(X, num_draws=400)
     assert simulated.X is None
     np.testing.assert_allclose(

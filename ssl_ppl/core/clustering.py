@@ -1,4 +1,4 @@
-"""Weighted k-means from given or random seeds, for starting points. Dense or sparse rows."""
+"""Weighted k-means from given or random seeds, for starts and landmarks. Dense or sparse rows."""
 
 import numpy as np
 from scipy import sparse
@@ -15,18 +15,34 @@ def comparable_rows(dataset: Dataset) -> Matrix:
 
 
 def unit_rows(X: Matrix) -> Matrix:
-    """Sparse rows scaled to length one."""
-    scale = np.repeat(np.maximum(squared_norms(X), 1e-300) ** -0.5, np.diff(X.indptr))
-    return sparse.csr_array((X.data * scale, X.indices, X.indptr), X.shape)
+    """Rows scaled to length one."""
+    scale = np.maximum(squared_norms(X), 1e-300) ** -0.5
+    if not sparse.issparse(X):
+        return X * scale[:, None]
+    return sparse.csr_array(
+        (X.data * np.repeat(scale, np.diff(X.indptr)), X.indices, X.indptr), X.shape
+    )
 
 
 def squared_norms(X: Matrix) -> Floats:
     return X.power(2).sum(1) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X)
 
 
-def remoteness(X: Matrix, centres: Floats) -> Floats:
+def remoteness(X: Matrix, centres: Matrix) -> Floats:
     """The squared distance of each row to each centre, less the row's own squared norm."""
-    return X @ (-2 * centres.T) + squared_norms(centres)
+    products = X @ (-2 * centres.T)
+    products = products.toarray() if sparse.issparse(products) else products
+    return products + squared_norms(centres)
+
+
+def squared_distances(X: Matrix, centres: Matrix) -> Floats:
+    return np.maximum(remoteness(X, centres) + squared_norms(X)[:, None], 0)
+
+
+def nearest_centre(X: Matrix, centres: Floats) -> Indices:
+    step = max(1, 2**18 // len(centres)) if not sparse.issparse(X) else X.shape[0]
+    parts = (X[start : start + step] for start in range(0, X.shape[0], step))
+    return np.concatenate([remoteness(part, centres).argmin(1) for part in parts])
 
 
 def group_means(X: Matrix, weight: Floats, group: Indices, count: int) -> tuple[Floats, Floats]:
@@ -61,7 +77,7 @@ def spread_seeds(
 def lloyd(X: Matrix, weight: Floats, centres: Floats, steps: int = 8) -> tuple[Indices, Floats]:
     """Each row's cluster, and the centres, after a few rounds of k-means."""
     for _ in range(steps):
-        cluster = remoteness(X, centres).argmin(1)
+        cluster = nearest_centre(X, centres)
         means, totals = group_means(X, weight, cluster, len(centres))
-        centres = np.where(totals[:, None] > 0, means, centres)
+        centres = np.where(totals[:, None] > 0, means, centres).astype(centres.dtype)
     return cluster, centres

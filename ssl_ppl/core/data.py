@@ -95,6 +95,10 @@ class Data:
     def take(self, rows: Int[Array, " row"]) -> Self:
         return replace(self.map_labels(lambda values: values[rows]), rows=self.rows.take(rows))
 
+    def without_labels(self) -> Self:
+        soft = None if self.soft is None else jnp.zeros_like(self.soft)
+        return replace(self, y=jnp.full_like(self.y, -1), soft=soft)
+
     def label_likelihood(self) -> Float[Array, "class row"]:
         """How well each class explains each row's label; all zero for an unlabelled row."""
         if self.soft is not None:

@@ -1,6 +1,6 @@
 """The user's rows on the host: validated, unpadded, in NumPy or SciPy form."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeAlias
@@ -98,7 +98,21 @@ class Dataset:
         typical = np.median(scale[varies]) if varies.any() else 1.0
         return Summary(mean, np.where(varies, scale, typical))
 
-    def like(self, training: "Dataset") -> Self:
+    @cached_property
+    def memo(self) -> dict[Any, Any]:
+        """Work on these rows that several models can share."""
+        return {}
+
+    def column_numbers(self, columns: Any) -> tuple[int, ...]:
+        return column_numbers(columns, self.num_features, self.columns)
+
+    def select(self, columns: Sequence[int]) -> Self:
+        return replace(self, X=self.X[:, list(columns)], columns=None)
+
+    def without_labels(self) -> Self:
+        return replace(self, y=np.full_like(self.y, -1), classes=self.classes[:0], soft=None)
+
+    def like(self, training: "Dataset", any_width: bool = False) -> Self:
         """These rows with their columns in the training order, matched by name if named."""
         if absent := [name for name in training.extras if name not in self.extras]:
             raise ValueError(f"The fit had the extras {absent}. Pass them for these rows too.")
@@ -109,23 +123,27 @@ class Dataset:
                 raise ValueError("Column names repeat, so X must have them in the fit's order.")
             order = [self.columns.index(name) for name in training.columns]
             return replace(self, X=self.X[:, order], columns=training.columns)
-        if self.num_features != training.num_features:
+        if self.num_features != training.num_features and not any_width:
             raise ValueError(
                 f"X has {self.num_features} columns, but the fit had {training.num_features}."
             )
         return self
 
-    def sample(self, limit: int, seed: int = 0) -> tuple[Self, Indices]:
+    def sample(self, limit: int, keep_labelled: bool = False) -> tuple[Self, Indices]:
         """At most `limit` rows, weighted to stand for them all, and their positions.
 
-        Labelled rows are all kept while they fit in half of the limit.
+        Labelled rows are all kept while they fit in half of the limit. With `keep_labelled`
+        they always are, and do not count towards it.
         """
+        limit += int((self.y >= 0).sum()) if keep_labelled else 0
         if len(self) <= limit:
             return self, np.arange(len(self))
-        rng = np.random.default_rng(seed)
+        rng = np.random.default_rng(0)
         labelled = np.flatnonzero(self.y >= 0)
         pool_size = len(self) - len(labelled)
-        from_labelled = min(len(labelled), max(limit // 2, limit - pool_size))
+        from_labelled = min(
+            len(labelled), limit if keep_labelled else max(limit // 2, limit - pool_size)
+        )
         from_pool = limit - from_labelled
         # The j-th unlabelled row lies j places in, plus the labelled rows before it.
         rank = rng.choice(pool_size, from_pool, replace=False)
@@ -136,6 +154,22 @@ class Dataset:
             part.y >= 0, len(labelled) / max(from_labelled, 1), pool_size / max(from_pool, 1)
         )
         return replace(part, weight=part.weight * stands_for), rows
+
+
+def column_numbers(
+    columns: Any, num_columns: int, names: Sequence[str] | None = None
+) -> tuple[int, ...]:
+    """A slice, range, mask, or list of numbers or `names`, as a tuple of column numbers."""
+    try:
+        index: Any = columns if isinstance(columns, slice) else np.atleast_1d(columns)
+        if not isinstance(columns, slice) and index.dtype.kind in "OU":
+            index = [(names or ()).index(name) for name in index]
+        numbers = tuple(np.arange(num_columns)[index].tolist())
+    except (IndexError, ValueError):
+        numbers = ()
+    if not numbers:
+        raise ValueError(f"{columns!r} does not select among the {num_columns} columns of X.")
+    return numbers
 
 
 def row_slices(X: Matrix, cells: int = 2**17) -> Iterator[slice]:

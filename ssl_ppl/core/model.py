@@ -1,20 +1,28 @@
 """The base of the zoo's models: a program with a step that studies the pool first."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import jax
+from numpyro import handlers
 
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Dataset, Summary
+from ssl_ppl.core.dataset import Dataset, Indices, Summary
 
 ModelLike: TypeAlias = Callable[[Data], None]
+
+POOL_SAMPLE = 2048
 
 
 class Model(ABC):
     """A frozen dataclass whose call is a NumPyro program."""
+
+    #: Whether the program itself needs every unlabelled row. If not, `prepare` still sees them.
+    reads_pool = True
+    #: Whether new rows may be longer or shorter than the training rows, as sequences are.
+    takes_any_width = False
 
     def prepare(self, dataset: Dataset) -> Any:
         """Learn, once, what the program needs of the training rows. It becomes `data.state`."""
@@ -26,6 +34,10 @@ class Model(ABC):
         Returns the rows that the program sees, and the part of `state` that it needs.
         """
         return dataset, state
+
+    def start(self, state: Any) -> Mapping[str, Any]:
+        """Starting values for any sites about which `prepare` learned something."""
+        return {}
 
     @abstractmethod
     def program(self, data: Data) -> None:
@@ -43,8 +55,8 @@ class Model(ABC):
             )
         owner, prepared = vars(data).get("last_prepared", (None, None))
         if owner is not self:
-            with jax.ensure_compile_time_eval():
-                encoder, encoded = Encoder.fit(self, vars(data)["source"])
+            with jax.ensure_compile_time_eval(), handlers.block():
+                encoder, encoded, _ = Encoder.fit(self, vars(data)["source"])
                 prepared = encoder.pack(encoded, data.rows.dtype)
             vars(data)["last_prepared"] = self, prepared
         return prepared
@@ -60,14 +72,16 @@ class Encoder:
     summary: Summary
 
     @classmethod
-    def fit(cls, model: ModelLike, dataset: Dataset) -> tuple["Encoder", Dataset]:
-        """The encoder, and the training rows encoded."""
+    def fit(cls, model: ModelLike, dataset: Dataset) -> tuple["Encoder", Dataset, Indices | None]:
+        """The encoder, the training rows that the program needs, and their positions if not all."""
         if not isinstance(model, Model):
-            return cls(model, None, None, dataset.summary), dataset
-        state = model.prepare(dataset)
+            return cls(model, None, None, dataset.summary), dataset, None
+        state, positions = model.prepare(dataset), None
+        if not model.reads_pool:
+            dataset, positions = dataset.sample(POOL_SAMPLE, keep_labelled=True)
         encoded, program_state = model.encode(dataset, state)
         program_state = {} if program_state is None else program_state
-        return cls(model, state, program_state, encoded.summary), encoded
+        return cls(model, state, program_state, encoded.summary), encoded, positions
 
     def encode(self, dataset: Dataset) -> Dataset:
         if isinstance(self.model, Model):

@@ -1,6 +1,7 @@
 """Prediction: rerun the program on new rows at each draw, and ask its observation site."""
 
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,12 +16,16 @@ from ssl_ppl.core.tracing import Values, run_at
 
 @partial(jax.jit, static_argnums=0)
 def average(
-    program: Program, draws: Values, data: Data
+    program: Program, draws: Values, data: Data, shift: Any = 0.0
 ) -> tuple[Float[Array, "row class"], Float[Array, " row"]]:
-    """The mean over draws of the class probabilities, and of their entropy."""
+    """The mean over draws of the class probabilities, and of their entropy.
+
+    `shift` is added to the log probability of each class.
+    """
 
     def add(totals: tuple[Array, Array], values: Values) -> tuple[tuple[Array, Array], None]:
-        p = jnp.exp(run_at(program.model, data, values).observation.class_log_probs())
+        log_p = run_at(program.model, data, values).observation.class_log_probs()
+        p = jax.nn.softmax(log_p + jnp.reshape(shift, (-1, 1)), 0)
         return (totals[0] + p, totals[1] + entr(p).sum(0)), None
 
     zero = jnp.zeros((data.num_classes, data.num_rows))

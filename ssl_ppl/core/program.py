@@ -5,6 +5,7 @@ import math
 import pickle
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import accumulate
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -17,7 +18,8 @@ from ssl_ppl.core.data import Data
 from ssl_ppl.core.families import unwrap
 from ssl_ppl.core.kernel import Mixture
 from ssl_ppl.core.model import ModelLike
-from ssl_ppl.core.sites import MixtureObservation
+from ssl_ppl.core.observations import LabelObservation, MixtureObservation
+from ssl_ppl.core.sites import COEFFICIENTS
 from ssl_ppl.core.tracing import Run, run, run_at
 
 _ROWS = " rows"  # No site has this name.
@@ -59,7 +61,13 @@ class Program:
     reported: tuple[str, ...] = field(compare=False)
     #: for a generative program, its mixture with shapes in place of arrays
     mixture: Mixture | None = field(compare=False)
-    has_pool_terms: bool = field(compare=False)
+    #: the kind of each factor that sums over rows: "penalty" or "density"
+    pool_terms: dict[str, str] = field(compare=False)
+    is_diagnostic: bool = field(compare=False)
+    #: in a diagnostic program, the few positive sites that set how strong its prior is
+    strengths: tuple[str, ...] = field(compare=False)
+    #: whether, given the strengths, it is a Gaussian process with nothing else to infer
+    is_latent_gaussian: bool = field(compare=False)
 
     @staticmethod
     def of(model: ModelLike, data: Data) -> "Program":
@@ -104,14 +112,14 @@ def _analyse_pickled(pickled: bytes, structure: Any, shapes: tuple[Any, ...]) ->
 
 def _analyse(model: ModelLike, data: Data) -> Program:
     sites: dict[str, Site] = {}
-    pool_terms: set[str] = set()
+    pool_terms: dict[str, str] = {}
 
     def discover(data: Data) -> None:
         result = run(model, data, lambda _, prior: jnp.zeros(prior.shape()))
         sites.update({name: _describe(site) for name, site in result.latent.items()})
-        pool_terms.update(
-            n for n, site in result.sites.items() if site.get("infer", {}).get("pool")
-        )
+        for name, site in result.sites.items():
+            if kind := site.get("infer", {}).get("pool"):
+                pool_terms[name] = kind
 
     jax.eval_shape(discover, data)
     if not sites:
@@ -131,8 +139,21 @@ def _analyse(model: ModelLike, data: Data) -> Program:
         n for n, origin in flow["deterministic"].items() if _ROWS not in origin.sources
     )
     mixture = jax.tree.map(_shape_of, outputs["mixture"])
-    key = dataflow.fingerprint(traced, sites, reported, sorted(pool_terms), _signature(mixture))
-    return Program(key, model, sites, reported, mixture, bool(pool_terms))
+    is_diagnostic = flow["labels"] is not None
+    strengths = _strengths(sites, flow, pool_terms) if is_diagnostic else ()
+    is_gaussian = flow["design"] is not None and not pool_terms
+    is_gaussian = is_gaussian and set(sites) == {*strengths, COEFFICIENTS}
+    facts = (sites, reported, mixture, pool_terms, is_diagnostic, strengths, is_gaussian)
+    return Program(dataflow.fingerprint(traced, _signature(facts)), model, *facts)
+
+
+def _strengths(sites: dict[str, Site], flow: Any, pool_terms: dict[str, str]) -> tuple[str, ...]:
+    """The smallest positive sites, up to 16 numbers, but for those that the pool determines."""
+    of_pool = {source for name in pool_terms for source in flow["terms"][name].sources}
+    positive = [n for n, site in sites.items() if site.support == "positive" and n not in of_pool]
+    positive.sort(key=lambda name: sites[name].size)
+    totals = accumulate(sites[name].size for name in positive)
+    return tuple(name for name, total in zip(positive, totals, strict=True) if total <= 16)
 
 
 def _describe(site: dict[str, Any]) -> Site:
@@ -149,14 +170,18 @@ def _describe(site: dict[str, Any]) -> Site:
 
 def _outputs(result: Run) -> dict[str, Any]:
     observation = result.observation
-    generative = isinstance(observation, MixtureObservation)
-    return {
+    outputs = {
         "terms": result.terms(),
         "deterministic": result.deterministic,
         "supports": {name: site["fn"].support for name, site in result.latent.items()},
-        "mixture": observation.mixture if generative else None,
-        "labels": None if generative else observation.class_log_probs(),
+        **dict.fromkeys(["mixture", "labels", "design"]),
     }
+    if isinstance(observation, MixtureObservation):
+        return outputs | {"mixture": observation.mixture}
+    if isinstance(observation, LabelObservation):
+        labels = observation.logits, observation.views
+        return outputs | {"labels": labels, "design": observation.design}
+    return outputs | {"inputs": observation.input_log_probs()}
 
 
 def _row_tag(path: tuple[Any, ...]) -> str | None:
@@ -167,7 +192,7 @@ def _leaves(flow: Any) -> list[tuple[Any, dataflow.Origin]]:
     return jax.tree.leaves_with_path(flow, lambda node: isinstance(node, dataflow.Origin))
 
 
-def _require_rowwise(flow: dict[str, Any], pool_terms: set[str]) -> None:
+def _require_rowwise(flow: dict[str, Any], pool_terms: dict[str, str]) -> None:
     readers = [
         f"Site '{name}'"
         for name, origin in flow["terms"].items()

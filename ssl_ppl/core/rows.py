@@ -20,6 +20,14 @@ def static(**options: Any) -> Any:
     return field(metadata={"static": True}, **options)
 
 
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Fixed:
+    """A hashable value in a model's state that stays concrete under jit, to decide shapes."""
+
+    value: Any = static()
+
+
 def aligned_empty(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
     """An array on a 64-byte boundary, which JAX on a CPU adopts without a copy."""
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize

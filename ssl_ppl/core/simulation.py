@@ -10,10 +10,11 @@ import numpy as np
 from jax import Array, lax, random
 
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.families import Multinomial, as_family, column_numbers, unwrap
+from ssl_ppl.core.dataset import column_numbers
+from ssl_ppl.core.families import Multinomial, as_family, unwrap
 from ssl_ppl.core.numerics import safe_log
+from ssl_ppl.core.observations import MixtureObservation
 from ssl_ppl.core.program import Program
-from ssl_ppl.core.sites import MixtureObservation
 from ssl_ppl.core.tracing import Values, run, run_at, unvalidated
 
 

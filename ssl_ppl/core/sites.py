@@ -1,90 +1,21 @@
 """The observation sites in which a program ends."""
 
-from abc import abstractmethod
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal
 
-import jax
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
-from jax.scipy.special import logsumexp
 from jaxtyping import Float
 
 from ssl_ppl.core import kernel
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.families import as_family, with_axes
-from ssl_ppl.core.numerics import safe_log
+from ssl_ppl.core.observations import InputObservation, LabelObservation, MixtureObservation
 
 SITE = "observed"
-
-
-class Observation(dist.Distribution):
-    """The likelihood of all the rows, as one NumPyro site that back ends can also question."""
-
-    support = dist.constraints.real
-    data: Data
-
-    def __init__(self, data: Data) -> None:
-        self.data = data
-        super().__init__(validate_args=False)
-
-    @abstractmethod
-    def log_likelihood(self) -> Array:
-        """The log likelihood, less a term that no parameter touches."""
-
-    @abstractmethod
-    def class_log_probs(self) -> Float[Array, "class row"]:
-        """`log p(t | x)` for every row. Labels play no part."""
-
-    def log_base(self) -> Array:
-        """The term that `log_likelihood` leaves out."""
-        return jnp.zeros(())
-
-    def log_prob(self, value: Any) -> Array:
-        return self.log_likelihood() + self.log_base()
-
-    def label_log_probs(self) -> Float[Array, " row"]:
-        """`log p(label | x)` for every row; zero where there is no label."""
-        labelled = self.data.y >= 0
-        evidence = jnp.where(labelled, safe_log(self.data.label_likelihood()), 0)
-        return jnp.where(labelled, logsumexp(self.class_log_probs() + evidence, 0), 0)
-
-    def class_proportions(self) -> Float[Array, " class"]:
-        return jnp.exp(self.class_log_probs()) @ self.data.weight / self.data.weight.sum()
-
-
-class MixtureObservation(Observation):
-    def __init__(self, data: Data, mixture: kernel.Mixture, components: Any) -> None:
-        self.mixture, self.components = mixture, components
-        super().__init__(data)
-
-    def log_likelihood(self) -> Array:
-        return kernel.log_likelihood(self.mixture, self.data)
-
-    def log_base(self) -> Array:
-        return kernel.log_base(self.mixture.family, self.data)
-
-    def class_log_probs(self) -> Array:
-        log_r = jax.nn.log_softmax(kernel.log_joint(self.mixture, self.data), 0)
-        table = self.mixture.table
-        return log_r if table is None else safe_log(table.T @ jnp.exp(log_r))
-
-    def class_proportions(self) -> Array:
-        weights, table = self.mixture.weights, self.mixture.table
-        return weights if table is None else weights @ table
-
-
-class LabelObservation(Observation):
-    def __init__(self, data: Data, logits: Float[Array, "row class"]) -> None:
-        self.logits = logits
-        super().__init__(data)
-
-    def log_likelihood(self) -> Array:
-        return self.label_log_probs() @ self.data.weight
-
-    def class_log_probs(self) -> Array:
-        return jax.nn.log_softmax(self.logits.T, 0)
+COEFFICIENTS = "coefficients"
 
 
 def observe_mixture(data: Data, weights: Any, components: Any, table: Any = None) -> None:
@@ -117,17 +48,75 @@ def observe_mixture(data: Data, weights: Any, components: Any, table: Any = None
     numpyro.sample(SITE, MixtureObservation(data, mixture, components), obs=jnp.zeros(()))
 
 
-def observe_labels(data: Data, prediction: Any) -> None:
+def observe_labels(data: Data, prediction: Any, views: Sequence[Any] = ()) -> None:
     """End a diagnostic program: only labelled rows add to the likelihood.
 
     Args:
         prediction: logits of shape `[rows, classes]`; with two classes, also log odds of shape
             `[rows]`; or a distribution over class numbers with batch shape `[rows]`.
+        views: each view's own prediction, for EM with quotas.
     """
+    logits = [_as_logits(data, one) for one in (prediction, *views)]
+    numpyro.sample(SITE, LabelObservation(data, logits[0], logits[1:]), obs=jnp.zeros(()))
+
+
+def observe_features(
+    data: Data,
+    features: Float[Array, "row basis"],
+    scale: Any = 1.0,
+    *,
+    bias_scale: float = 1.0,
+    views: Sequence[Array] = (),
+) -> None:
+    """End a diagnostic program with a Gaussian process on `features` and a softmax.
+
+    Each class's logit is `(features * scale) @ w + bias_scale * b`, with `w` and `b` standard
+    normal: the site "coefficients", whose last row is `b`. This is `observe_labels` in a form
+    whose evidence the back ends compute fast. `views` are the features as each view sees them.
+    """
+    if jnp.ndim(features) != 2 or len(features) != data.num_rows:
+        raise ValueError(
+            f"The features must have shape ({data.num_rows}, any), not {jnp.shape(features)}."
+        )
+    prior = dist.Normal().expand([features.shape[1] + 1, data.num_classes]).to_event(2)
+    standard = numpyro.sample(COEFFICIENTS, prior, infer={"dims": ["basis", "class"]})
+    slopes, bias = jnp.reshape(scale, (-1, 1)) * standard[:-1], bias_scale * standard[-1]
+    design = jnp.column_stack([features * scale, jnp.full(data.num_rows, bias_scale)])
+    logits = [seen @ slopes + bias for seen in (features, *views)]
+    numpyro.sample(SITE, LabelObservation(data, logits[0], logits[1:], design), obs=jnp.zeros(()))
+
+
+def observe_inputs(data: Data, density: Any) -> None:
+    """End a model of the inputs alone, with a distribution over rows or each row's log density."""
+    if isinstance(density, dist.Distribution):
+        density = density.log_prob(data.X)
+    _require_one_a_row("observe_inputs", data, density)
+    numpyro.sample(SITE, InputObservation(data, density), obs=jnp.zeros(()))
+
+
+def pool_factor(name: str, data: Data, log_terms: Float[Array, " row"]) -> None:
+    """Add one log term for each unlabelled row, respecting padding, weights and mini-batches."""
+    _require_one_a_row(name, data, log_terms)
+    counted = (data.y < 0) & (data.weight > 0)
+    add_row_terms(name, jnp.where(counted, log_terms, 0) @ data.weight, "penalty")
+
+
+def add_row_terms(name: str, total: Array, kind: Literal["penalty", "density"]) -> None:
+    """A factor that is a weighted sum over rows. A density is normalised; a penalty is not."""
+    numpyro.sample(name, dist.Unit(total), obs=jnp.zeros(0), infer={"pool": kind})
+
+
+def _require_one_a_row(name: str, data: Data, terms: Array) -> None:
+    if jnp.shape(terms) != (data.num_rows,):
+        raise ValueError(
+            f"'{name}' needs one term a row, shape ({data.num_rows},), not {jnp.shape(terms)}."
+        )
+
+
+def _as_logits(data: Data, prediction: Any) -> Array:
     if isinstance(prediction, dist.Distribution):
-        logits = prediction.log_prob(jnp.arange(data.num_classes)[:, None]).T
-    else:
-        logits = jnp.asarray(prediction)
+        prediction = prediction.log_prob(jnp.arange(data.num_classes)[:, None]).T
+    logits = jnp.asarray(prediction)
     if logits.ndim == 1 and data.num_classes == 2:
         logits = jnp.stack([jnp.zeros_like(logits), logits], 1)
     if logits.shape != (data.num_rows, data.num_classes):
@@ -135,15 +124,4 @@ def observe_labels(data: Data, prediction: Any) -> None:
             f"The logits must have shape {(data.num_rows, data.num_classes)}, rows by classes, "
             f"but they have {logits.shape}."
         )
-    numpyro.sample(SITE, LabelObservation(data, logits), obs=jnp.zeros(()))
-
-
-def pool_factor(name: str, data: Data, log_terms: Float[Array, " row"]) -> None:
-    """Add one log term for each unlabelled row, respecting padding, weights and mini-batches."""
-    if jnp.shape(log_terms) != (data.num_rows,):
-        raise ValueError(
-            f"'{name}' needs one term a row, shape ({data.num_rows},), not {jnp.shape(log_terms)}."
-        )
-    counted = (data.y < 0) & (data.weight > 0)
-    total = jnp.where(counted, log_terms, 0) @ data.weight
-    numpyro.sample(name, dist.Unit(total), obs=jnp.zeros(0), infer={"pool": True})
+    return logits

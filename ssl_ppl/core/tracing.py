@@ -13,7 +13,8 @@ from numpyro.distributions import biject_to
 
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.model import ModelLike
-from ssl_ppl.core.sites import SITE, Observation
+from ssl_ppl.core.observations import Observation
+from ssl_ppl.core.sites import SITE
 
 Values: TypeAlias = Mapping[str, Any]
 
@@ -35,6 +36,15 @@ class Run(NamedTuple):
 
     sites: dict[str, Any]  #: NumPyro's trace, without the observation site
     observation: Observation
+
+    @classmethod
+    def of(cls, trace: Mapping[str, Any]) -> "Run":
+        sites = dict(trace)
+        if not isinstance(observation := sites.pop(SITE, {}).get("fn"), Observation):
+            raise ValueError(
+                "The program must end in ssl_ppl.observe_mixture or ssl_ppl.observe_labels."
+            )
+        return cls(sites, observation)
 
     @property
     def latent(self) -> dict[str, Any]:
@@ -86,12 +96,7 @@ def run(model: ModelLike, data: Data, choose: Callable[[str, Any], Any]) -> Run:
 
     with unvalidated(), handlers.trace() as trace, handlers.substitute(substitute_fn=substitute):
         model(data)
-    sites = dict(trace)
-    if not isinstance(observation := sites.pop(SITE, {}).get("fn"), Observation):
-        raise ValueError(
-            "The program must end in ssl_ppl.observe_mixture or ssl_ppl.observe_labels."
-        )
-    return Run(sites, observation)
+    return Run.of(trace)
 
 
 def run_at(model: ModelLike, data: Data, values: Values) -> Run:
@@ -111,6 +116,13 @@ def run_free(model: ModelLike, data: Data, free: Values, fixed: Values) -> tuple
         return value
 
     return run(model, data, choose), sum(jacobians[1:], jacobians[0])
+
+
+def unconstrained(model: ModelLike, data: Data, values: Values) -> dict[str, Array]:
+    """Each site's unconstrained coordinates. A value on a boundary moves just inside."""
+    latent = run_at(model, data, values).latent
+    free = {name: biject_to(site["fn"].support).inv(values[name]) for name, site in latent.items()}
+    return {name: jnp.nan_to_num(x, posinf=30, neginf=-30) for name, x in free.items()}
 
 
 def _scale(site: dict[str, Any]) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 import numpyro.distributions as dist
 from jax import Array
 
+from ssl_ppl.core.dataset import column_numbers
 from ssl_ppl.core.families.base import Family
 from ssl_ppl.core.families.discrete import Bernoulli, Categorical, Multinomial, Poisson
 from ssl_ppl.core.families.generic import Generic
@@ -24,7 +25,6 @@ __all__ = [
     "Normal",
     "Poisson",
     "as_family",
-    "column_numbers",
     "unwrap",
     "with_axes",
 ]
@@ -48,15 +48,6 @@ def unwrap(distribution: Any) -> Any:
     while type(distribution) in (dist.Independent, dist.ExpandedDistribution):
         distribution = distribution.base_dist
     return distribution
-
-
-def column_numbers(columns: Any, num_columns: int) -> tuple[int, ...]:
-    """A slice, range, mask or list of columns as a tuple of their numbers."""
-    try:
-        index = columns if isinstance(columns, slice) else np.asarray(columns)
-        return tuple(np.atleast_1d(np.arange(num_columns)[index]).tolist())
-    except IndexError:
-        raise ValueError(f"{columns!r} does not select among {num_columns} columns.") from None
 
 
 def as_family(components: Any, shape: tuple[int, int]) -> Family:

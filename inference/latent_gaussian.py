@@ -1,0 +1,167 @@
+"""Strengths, evidence and draws for a program that ends in `observe_features`."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from scipy import special
+
+from ssl_ppl.core.data import Data
+from ssl_ppl.core.dataset import Floats, Indices
+from ssl_ppl.core.numerics import LOG_ZERO, padded_size
+from ssl_ppl.core.observations import LabelObservation
+from ssl_ppl.core.program import Program
+from ssl_ppl.core.sites import COEFFICIENTS
+from ssl_ppl.core.tracing import run_at
+from ssl_ppl.inference import softmax_process as process
+from ssl_ppl.inference.energy import Energy
+from ssl_ppl.inference.problem import LeftOut, Problem
+from ssl_ppl.inference.strengths import Solution, as_values, climb_evidence
+
+
+def label_limit(num_classes: int) -> int:
+    """How many labelled rows the cubic steps take at once."""
+    return padded_size(int(np.clip((1e9 / num_classes) ** (1 / 3), 256, 1024)))
+
+
+def solve(problem: Problem) -> Solution:
+    """With more labels than `label_limit`, a sample of them sets the strengths and the curvature.
+
+    The mode of the coefficients always comes from them all.
+    """
+    program, data = problem.program, problem.data
+    labels, limit = _labels(data), label_limit(data.num_classes)
+    rows = _stratified(np.asarray(data.y), limit) if data.num_rows > limit else slice(None)
+    few = data if data.num_rows <= limit else jax.jit(Data.take)(data, rows)
+    search = _Search(program, few, process.Labels(labels[0][:, rows], labels[1][rows]))
+    size = sum(program.sites[name].size for name in program.strengths)
+    h, log_prior_mass = climb_evidence(search.prior, search.posterior, size, problem.exact_evidence)
+
+    design, found = search.at(h)
+    log_evidence, w = float(found.log_evidence), np.asarray(found.dual) @ design
+    if few is not data:
+        design = np.asarray(_design(program, data, h, np.zeros((1, 1)))[0])
+        w, peak = jax.device_get(process.find_mode(design, labels, w))
+    gaussian = _Gaussian.at(w, design, labels.weight, limit, problem.rng)
+    if few is not data:
+        log_evidence = float(peak) - gaussian.draw(1)[1]
+
+    strengths = as_values(program, np.exp(h))
+
+    def draw(count: int) -> dict[str, Any]:
+        energy = Energy.of(program, data, jacobian=False, fixed=strengths)
+        return energy.draws(gaussian.draw(count)[0].mT.reshape(1, count, -1))
+
+    real = search.labels.weight > 0
+    left_out = LeftOut(np.arange(data.num_rows)[rows][real], np.asarray(found.left_out)[real])
+    values = strengths | {COEFFICIENTS: w.T}
+    return Solution(values, log_evidence + log_prior_mass, (), draw, left_out)
+
+
+@dataclass
+class _Search:
+    """The log densities of the log strengths `h`. Each mode starts from the one before."""
+
+    program: Program
+    data: Data
+    labels: process.Labels
+    last: tuple[Floats, Floats, process.Evaluation] | None = None
+
+    def prior(self, h: Floats) -> tuple[float, Floats]:
+        return self._pull_back(h, np.zeros((self.data.num_rows, self._num_bases)))[1:]
+
+    def posterior(self, h: Floats) -> tuple[float, Floats]:
+        design, found = self.at(h)
+        slope = np.asarray(found.gradient)
+        _, log_prior, gradient = self._pull_back(h, (slope + slope.T) @ design)
+        return float(found.log_evidence) + log_prior, gradient
+
+    def at(self, h: Floats) -> tuple[Floats, process.Evaluation]:
+        if self.last is None or not np.array_equal(h, self.last[0]):
+            design = self._pull_back(h, np.zeros((self.data.num_rows, self._num_bases)))[0]
+            if not np.isfinite(design).all():
+                raise ValueError(
+                    "The features are not finite. The program must fill in missing cells by "
+                    "itself; otherwise ssl_ppl.check(model, X, y) may say why."
+                )
+            dual = np.zeros_like(self.labels[0]) if self.last is None else self.last[2].dual
+            found = process.evaluate(design @ design.T, self.labels, dual)
+            self.last = h.copy(), design, jax.device_get(found)
+        return self.last[1:]
+
+    @property
+    def _num_bases(self) -> int:
+        return self.program.sites[COEFFICIENTS].shape[0]
+
+    def _pull_back(self, h: Floats, slope: Floats) -> tuple[Floats, float, Floats]:
+        design, log_prior, gradient = jax.device_get(_design(self.program, self.data, h, slope))
+        return design, float(log_prior), gradient
+
+
+@partial(jax.jit, static_argnums=0)
+def _design(program: Program, data: Data, h: Array, slope: Array) -> tuple[Array, Array, Array]:
+    """The design, the log prior of `h`, and the gradient of that plus `<slope, design>`."""
+
+    def total(h: Array) -> tuple[Array, tuple[Array, Array]]:
+        zero = {COEFFICIENTS: jnp.zeros(program.sites[COEFFICIENTS].shape)}
+        run = run_at(program.model, data, as_values(program, jnp.exp(h)) | zero)
+        assert isinstance(run.observation, LabelObservation) and run.observation.design is not None
+        log_prior = h.sum() + sum(x for name, x in run.terms().items() if name != COEFFICIENTS)
+        return log_prior + jnp.sum(slope * run.observation.design), (
+            run.observation.design,
+            log_prior,
+        )
+
+    gradient, (design, log_prior) = jax.grad(total, has_aux=True)(h)
+    return design, log_prior, gradient
+
+
+class _Gaussian(NamedTuple):
+    mode: Floats
+    design: Floats
+    p: Floats
+    weight: Floats
+    rng: np.random.Generator
+
+    @classmethod
+    def at(
+        cls, mode: Floats, design: Floats, weight: Floats, limit: int, rng: np.random.Generator
+    ) -> "_Gaussian":
+        p = special.softmax(mode @ design.T, 0)
+        if len(design) <= limit:
+            return cls(mode, design, p, weight, rng)
+        # Keep rows in proportion to their curvature, and weight them to stand for the rest.
+        influence = weight * (1 - (p * p).sum(0) + 1e-6)
+        ranked = np.sort(influence)[::-1]
+        threshold = (np.cumsum(ranked[::-1])[::-1][:limit] / np.arange(limit, 0, -1)).min()
+        chance = np.minimum(influence / threshold, 1)
+        rows = np.searchsorted(np.cumsum(chance), np.arange(limit) + 0.5).clip(0, len(chance) - 1)
+        return cls(mode, design[rows], p[:, rows], weight[rows] / chance[rows].clip(1e-300), rng)
+
+    def draw(self, count: int) -> tuple[Floats, float]:
+        noise = [self.rng.normal(size=(count, *x.shape)) for x in (self.mode, self.p)]
+        offsets, half_log_det = process.spread(self.design, self.p, self.weight, noise)
+        return self.mode + np.asarray(offsets), float(half_log_det)
+
+
+def _labels(data: Data) -> process.Labels:
+    y = np.asarray(data.y)
+    likelihood = np.eye(data.num_classes)[y] if data.soft is None else np.asarray(data.soft, float)
+    log_likelihood = np.log(likelihood, np.full(likelihood.shape, LOG_ZERO), where=likelihood > 0)
+    return process.Labels(
+        np.where(y >= 0, log_likelihood.T, 0), np.asarray(data.weight, float) * (y >= 0)
+    )
+
+
+def _stratified(y: Indices, count: int) -> Indices:
+    """`count` rows with the classes in proportion, and the first two of every class among them."""
+    shuffled = np.random.default_rng(0).permutation(len(y))
+    order = shuffled[np.argsort(y[shuffled], kind="stable")]
+    _, first, sizes = np.unique(y[order], return_index=True, return_counts=True)
+    rank = np.arange(len(y)) - np.repeat(first, sizes)
+    priority = np.where(y[order] >= 0, np.maximum(rank - 1, 0) / np.repeat(sizes, sizes), 2)
+    return np.sort(order[np.argsort(priority, kind="stable")[:count]])

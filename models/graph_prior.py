@@ -1,0 +1,98 @@
+"""Functions that are smooth along dense regions (Seeger 2002, section 2.1)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ssl_ppl.core.clustering import unit_rows
+from ssl_ppl.core.data import Data
+from ssl_ppl.core.dataset import Dataset, Floats, Matrix
+from ssl_ppl.models import graphs
+from ssl_ppl.models.features import Basis, FeatureModel, positive, spectrum
+from ssl_ppl.models.priors import Prior
+from ssl_ppl.models.spaces import Principal, Scaling, Space
+
+_SAMPLE = 30_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class GraphPrior(FeatureModel):
+    """An eigenfunction of a neighbour graph gets variance `(eigenvalue + offset)^-2`.
+
+    To use a graph of your own, pass `extras={"graph": A}`, with `A[i, j]` the weight of the link
+    from row i to training row j, to `fit` and to `predict`. X is then ignored.
+
+    Args:
+        offset: its prior. A small offset leaves only the very smoothest functions.
+        num_neighbors: how many landmarks a row links to.
+        num_functions: how many eigenfunctions to keep.
+    """
+
+    offset: Prior = None
+    num_neighbors: int = 20
+    num_functions: int = 128
+    scaling: Scaling = "capped"
+
+    def prepare(self, dataset: Dataset) -> Basis:
+        links: Callable[[Dataset], Matrix]
+        if "graph" in dataset.extras:
+            rows, links = dataset, partial(graphs.given_links, name="graph", num_nodes=len(dataset))
+            Z = links(rows)
+            values, functions = graphs.given_spectrum(rows.extras["graph"], self.num_functions)
+        else:
+            rows, embed = dataset.sample(_SAMPLE)[0], _embedding(dataset, self.scaling)
+            points = embed(rows).astype(np.float32)
+            neighbours = graphs.Neighbours.of(points, rows.weight, self.num_neighbors)
+            links, (Z, radius) = _NearestLinks(embed, neighbours), neighbours.links(points)
+            values, functions = graphs.landmark_spectrum(Z, radius, rows.weight, self.num_functions)
+        share = rows.weight / rows.weight.sum()
+        functions = functions - share @ Z @ functions
+        variance = share @ (Z @ functions) ** 2
+        functions /= np.sqrt(np.maximum(variance, 1e-12 * variance.max()) + 1e-300)
+        return _Eigenfunctions(links, functions.astype(np.float32), values)
+
+    def prior(self, data: Data, features: Array, state: Any) -> tuple[Array, Array]:
+        strength = positive("strength", self.strength, 10.0, 1.0, data)
+        offset = positive("offset", self.offset, 5e-5, 2.0, data)
+        return features, spectrum(strength, -2 * jnp.log(state + offset))
+
+
+@dataclass(frozen=True, eq=False)
+class _Eigenfunctions:
+    """Each has mean zero and variance one on the pool."""
+
+    links: Callable[[Dataset], Matrix]
+    at_nodes: Floats
+    state: Floats  #: the eigenvalues
+
+    def __call__(self, dataset: Dataset) -> Floats:
+        return self.links(dataset) @ self.at_nodes
+
+
+@dataclass(frozen=True, eq=False)
+class _NearestLinks:
+    embed: Callable[[Dataset], Floats]
+    neighbours: graphs.Neighbours
+
+    def __call__(self, dataset: Dataset) -> Matrix:
+        return self.neighbours.links(self.embed(dataset).astype(np.float32))[0]
+
+
+def _embedding(dataset: Dataset, scaling: Scaling) -> Callable[[Dataset], Floats]:
+    """Where to look for neighbours. Long rows are first reduced to principal components."""
+    space = Space.of(dataset, scaling)
+    if space.is_text:
+        return partial(_topics, Principal.of(dataset, scaling))
+    return (
+        Principal.of(dataset, scaling) if space.is_sparse or dataset.num_features > 512 else space
+    )
+
+
+def _topics(principal: Principal, dataset: Dataset) -> Floats:
+    """Documents are near when they agree on the main topics; the rest of the words is noise."""
+    return unit_rows(principal(dataset)[:, :32])

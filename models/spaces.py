@@ -1,0 +1,101 @@
+"""Rows as points of a Euclidean space, which priors built on distances need."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from ssl_ppl.core.clustering import unit_rows
+from ssl_ppl.core.dataset import Dataset, Floats, Matrix
+from ssl_ppl.models.terms import inverse_document_frequency, is_text, weighted_terms
+
+#: "standard" gives every column the same spread, and "none" keeps the columns' own units.
+#: "capped" keeps them too, but shrinks the widest quarter of the columns to the next one's spread.
+Scaling: TypeAlias = Literal["standard", "capped", "none"]
+
+_PCA_ROWS, _PCA_SIZE = 10_000, 256
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """Dense columns are centred and scaled, and missing cells take the mean.
+
+    Word counts become tf-idf rows of unit length. Other sparse rows are only scaled.
+    """
+
+    centre: Floats
+    factor: Floats
+    is_text: bool
+    is_sparse: bool
+
+    @staticmethod
+    def of(dataset: Dataset, scaling: Scaling) -> "Space":
+        if scaling not in ("standard", "capped", "none"):
+            raise ValueError(f"scaling must be 'standard', 'capped' or 'none', not {scaling!r}.")
+        mean, scale = dataset.summary
+        if "is_text" not in dataset.memo:
+            dataset.memo["is_text"] = is_text(dataset)
+        if dataset.memo["is_text"]:
+            return Space(
+                0 * mean, inverse_document_frequency(dataset, drop_singles=True), True, True
+            )
+        cap = {
+            "standard": 0,
+            "capped": np.quantile(scale, 0.75, method="lower"),
+            "none": scale.max(),
+        }
+        return Space(mean, 1 / np.maximum(scale, cap[scaling]), False, dataset.is_sparse)
+
+    def __call__(self, dataset: Dataset) -> Matrix:
+        if self.is_text:
+            return unit_rows(weighted_terms(dataset, self.factor))
+        if self.is_sparse:
+            X = (
+                np.where(np.isnan(dataset.X), self.centre, dataset.X)
+                if dataset.has_missing
+                else dataset.X
+            )
+            return sparse.csr_array(X) @ sparse.diags_array(self.factor)
+        Z = (dataset.X.toarray() if dataset.is_sparse else dataset.X) - self.centre
+        Z *= self.factor
+        # Beyond this every row is equally far from the data, and squares would overflow.
+        return np.clip(np.nan_to_num(Z, copy=False) if dataset.has_missing else Z, -1e9, 1e9, out=Z)
+
+
+@dataclass(frozen=True, eq=False)
+class Principal:
+    """The leading principal components of a space, from a bounded sample of the rows."""
+
+    space: Space
+    axes: Floats  #: [column, component]
+    offset: Floats
+    variance: Floats
+
+    @staticmethod
+    def of(dataset: Dataset, scaling: Scaling, size: int = _PCA_SIZE) -> "Principal":
+        key = ("principal", scaling, size)
+        if key not in dataset.memo:
+            space, (rows, _) = Space.of(dataset, scaling), dataset.sample(_PCA_ROWS)
+            dataset.memo[key] = Principal(space, *principal_axes(space(rows), rows.weight, size))
+        return dataset.memo[key]
+
+    def __call__(self, dataset: Dataset) -> Floats:
+        return self.space(dataset) @ self.axes - self.offset
+
+
+def principal_axes(X: Matrix, weight: Floats, size: int) -> tuple[Floats, Floats, Floats]:
+    """Up to `size` axes `[column, axis]`, the mean along each, and the variance, largest first."""
+    share, subspace = weight / weight.sum(), None
+    if sparse.issparse(X) or X.shape[1] > 1024:
+        from sklearn.utils.extmath import randomized_svd
+
+        scaled = (sparse.diags_array(np.sqrt(share)) @ X).astype(np.float32)
+        subspace = randomized_svd(scaled, min(size + 1, *X.shape), n_iter=4, random_state=0)[2].T
+        X = X @ subspace
+    mean = share @ X
+    centred = (X - mean) * np.sqrt(share)[:, None]
+    variance, axes = np.linalg.eigh(centred.T @ centred)
+    kept = np.flatnonzero(variance >= 1e-9 * variance[-1])[::-1][:size] if variance[-1] > 0 else [0]
+    axes, variance = axes[:, kept], np.maximum(variance[kept], 1e-30)
+    return axes if subspace is None else subspace @ axes, mean @ axes, variance

@@ -1,0 +1,34 @@
+"""Class proportions that the user knows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import softmax
+
+from ssl_ppl.core.dataset import Floats
+
+
+def read_proportions(proportions: Any, classes: NDArray[Any]) -> Floats:
+    """Shares in the order of `classes`, from a sequence or from a mapping by class."""
+    if isinstance(proportions, Mapping) or hasattr(proportions, "to_dict"):
+        proportions = [proportions.get(name, np.nan) for name in classes.tolist()]
+    shares = np.asarray(proportions, float)
+    if shares.shape != classes.shape or not ((shares > 0).all() and abs(shares.sum() - 1) < 0.02):
+        raise ValueError(
+            f"Class proportions must be positive and sum to one, with one for each of "
+            f"{classes.tolist()}, but they are {shares.tolist()}."
+        )
+    return shares / shares.sum()
+
+
+def matching_shift(p: Floats, weight: Floats, target: Floats) -> Floats:
+    """What to add to each class's log probability so that the mean prediction is `target`."""
+    log_p, shift = np.log(np.maximum(p, 1e-300)), np.zeros(len(target))
+    for _ in range(200):
+        step = np.log(target / np.average(softmax(log_p + shift, 1), 0, weight).clip(1e-300))
+        shift += step
+        if np.abs(step).max() < 1e-4:
+            break
+    return shift
