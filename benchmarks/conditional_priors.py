@@ -63,21 +63,22 @@ def on_views(folder):
 
 
 def on_a_large_pool():
-    X, truth = curved_classes(100_000, 16, 26)
-    y = keep_labels(truth, 10)
-    runs = (
-        ("LabelSpreading", label_spreading),
-        *((f"graph-prior, {run}", ours("graph-prior")) for run in ("cold", "warm")),
-    )
-    for name, predict in runs:
-        seconds, predicted = timed(predict, X, y)
-        yield name, f"{seconds:.1f}", f"{100 * np.mean(predicted != truth):.1f}"
+    """The first row of ours includes compilation."""
+    for noise in (1.0, 0.5):
+        X, truth = curved_classes(100_000, 16, 26, noise)
+        y = keep_labels(truth, 10)
+        for name, predict in (
+            ("LabelSpreading", label_spreading),
+            ("graph-prior", ours("graph-prior")),
+        ):
+            seconds, predicted = timed(predict, X, y)
+            yield name, noise, f"{seconds:.1f}", f"{100 * np.mean(predicted != truth):.1f}"
 
 
 if __name__ == "__main__":
     args = arguments(__doc__, data=True)
     warnings.filterwarnings("ignore", module="sklearn")
     describe_machine()
-    table(["100,000 x 16, 26 classes", "fit and predict (s)", "error"], on_a_large_pool())
+    table(["100,000 x 16, 26 classes", "noise", "fit and predict (s)", "error"], on_a_large_pool())
     table(["set, 100 labels", "model", "error", "gp", "LabelSpreading"], on_chapelle(args.data))
     table(["set", "labels", "co-training", "no agreement", "logistic"], on_views(args.data))

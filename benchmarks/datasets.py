@@ -39,11 +39,11 @@ def multi_view(folder, name):
     )
 
 
-def curved_classes(num_rows, num_columns, num_classes, seed=0):
+def curved_classes(num_rows, num_columns, num_classes, noise=1.0, seed=0):
     """Each class is two noisy arcs in its own random planes."""
     rng = np.random.default_rng(seed)
     arc = rng.integers(2 * num_classes, size=num_rows)
     centres, first, second = rng.normal(size=(3, 2 * num_classes, num_columns))
     angle = rng.uniform(0, np.pi, (num_rows, 1))
     X = 0.7 * centres[arc] + np.cos(angle) * first[arc] + np.sin(angle) * second[arc]
-    return (X + 0.5 * rng.normal(size=X.shape)).astype(np.float32), arc % num_classes
+    return (X + noise * rng.normal(size=X.shape)).astype(np.float32), arc % num_classes

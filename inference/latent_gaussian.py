@@ -1,6 +1,6 @@
 """Strengths, evidence and draws for a program that ends in `observe_features`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -35,8 +35,12 @@ def solve(problem: Problem) -> Solution:
     """
     program, data = problem.program, problem.data
     labels, limit = _labels(data), label_limit(data.num_classes)
-    rows = _stratified(np.asarray(data.y), limit) if data.num_rows > limit else slice(None)
-    few = data if data.num_rows <= limit else jax.jit(Data.take)(data, rows)
+    y = np.asarray(data.y)
+    if data.num_rows > limit:
+        rows = _stratified(y, limit)
+        few = _take(data, rows)
+    else:  # The labelled rows come first. Cubic costs call for less padding than they have.
+        few, rows = data, np.arange(32 * max(1, -(-np.sum(y >= 0) // 32)))
     search = _Search(program, few, process.Labels(labels[0][:, rows], labels[1][rows]))
     size = sum(program.sites[name].size for name in program.strengths)
     h, log_prior_mass = climb_evidence(search.prior, search.posterior, size, problem.exact_evidence)
@@ -46,7 +50,7 @@ def solve(problem: Problem) -> Solution:
     if few is not data:
         design = np.asarray(_design(program, data, h, np.zeros((1, 1)))[0])
         w, peak = jax.device_get(process.find_mode(design, labels, w))
-    gaussian = _Gaussian.at(w, design, labels.weight, limit, problem.rng)
+    gaussian = _Gaussian.at(w, design, labels.weight[: len(design)], limit, problem.rng)
     if few is not data:
         log_evidence = float(peak) - gaussian.draw(1)[1]
 
@@ -57,9 +61,12 @@ def solve(problem: Problem) -> Solution:
         return energy.draws(gaussian.draw(count)[0].mT.reshape(1, count, -1))
 
     real = search.labels.weight > 0
-    left_out = LeftOut(np.arange(data.num_rows)[rows][real], np.asarray(found.left_out)[real])
+    left_out = LeftOut(rows[real], np.asarray(found.left_out)[real])
     values = strengths | {COEFFICIENTS: w.T}
     return Solution(values, log_evidence + log_prior_mass, (), draw, left_out)
+
+
+_take = jax.jit(Data.take)
 
 
 @dataclass
@@ -69,10 +76,10 @@ class _Search:
     program: Program
     data: Data
     labels: process.Labels
-    last: tuple[Floats, Floats, process.Evaluation] | None = None
+    seen: dict[bytes, tuple[Floats, process.Evaluation]] = field(default_factory=dict)
 
     def prior(self, h: Floats) -> tuple[float, Floats]:
-        return self._pull_back(h, np.zeros((self.data.num_rows, self._num_bases)))[1:]
+        return self._pull_back(h)[1:]
 
     def posterior(self, h: Floats) -> tuple[float, Floats]:
         design, found = self.at(h)
@@ -81,23 +88,27 @@ class _Search:
         return float(found.log_evidence) + log_prior, gradient
 
     def at(self, h: Floats) -> tuple[Floats, process.Evaluation]:
-        if self.last is None or not np.array_equal(h, self.last[0]):
-            design = self._pull_back(h, np.zeros((self.data.num_rows, self._num_bases)))[0]
+        """The design and its evaluation, both without the rows that are only padding."""
+        if (key := h.tobytes()) not in self.seen:
+            size = len(self.labels.weight)
+            design = self._pull_back(h)[0][:size]
             if not np.isfinite(design).all():
                 raise ValueError(
                     "The features are not finite. The program must fill in missing cells by "
                     "itself; otherwise ssl_ppl.check(model, X, y) may say why."
                 )
-            dual = np.zeros_like(self.labels[0]) if self.last is None else self.last[2].dual
-            found = process.evaluate(design @ design.T, self.labels, dual)
-            self.last = h.copy(), design, jax.device_get(found)
-        return self.last[1:]
+            duals = [
+                np.zeros_like(self.labels[0]),
+                *(found.dual for _, found in self.seen.values()),
+            ]
+            found = process.evaluate(design @ design.T, self.labels, duals[-1])
+            self.seen[key] = design, jax.device_get(found)
+        return self.seen[key]
 
-    @property
-    def _num_bases(self) -> int:
-        return self.program.sites[COEFFICIENTS].shape[0]
-
-    def _pull_back(self, h: Floats, slope: Floats) -> tuple[Floats, float, Floats]:
+    def _pull_back(self, h: Floats, known: Floats | None = None) -> tuple[Floats, float, Floats]:
+        slope = np.zeros((self.data.num_rows, self.program.sites[COEFFICIENTS].shape[0]))
+        if known is not None:
+            slope[: len(known)] = known
         design, log_prior, gradient = jax.device_get(_design(self.program, self.data, h, slope))
         return design, float(log_prior), gradient
 

@@ -47,9 +47,9 @@ def climb_evidence(
     """
     if size == 0:
         return np.zeros(0), 0.0
-    centre = _maximise(prior, np.zeros(size), np.ones(size), reach=50, tolerance=1e-3)
+    centre = _maximise(prior, np.zeros(size), np.ones(size), tolerance=1e-4)
     width = np.clip(10 * (prior(centre)[1] - prior(centre + 0.1)[1]), 0.1, 1e6) ** -0.5
-    h = _maximise(posterior, centre, width, reach=8, tolerance=0.2)
+    h = _maximise(posterior, centre, width, tolerance=0.2)
     curvature = np.eye(size)
     if exact:
         slope = posterior(h)[1]
@@ -65,16 +65,22 @@ def log_peak_volume(curvature: Floats) -> float:
     return float(np.log(2 * np.pi / eigenvalues).sum() / 2)
 
 
-def _maximise(
-    density: LogDensity, start: Floats, unit: Floats, reach: float, tolerance: float
-) -> Floats:
+def _maximise(density: LogDensity, start: Floats, unit: Floats, tolerance: float) -> Floats:
+    """Climb until the slope in `unit`s, or the gain of a step in nats, is below `tolerance`."""
+    lowest = np.inf
+
     def negative(z: Floats) -> tuple[float, Floats]:
-        value, gradient = density(start + unit * z)
+        value, gradient = density(np.clip(start + unit * z, -30, 30))
         return -value, -unit * gradient
 
-    bounds = [(-reach, reach)] * len(start)
+    def stop_when_slow(intermediate_result: Any) -> None:
+        nonlocal lowest
+        if intermediate_result.fun > lowest - tolerance:
+            raise StopIteration
+        lowest = intermediate_result.fun
+
     options = {"gtol": tolerance, "maxfun": 40}
     found = optimize.minimize(
-        negative, 0 * start, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+        negative, 0 * start, jac=True, method="L-BFGS-B", callback=stop_when_slow, options=options
     )
-    return start + unit * found.x
+    return np.clip(start + unit * found.x, -30, 30)

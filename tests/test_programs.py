@@ -132,3 +132,14 @@ assert before == dict(jax.config.values)
 assert not {"sklearn", "arviz_base", "matplotlib", "pandas"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_batches_of_large_matrices_do_not_deadlock():
+    """Two threads, each with batched LAPACK calls, hang jaxlib 0.10 on two cores."""
+    script = """
+import numpy as np, ssl_ppl
+X, y = np.random.default_rng(0).normal(size=(8192, 128)), np.arange(8192) % 10
+model = ssl_ppl.models.JointMixture(covariance="full")
+assert len(ssl_ppl.fit(model, X, y, max_iter=5, tol=0).history) == 6
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=300)

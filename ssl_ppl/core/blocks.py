@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, Self, TypeAlias
 
 import jax.numpy as jnp
@@ -33,9 +34,10 @@ class DenseBlock:
         self, eta: Float[Array, "component feature column"], features: Features
     ) -> tuple[Float[Array, "component row"], Collect]:
         """`eta . T(x)` over the observed cells, and the matching map `r -> sum_i r_i T(x_i)`."""
-        T = jnp.concatenate([t if self.seen is None else t * self.seen for t in features(self.x)])
-        logits = eta.reshape(len(eta), -1) @ T
-        return logits, lambda r: jnp.einsum("kb,fb->kf", r, T).reshape(len(r), *eta.shape[1:])
+        # One product a feature: concatenating them first doubles the time on jax 0.10.
+        T = [t if self.seen is None else t * self.seen for t in features(self.x)]
+        logits = reduce(jnp.add, (eta[:, index] @ t for index, t in enumerate(T)))
+        return logits, lambda r: jnp.stack([jnp.einsum("kb,jb->kj", r, t) for t in T], 1)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ssl_ppl.core.batched_lapack import prevent_deadlock
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -26,6 +28,7 @@ LOG_ZERO = -1e25
 @contextmanager
 def full_precision() -> Iterator[None]:
     """Allow float64 and forbid reduced-precision products, in this thread only."""
+    prevent_deadlock()
     with jax.enable_x64(True), jax.default_matmul_precision("highest"):
         yield
 

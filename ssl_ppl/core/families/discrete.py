@@ -110,15 +110,18 @@ class Categorical(Family):
     shape: tuple[int, int] = static()
 
     def scorer(self, layout: Layout) -> Scorer:
-        num_levels = self.probs.shape[-1]
-        eta = jnp.broadcast_to(safe_log(self.probs), (*self.shape, num_levels)).mT
-        levels = jnp.arange(num_levels)[:, None, None]
+        shape = (*self.shape, self.probs.shape[-1])
+        eta = jnp.broadcast_to(safe_log(self.probs), shape).reshape(shape[0], -1)
 
         def score(block: Any) -> tuple[Array, Collect]:
-            coefficients = eta.astype(layout.dtype)
-            return block.linear(coefficients, lambda x: list((x == levels).astype(x.dtype)))
+            codes = block.x if block.seen is None else jnp.where(block.seen > 0, block.x, -1)
+            one_hot = codes[:, None] == jnp.arange(shape[2])[:, None]
+            T = one_hot.reshape(eta.shape[1], -1).astype(layout.dtype)
+            return eta.astype(layout.dtype) @ T, lambda r: r @ T.T
 
-        scorer = Scorer(jnp.zeros(len(eta)), score, lambda sums, _: sums.mT, eta[0].size)
+        scorer = Scorer(
+            jnp.zeros(len(eta)), score, lambda sums, _: sums.reshape(shape), eta.shape[1]
+        )
         return on_dense_blocks(lambda _: scorer, layout)
 
     def expected(self, statistics: Array, anchor: Self) -> Array:
