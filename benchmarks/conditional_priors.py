@@ -23,10 +23,10 @@ def mean_error(predict, X, truth, splits):
     return f"{100 * np.mean([np.mean((predict(X, y) != truth)[y < 0]) for y in splits]):.1f}"
 
 
-def on_chapelle(folder):
+def on_chapelle():
     models = dict.fromkeys(["g241c", "g241d"], "cluster-kernel")
     for name, model in (models | dict.fromkeys(["Digit1", "USPS", "COIL"], "graph-prior")).items():
-        data = chapelle(folder, name, 100)
+        data = chapelle(name, 100)
         yield (
             name,
             model,
@@ -80,5 +80,5 @@ if __name__ == "__main__":
     warnings.filterwarnings("ignore", module="sklearn")
     describe_machine()
     table(["100,000 x 16, 26 classes", "noise", "fit and predict (s)", "error"], on_a_large_pool())
-    table(["set, 100 labels", "model", "error", "gp", "LabelSpreading"], on_chapelle(args.data))
+    table(["set, 100 labels", "model", "error", "gp", "LabelSpreading"], on_chapelle())
     table(["set", "labels", "co-training", "no agreement", "logistic"], on_views(args.data))

@@ -19,6 +19,7 @@ def accuracies(folder, repeats):
         "naive Bayes, labels only": lambda y: MultinomialNB().fit(train[y >= 0], y[y >= 0]),
         "SelfTrainingClassifier": lambda y: SelfTrainingClassifier(MultinomialNB()).fit(train, y),
         "text-mixture": lambda y: ssl_ppl.fit("text-mixture", train, y),
+        "auto": lambda y: ssl_ppl.fit("auto", train, y),
     }
     for name, fit in fits.items():
         row = [name]

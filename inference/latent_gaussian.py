@@ -19,7 +19,7 @@ from ssl_ppl.core.sites import COEFFICIENTS
 from ssl_ppl.core.tracing import run_at
 from ssl_ppl.inference import softmax_process as process
 from ssl_ppl.inference.energy import Energy
-from ssl_ppl.inference.problem import LeftOut, Problem
+from ssl_ppl.inference.problem import Problem
 from ssl_ppl.inference.strengths import Solution, as_values, climb_evidence
 
 
@@ -36,11 +36,12 @@ def solve(problem: Problem) -> Solution:
     program, data = problem.program, problem.data
     labels, limit = _labels(data), label_limit(data.num_classes)
     y = np.asarray(data.y)
+    count = int(np.sum(y >= 0))  # The labelled rows come first.
     if data.num_rows > limit:
-        rows = _stratified(y, limit)
+        rows = stratified(y[:count], limit)
         few = _take(data, rows)
-    else:  # The labelled rows come first. Cubic costs call for less padding than they have.
-        few, rows = data, np.arange(32 * max(1, -(-np.sum(y >= 0) // 32)))
+    else:  # Cubic costs call for less padding than they have.
+        few, rows = data, np.arange(32 * max(1, -(-count // 32)))
     search = _Search(program, few, process.Labels(labels[0][:, rows], labels[1][rows]))
     size = sum(program.sites[name].size for name in program.strengths)
     h, log_prior_mass = climb_evidence(search.prior, search.posterior, size, problem.exact_evidence)
@@ -60,8 +61,7 @@ def solve(problem: Problem) -> Solution:
         energy = Energy.of(program, data, jacobian=False, fixed=strengths)
         return energy.draws(gaussian.draw(count)[0].mT.reshape(1, count, -1))
 
-    real = search.labels.weight > 0
-    left_out = LeftOut(rows[real], np.asarray(found.left_out)[real])
+    left_out = np.asarray(found.left_out)[:count]
     values = strengths | {COEFFICIENTS: w.T}
     return Solution(values, log_evidence + log_prior_mass, (), draw, left_out)
 
@@ -168,11 +168,11 @@ def _labels(data: Data) -> process.Labels:
     )
 
 
-def _stratified(y: Indices, count: int) -> Indices:
-    """`count` rows with the classes in proportion, and the first two of every class among them."""
+def stratified(y: Indices, count: int) -> Indices:
+    """`count` rows with the classes in proportion, after one and then two of every class."""
     shuffled = np.random.default_rng(0).permutation(len(y))
     order = shuffled[np.argsort(y[shuffled], kind="stable")]
     _, first, sizes = np.unique(y[order], return_index=True, return_counts=True)
     rank = np.arange(len(y)) - np.repeat(first, sizes)
-    priority = np.where(y[order] >= 0, np.maximum(rank - 1, 0) / np.repeat(sizes, sizes), 2)
+    priority = np.where(rank < 2, rank - 2, rank / np.repeat(sizes, sizes))
     return np.sort(order[np.argsort(priority, kind="stable")[:count]])

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,13 +50,6 @@ class Problem:
             )
 
 
-class LeftOut(NamedTuple):
-    """Predictions for labelled rows, each made without its own label."""
-
-    rows: NDArray[Any]  #: positions among the labelled rows
-    log_probs: NDArray[Any]  #: [row, class]
-
-
 @dataclass(frozen=True)
 class Result:
     draws: dict[str, NDArray[Any]]  #: {site: array[chain, draw, ...]}
@@ -64,7 +57,8 @@ class Result:
     history: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
     sample_stats: dict[str, NDArray[Any]] = field(default_factory=dict)
     evidence: float | None = None  #: log p(labels | all inputs)
-    left_out: LeftOut | None = None
+    #: log probabilities [row, class] of the `stratified` labelled rows, each without its label
+    left_out: NDArray[Any] | None = None
 
 
 def physical_memory() -> float:

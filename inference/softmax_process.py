@@ -115,7 +115,8 @@ def evaluate(K: Float[Array, "row row"], labels: Labels, dual: Array) -> Evaluat
     inverse = curvature.own.sum(0) - jnp.einsum("cij,cik->jk", curvature.shared, curvature.shared)
     gradient = (dual.T @ dual - inverse) / 2 + pull.T @ dual
 
-    # One Newton step away from the mode takes a row's label out.
+    # One Newton step away from the mode takes out a row's label, or one count of a weighted row.
+    S *= (1 / jnp.maximum(labels.weight, 1))[:, None, None]
     retreat = jnp.linalg.solve(identity - S @ W, S @ labels.slope(logits).T[..., None])[..., 0]
     left_out = jax.nn.log_softmax(logits.T - retreat)
     return Evaluation(peak - curvature.half_log_det, gradient, dual, left_out)

@@ -12,7 +12,6 @@ from scipy import optimize
 from ssl_ppl.core.dataset import Floats
 from ssl_ppl.core.program import Program
 from ssl_ppl.core.tracing import Values
-from ssl_ppl.inference.problem import LeftOut
 
 #: From log strengths to a log density and its gradient.
 LogDensity: TypeAlias = Callable[[Floats], tuple[float, Floats]]
@@ -25,7 +24,7 @@ class Solution(NamedTuple):
     evidence: float | None
     concerns: tuple[str, ...]
     draw: Callable[[int], dict[str, Any]]  #: from the Laplace approximation about that mode
-    left_out: LeftOut | None = None
+    left_out: Floats | None = None
 
 
 def as_values(program: Program, vector: Any) -> dict[str, Any]:

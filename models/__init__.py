@@ -20,6 +20,7 @@ from ssl_ppl.models.graph_prior import GraphPrior
 from ssl_ppl.models.input_dependent import InputDependent
 from ssl_ppl.models.joint_mixture import JointMixture
 from ssl_ppl.models.logistic import Logistic
+from ssl_ppl.models.principal_prior import PrincipalPrior
 from ssl_ppl.models.separator_mixture import SeparatorMixture
 from ssl_ppl.models.text_mixture import TextMixture
 
@@ -56,6 +57,7 @@ __all__ = [
     "Model",
     "Multinomial",
     "Poisson",
+    "PrincipalPrior",
     "Product",
     "SeparatorMixture",
     "StudentT",

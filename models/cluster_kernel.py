@@ -38,7 +38,7 @@ class ClusterKernel(FeatureModel):
 
     sizes: tuple[int, ...] = (2, 4, 8, 16, 32)
     restarts: int = 4
-    scaling: Scaling = "capped"
+    scaling: Scaling = "none"
     input_model: ModelLike | None = None
     input_method: str = "laplace"
 

@@ -1,6 +1,6 @@
 """The Fisher kernel of any model of the inputs (Seeger 2002, section 3.5, eq. 16 and 17)."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
@@ -35,7 +35,7 @@ class FisherKernel(FeatureModel):
         length_scale: the prior of the exponential form's length scale.
     """
 
-    input_model: ModelLike = field(default_factory=MixtureDensity)
+    input_model: ModelLike = MixtureDensity(num_components=4, covariance="spherical")
     form: Literal["linear", "exponential"] = "linear"
     length_scale: Prior = None
 

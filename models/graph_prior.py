@@ -39,6 +39,11 @@ class GraphPrior(FeatureModel):
     scaling: Scaling = "capped"
 
     def prepare(self, dataset: Dataset) -> Basis:
+        units = Space.of(dataset, self.scaling).factor.tobytes()
+        key = ("graph", units, self.num_neighbors, self.num_functions)
+        return dataset.shared(key, lambda: self._eigenfunctions(dataset))
+
+    def _eigenfunctions(self, dataset: Dataset) -> Basis:
         links: Callable[[Dataset], Matrix]
         if "graph" in dataset.extras:
             rows, links = dataset, partial(graphs.given_links, name="graph", num_nodes=len(dataset))

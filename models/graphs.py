@@ -8,6 +8,7 @@ from scipy import linalg, sparse
 
 from ssl_ppl.core.clustering import lloyd
 from ssl_ppl.core.dataset import Dataset, Floats, Matrix
+from ssl_ppl.core.duplicates import row_hashes
 
 LANDMARKS = 2000
 _SHARPNESS = 12.0  # The last neighbour counts exp(-12) times as much as one at distance zero.
@@ -25,8 +26,7 @@ class Neighbours:
         from sklearn.neighbors import NearestNeighbors
 
         rng = np.random.default_rng(0)
-        signature = (points * rng.normal(size=points.shape[1])).sum(1)
-        distinct = np.sort(np.unique(signature, return_index=True)[1])
+        distinct = np.sort(np.unique(row_hashes(points), return_index=True)[1])
         landmarks = points[distinct]
         if len(distinct) > LANDMARKS:
             _, landmarks = lloyd(points, weight, rng.permutation(landmarks)[:LANDMARKS], steps=3)

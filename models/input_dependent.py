@@ -1,7 +1,7 @@
 """Any model of the inputs, and any prior on the classifier given it (Seeger 2002, 1.3.3, 2.4)."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import jax.numpy as jnp
@@ -45,7 +45,7 @@ class InputDependent(Model):
             `inputs` is "averaged".
     """
 
-    input_model: ModelLike = field(default_factory=MixtureDensity)
+    input_model: ModelLike = MixtureDensity()
     conditional: Callable[[Data, Mapping[str, Any]], None] = shared_components
     inputs: Literal["plugin", "averaged", "joint"] = "plugin"
     input_method: str | None = None

@@ -34,18 +34,14 @@ class Space:
         if scaling not in ("standard", "capped", "none"):
             raise ValueError(f"scaling must be 'standard', 'capped' or 'none', not {scaling!r}.")
         mean, scale = dataset.summary
-        if "is_text" not in dataset.memo:
-            dataset.memo["is_text"] = is_text(dataset)
-        if dataset.memo["is_text"]:
+        if is_text(dataset):
             return Space(
                 0 * mean, inverse_document_frequency(dataset, drop_singles=True), True, True
             )
-        cap = {
-            "standard": 0,
-            "capped": np.quantile(scale, 0.75, method="lower"),
-            "none": scale.max(),
-        }
-        return Space(mean, 1 / np.maximum(scale, cap[scaling]), False, dataset.is_sparse)
+        cap = scale.max() if scaling == "none" else np.quantile(scale, 0.75, method="lower")
+        if scaling == "standard" or (scaling == "capped" and scale.min() > 0.8 * cap):
+            cap = 0
+        return Space(mean, 1 / np.maximum(scale, cap), False, dataset.is_sparse)
 
     def __call__(self, dataset: Dataset) -> Matrix:
         if self.is_text:
@@ -74,11 +70,11 @@ class Principal:
 
     @staticmethod
     def of(dataset: Dataset, scaling: Scaling, size: int = _PCA_SIZE) -> "Principal":
-        key = ("principal", scaling, size)
-        if key not in dataset.memo:
+        def compute() -> Principal:
             space, (rows, _) = Space.of(dataset, scaling), dataset.sample(_PCA_ROWS)
-            dataset.memo[key] = Principal(space, *principal_axes(space(rows), rows.weight, size))
-        return dataset.memo[key]
+            return Principal(space, *principal_axes(space(rows), rows.weight, size))
+
+        return dataset.shared(("principal", scaling, size), compute)
 
     def __call__(self, dataset: Dataset) -> Floats:
         return self.space(dataset) @ self.axes - self.offset

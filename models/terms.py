@@ -9,6 +9,10 @@ from ssl_ppl.core.families.discrete import require_range
 
 def is_text(dataset: Dataset) -> bool:
     """Whether the table is like word counts: many columns, mostly zero, and never negative."""
+    return dataset.shared("is_text", lambda: _is_text(dataset))
+
+
+def _is_text(dataset: Dataset) -> bool:
     if dataset.num_features < 100:
         return False
     X = dataset.sample(1000)[0].X

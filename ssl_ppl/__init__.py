@@ -4,7 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ssl_ppl import models
+    from ssl_ppl import models, plots
+    from ssl_ppl.api import fit
+    from ssl_ppl.auto import Auto
     from ssl_ppl.checking import check
     from ssl_ppl.core.data import Data
     from ssl_ppl.core.sites import (
@@ -14,38 +16,49 @@ if TYPE_CHECKING:
         observe_mixture,
         pool_factor,
     )
+    from ssl_ppl.ensemble import Ensemble
     from ssl_ppl.estimator import SemiSupervisedClassifier
-    from ssl_ppl.fitting import ConvergenceWarning, fit
+    from ssl_ppl.evaluation import compare, learning_curve
+    from ssl_ppl.fitting import ConvergenceWarning
     from ssl_ppl.posterior import Posterior
     from ssl_ppl.splitting import LabeledKFold
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Auto",
     "ConvergenceWarning",
     "Data",
+    "Ensemble",
     "LabeledKFold",
     "Posterior",
     "SemiSupervisedClassifier",
     "check",
+    "compare",
     "fit",
+    "learning_curve",
     "models",
     "observe_features",
     "observe_inputs",
     "observe_labels",
     "observe_mixture",
+    "plots",
     "pool_factor",
 ]
 
 # Names load on first use: the command line answers without JAX, and `fit` without scikit-learn.
 _HOMES = {
+    "Auto": "auto",
     "ConvergenceWarning": "fitting",
     "Data": "core.data",
+    "Ensemble": "ensemble",
     "LabeledKFold": "splitting",
     "Posterior": "posterior",
     "SemiSupervisedClassifier": "estimator",
     "check": "checking",
-    "fit": "fitting",
+    "compare": "evaluation",
+    "fit": "api",
+    "learning_curve": "evaluation",
     "observe_features": "core.sites",
     "observe_inputs": "core.sites",
     "observe_labels": "core.sites",
@@ -55,7 +68,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("models", "inference"):
+    if name in ("models", "inference", "plots"):
         return import_module(f"ssl_ppl.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'ssl_ppl' has no attribute {name!r}")

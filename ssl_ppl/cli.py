@@ -20,11 +20,4 @@ def demo(
     """Classify handwritten digits from a few labels, with and without the unlabelled images."""
     from ssl_ppl.demo import digits
 
-    outcome = digits(labels_per_class, seed)
-    typer.echo(
-        f"Handwritten digits: {outcome.num_labelled} labelled and "
-        f"{outcome.num_unlabelled:,} unlabelled images.\n"
-        "Error on the unlabelled images:\n"
-        f"  labels only               {outcome.labels_only_error:6.1%}\n"
-        f"  with the unlabelled rows  {outcome.error:6.1%}"
-    )
+    typer.echo(digits(labels_per_class, seed))

@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import (
     check_consistent_length,
@@ -15,27 +14,31 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
+from ssl_ppl.api import fit
+from ssl_ppl.auto import Auto
 from ssl_ppl.core.dataset import Floats
 from ssl_ppl.core.labels import read_labels
 from ssl_ppl.core.model import ModelLike
-from ssl_ppl.fitting import fit
-from ssl_ppl.models import JointMixture, TextMixture
+from ssl_ppl.ensemble import Ensemble
+from ssl_ppl.summary import Summary
 
 
 class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):
     """A classifier that also learns from rows whose label is -1, None or NaN.
 
     Args:
-        model: a model of the zoo, its name, or a NumPyro function of `Data`. "auto" is
-            `text-mixture` for sparse counts, and otherwise a Gaussian `joint-mixture`.
+        model: "auto" or an `Auto`, which weighs several assumptions by the labels; or a model of
+            the zoo, its name, or a NumPyro function of `Data`.
         method: the back end, as in `ssl_ppl.fit`.
         random_state: the seed of everything random.
         classes: the classes in order, if some have no label.
         unlabeled: the value besides blanks that marks an unlabelled row, or None for no other.
+        class_proportions: the known share of each class, in order or by name.
+        min_confidence: `predict` abstains below this probability, giving -1, NaN or None.
         options: further arguments of `ssl_ppl.fit`, such as `{"num_samples": 500}`.
 
     Attributes:
-        posterior_: the `Posterior`.
+        posterior_: the `Posterior`, or under "auto" the `Ensemble`.
         classes_: the classes, as they were written in `y`.
         transduction_: a label for each training row: its own, or else the predicted one.
         class_proportions_: the inferred share of each class.
@@ -43,12 +46,14 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):
 
     def __init__(
         self,
-        model: ModelLike | str = "auto",
+        model: ModelLike | Auto | str = "auto",
         method: str = "auto",
         *,
         random_state: Any = 0,
         classes: Any = None,
         unlabeled: Any = "auto",
+        class_proportions: Any = None,
+        min_confidence: float = 0.0,
         options: Mapping[str, Any] | None = None,
     ) -> None:
         self.model = model
@@ -56,6 +61,8 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
         self.classes = classes
         self.unlabeled = unlabeled
+        self.class_proportions = class_proportions
+        self.min_confidence = min_confidence
         self.options = options
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -65,7 +72,7 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):
         if np.asarray(y).shape[1:] == (1,):
             y = column_or_1d(y, warn=True)
         self.posterior_ = fit(
-            _default_model(X) if self.model == "auto" else self.model,
+            self.model,
             X,
             y,
             method=self.method,
@@ -73,6 +80,7 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):
             sample_weight=sample_weight,
             classes=self.classes,
             unlabeled=self.unlabeled,
+            class_proportions=self.class_proportions,
             **(self.options or {}),
         )
         self.classes_ = self.posterior_.classes
@@ -90,12 +98,25 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> NDArray[Any]:
         check_is_fitted(self)
-        return self.posterior_.predict(self._validated(X, reset=False))
+        return self.posterior_.predict(
+            self._validated(X, reset=False), min_confidence=self.min_confidence
+        )
+
+    def summary(self) -> Summary:
+        """What won, the error to expect, and whether the unlabelled rows helped."""
+        check_is_fitted(self)
+        if not isinstance(self.posterior_, Ensemble):
+            raise ValueError(
+                "A summary compares with labels-only fits. Use model='auto', or "
+                "model=ssl_ppl.Auto([your_model], use_defaults=False)."
+            )
+        return self.posterior_.summary()
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy on the labelled rows. A class that the fit never saw counts as an error."""
+        """The accuracy on the labelled rows, without abstention. An unseen class is an error."""
         check_consistent_length(X, y, sample_weight)
-        predicted = self.predict(X)
+        most_probable = self.predict_proba(X).argmax(1)
+        predicted = self.classes_[most_probable]
         marker = -1 if self.unlabeled == "auto" else self.unlabeled
         if marker == -1 and any(str(name) in ("-1", "-1.0") for name in self.classes_):
             marker = None
@@ -119,9 +140,3 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):
 
     def _codes(self, y: Any) -> NDArray[np.int32]:
         return read_labels(y, self.classes_, self.unlabeled).codes
-
-
-def _default_model(X: Any) -> ModelLike:
-    if sparse.issparse(X):
-        return TextMixture() if X.min() >= 0 else JointMixture(covariance="diag")
-    return JointMixture(covariance="tied" if X.shape[1] <= 256 else "diag")

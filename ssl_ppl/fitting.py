@@ -1,4 +1,4 @@
-"""`fit`: any model, under any back end."""
+"""Fit one program to a validated table: lay out its rows, and call a back end."""
 
 import inspect
 import warnings
@@ -8,12 +8,11 @@ from typing import Any
 
 import jax
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.model import Encoder, Model, ModelLike
-from ssl_ppl.core.numerics import full_precision
+from ssl_ppl.core.numerics import full_precision, one_blas_thread
 from ssl_ppl.core.program import Program
 from ssl_ppl.core.tracing import Values
 from ssl_ppl.inference import BACK_ENDS, Problem
@@ -27,56 +26,6 @@ class ConvergenceWarning(UserWarning):
     """A fit ended with a reason to distrust it. `Posterior.concerns` keeps the reasons."""
 
 
-def fit(
-    model: ModelLike | str,
-    X: Any,
-    y: Any,
-    *,
-    method: str = "auto",
-    seed: int | None = 0,
-    sample_weight: Any = None,
-    classes: Any = None,
-    unlabeled: Any = "auto",
-    extras: Mapping[str, Any] | None = None,
-    class_proportions: Any = None,
-    inputs: str | None = None,
-    init: Values | Posterior | None = None,
-    progress: bool | None = None,
-    **options: Any,
-) -> Posterior:
-    """Fit a model to partly labelled rows.
-
-    Args:
-        model: a model of the zoo, its name, or a NumPyro function of `Data`.
-        X: the rows: an array, a data frame or a SciPy sparse matrix. NaN marks a missing cell.
-        y: one label a row, with -1, None or NaN where it is unknown; or a matrix of soft labels.
-        method: "em", "map", "laplace", "svi" or "nuts". "auto" is EM for a mixture, and
-            MAP for any other program.
-        seed: of everything random; None for a fresh one.
-        sample_weight: how many times each row counts.
-        classes: the classes in order, if some have no label.
-        unlabeled: the value besides blanks that marks an unlabelled row, or None for no other.
-        extras: more arrays with one entry a row, which the program finds in `data.extras`.
-        class_proportions: the known share of each class, in order or by name. Predictions are
-            shifted until they have these shares on the pool.
-        inputs: how to treat a declared input model: "plugin", "averaged" or "joint".
-        init: starting values by site name, or another posterior.
-        progress: whether to show a bar. By default long fits do, in a terminal or a notebook.
-        **options: those of the back end, such as `max_iter` or `num_samples`.
-    """
-    dataset = Dataset.from_arrays(
-        X, y, sample_weight=sample_weight, classes=classes, unlabeled=unlabeled, extras=extras
-    )
-    require_classes(dataset)
-    model = _with_inputs(resolve(model), inputs)
-    posterior = fit_dataset(model, dataset, method, seed, init, progress, **options)
-    if class_proportions is not None:
-        posterior = posterior.with_class_proportions(class_proportions)
-    if posterior.concerns:
-        warnings.warn(" ".join(posterior.concerns), ConvergenceWarning, stacklevel=2)
-    return posterior
-
-
 def fit_dataset(
     model: ModelLike,
     dataset: Dataset,
@@ -87,11 +36,8 @@ def fit_dataset(
     exact_evidence: bool = True,
     **options: Any,
 ) -> Posterior:
-    if method != "auto" and method not in BACK_ENDS:
-        raise ValueError(f"method must be 'auto' or one of {list(BACK_ENDS)}, not {method!r}.")
-    # Rows of weight zero go, unless an extra may refer to them by position.
-    kept = None if dataset.weight.all() or dataset.extras else np.flatnonzero(dataset.weight)
-    dataset = dataset if kept is None else dataset[kept]
+    require_method(method, options)
+    dataset, kept = dataset.without_weightless()
     is_wide = jax.config.jax_enable_x64  # type: ignore[attr-defined]
     with full_precision():
         encoder, encoded, needed = Encoder.fit(model, dataset)
@@ -99,13 +45,13 @@ def fit_dataset(
         program, data, sample = _lay_out(encoder, encoded, rows, is_wide)
         if method == "auto":
             method = "map" if program.mixture is None else "em"
-        _require_options(method, options)
+        require_method(method, options)
         starts = _starts(init, program, dataset.classes)
         if isinstance(model, Model) and (own := model.start(encoder.state)):
             starts = [{**own, **given} for given in starts or [{}]]
         rng = np.random.default_rng(seed)
         problem = Problem(program, data, sample, rows, rng, starts, progress, exact_evidence)
-        with _threads.limit(limits=1, user_api="blas"):  # Idle BLAS threads spin on XLA's cores.
+        with one_blas_thread:
             result = BACK_ENDS[method](problem, **options)
     for outer in (needed, kept):
         positions = positions if outer is None else outer[positions]
@@ -153,17 +99,6 @@ def _lay_out(
     return Program.of(model, data), data, data
 
 
-def _with_inputs(model: Any, inputs: str | None) -> Any:
-    if inputs is None or (inputs == "plugin" and not hasattr(model, "inputs")):
-        return model
-    if not hasattr(model, "inputs"):
-        raise ValueError(f"inputs={inputs!r} needs InputDependent; other models are plug-in only.")
-    return replace(model, inputs=inputs)
-
-
-_threads = ThreadpoolController()
-
-
 def resolve(model: Any) -> ModelLike:
     if isinstance(model, str):
         if model not in ZOO:
@@ -191,7 +126,18 @@ def _row_dtype(dataset: Dataset) -> Any:
     return np.float64 if strained.any() or len(dataset) * len(mean) <= 4096 else np.float32
 
 
-def _require_options(method: str, options: Mapping[str, Any]) -> None:
+def model_name(model: Any) -> str:
+    if isinstance(model, str):
+        return model
+    in_zoo = (name for name, entry in ZOO.items() if type(model) is entry)
+    return next(in_zoo, getattr(model, "__name__", type(model).__name__))
+
+
+def require_method(method: str, options: Mapping[str, Any]) -> None:
+    if method == "auto":
+        return
+    if method not in BACK_ENDS:
+        raise ValueError(f"method must be 'auto' or one of {list(BACK_ENDS)}, not {method!r}.")
     _, *known = inspect.signature(BACK_ENDS[method]).parameters
     if unknown := [name for name in options if name not in known]:
         raise TypeError(f"method={method!r} has no option {unknown[0]!r}. It takes {known}.")

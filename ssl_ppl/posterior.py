@@ -1,6 +1,6 @@
 """`Posterior`: what every back end returns."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, NamedTuple, Self
@@ -9,7 +9,6 @@ import jax
 import numpy as np
 from jax import random
 from numpy.typing import NDArray
-from scipy.special import entr
 
 from ssl_ppl.core import prediction, simulation
 from ssl_ppl.core.data import Data
@@ -17,18 +16,8 @@ from ssl_ppl.core.dataset import Dataset, Floats, Indices
 from ssl_ppl.core.model import Encoder, ModelLike
 from ssl_ppl.core.numerics import floor_power_of_two, full_precision, in_threads, num_cores, on_cpu
 from ssl_ppl.core.program import Program
-from ssl_ppl.core.shares import matching_shift, read_proportions
 from ssl_ppl.inference import Result
-
-Extras = Mapping[str, Any] | None
-
-
-class Uncertainty(NamedTuple):
-    """Each row's predictive entropy in nats, and its two parts."""
-
-    total: Floats
-    aleatoric: Floats  #: noise: the classes overlap here, whatever the parameters
-    epistemic: Floats  #: lack of knowledge: the draws disagree. Zero for a point estimate
+from ssl_ppl.predictor import Extras, Predictor
 
 
 class Simulation(NamedTuple):
@@ -38,7 +27,7 @@ class Simulation(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior:
+class Posterior(Predictor):
     """Draws of a model's parameters, and predictions averaged over them."""
 
     method: str
@@ -55,10 +44,6 @@ class Posterior:
         return self._encoder.model
 
     @property
-    def classes(self) -> NDArray[Any]:
-        return self._schema.classes
-
-    @property
     def draws(self) -> dict[str, NDArray[Any]]:
         """`{site: array[chain, draw, ...]}`. A point estimate is one chain of one draw."""
         return self._result.draws
@@ -67,10 +52,6 @@ class Posterior:
     def concerns(self) -> tuple[str, ...]:
         """Why the fit should not be trusted, in words; empty if it converged."""
         return self._result.concerns
-
-    @property
-    def converged(self) -> bool:
-        return not self.concerns
 
     @property
     def history(self) -> Floats:
@@ -95,28 +76,7 @@ class Posterior:
         """The share of each class in the population, in the order of `classes`."""
         if self._program.mixture is not None and not np.any(self._shift):
             return self._at_each_draw("class_proportions", self._sample).mean((0, 1))
-        return np.average(self._on_sample(), 0, self._sample.weight)
-
-    def with_class_proportions(self, proportions: Any) -> Self:
-        """The same fit, with its predictions shifted to have these shares on the pool."""
-        target, shifted = read_proportions(proportions, self.classes), self
-        for _ in range(4):  # Shifting each draw differs a little from shifting their mean.
-            change = matching_shift(shifted._on_sample(), self._sample.weight, target)
-            shifted = replace(self, _shift=shifted._shift + change)
-        return shifted
-
-    def predict_proba(self, X: Any, *, extras: Extras = None) -> Floats:
-        """`P(class | row)`, averaged over the draws, with columns in the order of `classes`."""
-        return self._average(X, extras)[0]
-
-    def predict(self, X: Any, *, extras: Extras = None) -> NDArray[Any]:
-        rows = self._read(X, extras=extras)
-        return self.classes[np.concatenate([p.argmax(1) for p, _ in self._averages(rows)])]
-
-    def uncertainty(self, X: Any, *, extras: Extras = None) -> Uncertainty:
-        p, aleatoric = self._average(X, extras)
-        total = entr(p).sum(1)
-        return Uncertainty(total, aleatoric, np.maximum(total - aleatoric, 0))
+        return super().class_proportions
 
     def log_likelihood(self, X: Any = None, y: Any = None, *, extras: Extras = None) -> Floats:
         """`log p(label | row, draw)` of the labelled rows, as `[chain, draw, row]`.
@@ -176,10 +136,9 @@ class Posterior:
             f"classes={self.classes.tolist()}, converged={self.converged})"
         )
 
-    def _read(self, X: Any, y: Any = None, extras: Extras = None) -> Dataset:
-        return Dataset.from_arrays(X, y, classes=self.classes, extras=extras).like(
-            self._schema, getattr(self.model, "takes_any_width", False)
-        )
+    @property
+    def _takes_any_width(self) -> bool:
+        return getattr(self.model, "takes_any_width", False)
 
     def _encode(self, rows: Dataset) -> Dataset:
         encoded = self._encoder.encode(rows)
@@ -244,14 +203,6 @@ class Posterior:
 
     def _on_sample(self) -> Floats:
         return self._predict_encoded(self._sample, self._flat_draws())[0]
-
-    def _average(self, X: Any, extras: Extras) -> tuple[Floats, Floats]:
-        rows, done = self._read(X, extras=extras), 0
-        p, entropy = np.empty((len(rows), len(self.classes))), np.empty(len(rows))
-        for part in self._averages(rows):
-            own = slice(done, done := done + len(part[0]))
-            p[own], entropy[own] = part
-        return p, entropy
 
     def _simulate(
         self, draws: Any, X: Any, num_draws: int, seed: int, extras: Extras

@@ -68,5 +68,5 @@ def test_options_reach_the_back_end():
 
 def test_the_demo_shows_a_gain():
     result = CliRunner().invoke(app, ["demo"])
-    alone, with_pool = map(float, re.findall(r"([\d.]+)%", result.output))
+    alone, with_pool = map(float, re.findall(r"([\d.]+)%", result.output)[-2:])
     assert result.exit_code == 0 and with_pool < alone < 30

@@ -11,7 +11,15 @@ from numpyro.infer.util import log_density
 from scipy import sparse, special, stats
 
 import ssl_ppl
-from ssl_ppl.models import ZOO, ClusterKernel, CoTraining, GraphPrior, Logistic
+from ssl_ppl.models import (
+    ZOO,
+    ClusterKernel,
+    CoTraining,
+    FisherKernel,
+    GraphPrior,
+    Logistic,
+    MixtureDensity,
+)
 
 # Counts suit every model. Each class is high in one column of each half.
 truth = np.arange(240) % 2
@@ -25,6 +33,7 @@ y = np.where(np.arange(240) < 12, truth, -1)
 SMALL = {
     "co-training": CoTraining([[0, 1], [2, 3]]),
     "cluster-kernel": ClusterKernel(sizes=(2, 4), restarts=2),
+    "fisher-kernel": FisherKernel(MixtureDensity(num_components=2)),
     "graph-prior": GraphPrior(num_functions=16),
 }
 MODELS = {name: SMALL.get(name) or entry() for name, entry in ZOO.items()}

@@ -1,9 +1,10 @@
 """The user's rows on the host: validated, unpadded, in NumPy or SciPy form."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeAlias
+from threading import Lock
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from scipy import sparse
 
 from ssl_ppl.core.labels import Labels, read_labels
 
+T = TypeVar("T")
 Matrix: TypeAlias = Any  # a two-dimensional NumPy array, or a SciPy CSR array
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Indices: TypeAlias = NDArray[np.integer[Any]]
@@ -98,16 +100,35 @@ class Dataset:
         typical = np.median(scale[varies]) if varies.any() else 1.0
         return Summary(mean, np.where(varies, scale, typical))
 
-    @cached_property
-    def memo(self) -> dict[Any, Any]:
-        """Work on these rows that several models can share."""
-        return {}
+    def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Work on these rows that several models need, done once even if they run side by side."""
+        lock, results = vars(self).setdefault("_shared", {}).setdefault(key, (Lock(), []))
+        with lock:
+            if not results:
+                results.append(compute())
+        return results[0]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_shared"}
 
     def column_numbers(self, columns: Any) -> tuple[int, ...]:
         return column_numbers(columns, self.num_features, self.columns)
 
     def select(self, columns: Sequence[int]) -> Self:
         return replace(self, X=self.X[:, list(columns)], columns=None)
+
+    def without(self, rows: Indices) -> Self:
+        """The same table with these rows weightless and unlabelled. No row changes its position."""
+        kept = ~np.isin(np.arange(len(self)), rows)
+        soft = None if self.soft is None else self.soft * kept[:, None]
+        return replace(self, weight=self.weight * kept, y=np.where(kept, self.y, -1), soft=soft)
+
+    def without_weightless(self) -> tuple[Self, Indices | None]:
+        """The rows that count, and their positions if not all. An extra may refer to any row."""
+        if self.weight.all() or self.extras:
+            return self, None
+        kept = np.flatnonzero(self.weight)
+        return self[kept], kept
 
     def without_labels(self) -> Self:
         return replace(self, y=np.full_like(self.y, -1), classes=self.classes[:0], soft=None)

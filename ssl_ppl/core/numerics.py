@@ -5,16 +5,18 @@ of our back ends runs, which costs little and keeps optimisers and samplers accu
 """
 
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from threadpoolctl import ThreadpoolController
 
 from ssl_ppl.core.batched_lapack import prevent_deadlock
 
@@ -78,6 +80,38 @@ def num_cores() -> int:
 def _workers(process: int) -> ThreadPoolExecutor:
     """One pool a process: threads do not survive a fork."""
     return ThreadPoolExecutor(num_cores(), thread_name_prefix="ssl_ppl")
+
+
+class _OneBlasThread:
+    """Idle BLAS threads spin on the cores that XLA needs. Uses may overlap, from any thread."""
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+
+    @cached_property
+    def _libraries(self) -> Any:
+        return ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._users += 1
+            if self._users == 1:
+                self._limit = self._libraries.limit(limits=1, user_api="blas")
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._users == 0:
+                self._limit.restore_original_limits()
+
+
+one_blas_thread = _OneBlasThread()
+
+
+def side_by_side(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """Map whole jobs, such as fits, over the cores. Their compilations overlap too."""
+    with one_blas_thread, ThreadPoolExecutor(num_cores()) as pool:
+        return list(pool.map(function, items))
 
 
 def in_threads(function: Callable[[T], R], items: Sequence[T]) -> list[R]:

@@ -1,0 +1,156 @@
+"""`auto`: a prior over the zoo's priors (Seeger 2002, sections 5.1, 5.2 and 6).
+
+Two candidates use the labels alone. So the unlabelled rows are trusted only as far as the labels
+bear out some assumption about them.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import log_softmax
+
+from ssl_ppl import models
+from ssl_ppl.core.dataset import Dataset, Indices
+from ssl_ppl.core.duplicates import merged
+from ssl_ppl.core.model import POOL_SAMPLE, ModelLike
+from ssl_ppl.core.numerics import side_by_side
+from ssl_ppl.ensemble import Ensemble, Member, Notes
+from ssl_ppl.fitting import fit_dataset, model_name, require_method, resolve
+from ssl_ppl.held_out import held_out_log_probs, scored_rows
+from ssl_ppl.models.terms import is_text
+from ssl_ppl.stacking import Labels, calibrating_power
+from ssl_ppl.summary import looks_mislabelled, remoteness
+
+
+class Candidate(NamedTuple):
+    model: ModelLike
+    assumption: str
+    is_labels_only: bool = False
+
+
+# A fixed strength here is one whose search costs time and gains nothing beside the others.
+LABELS_ONLY = {
+    "logistic": Candidate(
+        models.Logistic(strength=10.0, bias_scale=4.0), "labels only; flat boundaries", True
+    ),
+    "gp": Candidate(
+        models.GP(strength=20.0, length_scale=1.0), "labels only; smooth boundaries", True
+    ),
+}
+_GRAPH = Candidate(
+    models.GraphPrior(bias_scale=4.0), "near neighbours share a class, in the columns' own units"
+)
+_ANY_TABLE = {
+    "principal-prior": Candidate(
+        models.PrincipalPrior(), "classes differ where the rows vary most"
+    ),
+    "cluster-kernel": Candidate(
+        models.ClusterKernel(scaling="standard"), "a cluster shares a class"
+    ),
+}
+FOR_TABLES = {
+    "graph-prior": Candidate(
+        models.GraphPrior(strength=10.0, offset=5e-5, bias_scale=4.0, scaling="standard"),
+        "near neighbours share a class",
+    ),
+    **_ANY_TABLE,
+    "graph-prior, own units": _GRAPH,
+}
+FOR_TEXT = {
+    "text-mixture": Candidate(models.TextMixture(), "each class has its own words"),
+    **_ANY_TABLE,
+    "graph-prior": _GRAPH._replace(assumption="documents on the same topics share a class"),
+}
+
+
+@dataclass(frozen=True)
+class Auto:
+    """Fit several models, and weigh them by how well they predict labels that they have not seen.
+
+    Args:
+        candidates: more models to weigh, as a list or by name: of the zoo, or NumPyro functions.
+        views: the columns of each view of a row. Declaring them adds co-training.
+        use_defaults: whether to weigh the default candidates too. The labels-only ones always stay.
+    """
+
+    candidates: Sequence[Any] | Mapping[str, Any] = ()
+    views: Sequence[Any] | None = None
+    use_defaults: bool = True
+
+    def fit(
+        self,
+        dataset: Dataset,
+        method: str,
+        seed: int | None,
+        init: Any = None,
+        progress: bool | None = None,
+        **options: Any,
+    ) -> Ensemble:
+        """Candidates are weighed at their modes. `method` then refits those that have weight."""
+        require_method(method, options)
+        if init is not None:
+            raise ValueError("init= needs a single model; auto fits several.")
+        distinct, destination = merged(dataset)
+        rows = scored_rows(distinct)
+        labels = Labels(distinct.y[rows], np.array(distinct.weight[rows]))
+        candidates = self._candidates(distinct)
+        fits = side_by_side(lambda c: _member(c, distinct, labels, seed), list(candidates.values()))
+        sample, _ = distinct.sample(POOL_SAMPLE)
+        sample = sample[np.arange(len(sample))]  # a copy, which the caller cannot change
+        ensemble = Ensemble.of(dict(zip(candidates, fits, strict=True)), labels, sample)
+
+        if method != "auto" or options:
+            members = dict(ensemble._members)
+            for name in ensemble._in_use:
+                model = candidates[name].model
+                refit = fit_dataset(model, distinct, method, seed, progress=progress, **options)
+                members[name] = members[name]._replace(posterior=refit)
+            ensemble = replace(ensemble, _members=members)
+        ensemble = ensemble.following_the_pool()
+        return replace(ensemble, _notes=_notes(ensemble, distinct, rows, destination))
+
+    def _candidates(self, dataset: Dataset) -> dict[str, Candidate]:
+        chosen = dict(FOR_TEXT if is_text(dataset) else FOR_TABLES) if self.use_defaults else {}
+        if self.views is not None:
+            chosen["co-training"] = Candidate(models.CoTraining(self.views), "the views agree")
+        chosen |= LABELS_ONLY
+        own = self.candidates
+        named = own.items() if isinstance(own, Mapping) else ((model_name(m), m) for m in own)
+        for name, model in named:
+            while name in chosen:
+                name += "'"
+            chosen[name] = Candidate(resolve(model), "your own")
+        return chosen
+
+
+def _member(candidate: Candidate, dataset: Dataset, labels: Labels, seed: int | None) -> Member:
+    fitted = fit_dataset(candidate.model, dataset, seed=seed, progress=False, exact_evidence=False)
+    is_mixture = fitted.method == "em"
+    short = {"max_iter": 10, "tol": 0} if is_mixture else {}
+    held_out, _ = held_out_log_probs(fitted, dataset, 3, seed, progress=False, **short)
+    # A mixture counts correlated columns as independent witnesses, so it tends to be too sure.
+    power = calibrating_power(held_out, labels, -0.5, 0.5) if is_mixture else 1.0
+    held_out = log_softmax(power * held_out, 1)
+    return Member(fitted, candidate.assumption, held_out, candidate.is_labels_only, power)
+
+
+def _notes(ensemble: Ensemble, distinct: Dataset, rows: Indices, destination: Indices) -> Notes:
+    """Findings about the distinct rows, under the numbers of the rows that they came from."""
+    rival = np.full(len(distinct) + 1, -1)  # The last entry stands for rows of weight zero.
+    tested = ensemble._labels.scored > 0
+    checks = [(rows[tested], ensemble._held_out[tested])]
+    if len(rest := np.setdiff1d(np.flatnonzero(distinct.y >= 0), rows)):
+        checks.append((rest, ensemble._average(distinct[rest])[0]))  # One of many weighs little.
+    for checked, p in checks:
+        rival[checked] = np.where(looks_mislabelled(p, distinct.y[checked]), p.argmax(1), -1)
+    names = distinct.classes.tolist()
+    suspects = {
+        int(i): names[rival[destination[i]]] for i in np.flatnonzero(rival[destination] >= 0)
+    }
+
+    distance = np.append(remoteness(distinct, rows) * (distinct.y < 0), 0)[destination]
+    far = np.flatnonzero(distance > 1)
+    y = distinct.y[destination[destination >= 0]]
+    return Notes(int((y >= 0).sum()), int((y < 0).sum()), suspects, far[np.argsort(-distance[far])])

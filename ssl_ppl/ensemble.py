@@ -1,0 +1,166 @@
+"""`Ensemble`: the fit of `auto`, a weighted average of posteriors."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.special import entr, softmax
+
+from ssl_ppl import summary as findings
+from ssl_ppl.core.dataset import Dataset, Floats, Indices
+from ssl_ppl.core.numerics import side_by_side
+from ssl_ppl.posterior import Posterior
+from ssl_ppl.predictor import Predictor
+from ssl_ppl.stacking import Labels, Stack
+from ssl_ppl.summary import Summary
+
+_CHUNK = 16_384
+
+
+class Member(NamedTuple):
+    posterior: Posterior
+    assumption: str
+    held_out: Floats  #: log probabilities of the scored rows
+    is_labels_only: bool
+    power: float = 1.0  #: calibrates a member that is too sure of itself
+
+
+class Notes(NamedTuple):
+    """What the summary says of particular training rows."""
+
+    num_labeled: int
+    num_unlabeled: int
+    suspect_labels: dict[int, Any]
+    far_rows: Indices
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ensemble(Predictor):
+    """It predicts as a `Posterior` does. Each of its `members` is one."""
+
+    _members: dict[str, Member]
+    _labels: Labels
+    _stack: Stack
+    _schema: Dataset
+    _sample: Dataset
+    _notes: Notes | None = None
+    _shift: Any = 0.0
+
+    @classmethod
+    def of(cls, members: dict[str, Member], labels: Labels, sample: Dataset) -> Self:
+        evidence = np.array([member.posterior.evidence for member in members.values()], float)
+        stack = Stack.of(
+            np.array([member.held_out for member in members.values()]), evidence, labels
+        )
+        return cls(members, labels, stack, sample[:0], sample)
+
+    @property
+    def members(self) -> dict[str, Posterior]:
+        """Every candidate's fit, by name."""
+        return {name: member.posterior for name, member in self._members.items()}
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """Every candidate's weight, heaviest first. One under 2% becomes zero."""
+        pairs = zip(self._members, self._stack.weights.tolist(), strict=True)
+        return dict(sorted(pairs, key=lambda pair: -pair[1]))
+
+    @property
+    def evidence(self) -> float:
+        """`log p(labels | all inputs)` under an even prior over the members that have one."""
+        known = [member.evidence for member in self.members.values() if member.evidence is not None]
+        return float(np.logaddexp.reduce(known) - np.log(len(known)))
+
+    @property
+    def concerns(self) -> tuple[str, ...]:
+        members = self.members
+        return tuple(
+            f"In {name}: {text}" for name in self._in_use for text in members[name].concerns
+        )
+
+    def summary(self) -> Summary:
+        """What won, the error to expect, and whether the unlabelled rows helped."""
+        assert self._notes is not None
+        baselines = {
+            name: member for name, member in self._members.items() if member.is_labels_only
+        }
+        alone = self.of(baselines, self._labels, self._sample)
+        ours, theirs = ((fit._held_out, fit._on_sample()) for fit in (self, alone))
+        share = self._pool_share
+        error = findings.expected_error(ours[0], self._labels, ours[1], share)
+        gain, gain_interval, verdict = findings.gain_over(ours, theirs, self._labels, share)
+        proportions = np.average(ours[1], 0, self._sample.weight).tolist()
+        return Summary(
+            self._notes.num_labeled,
+            self._notes.num_unlabeled,
+            self._in_use,
+            {name: self._members[name].assumption for name in self._in_use},
+            *error,
+            gain,
+            gain_interval,
+            verdict if self._notes.num_unlabeled else "did not help",
+            dict(zip(self.classes.tolist(), proportions, strict=True)),
+            self._notes.suspect_labels,
+            self._notes.far_rows.tolist(),
+        )
+
+    def following_the_pool(self) -> Self:
+        """With two classes, shift towards the pool's proportions if they are far from the labels'.
+
+        This is EM for a change of prior (Saerens et al. 2002). With more classes it is too noisy.
+        """
+        if len(self.classes) != 2 or (self._sample.y >= 0).all():
+            return self
+        p, share = self._on_sample(), self._pool_share
+        counts = np.bincount(self._labels.y, self._labels.weight, 2) + 1
+        proportions = before = counts / counts.sum()
+        if abs(p.argmax(1) @ share - before[1]) <= 0.2:
+            return self
+        for _ in range(20):
+            adjusted = p * proportions / before
+            proportions = 0.9 * (share / adjusted.sum(1)) @ adjusted + 0.1 * before
+        return replace(self, _shift=np.log(proportions / before))
+
+    def __repr__(self) -> str:
+        weights = ", ".join(f"{name}: {weight:.2f}" for name, weight in self._in_use.items())
+        return f"Ensemble({weights}; classes={self.classes.tolist()}, converged={self.converged})"
+
+    @property
+    def _in_use(self) -> dict[str, float]:
+        return {name: weight for name, weight in self.weights.items() if weight > 0}
+
+    @property
+    def _held_out(self) -> Floats:
+        return self._stack.held_out
+
+    @property
+    def _pool_share(self) -> Floats:
+        """Each unlabelled row's share of the sample; every row's, if none is unlabelled."""
+        unlabelled = self._sample.y < 0
+        weight = self._sample.weight * (unlabelled if unlabelled.any() else 1)
+        return weight / weight.sum()
+
+    def _on_sample(self) -> Floats:
+        return self._average(self._sample)[0]
+
+    def _averages(self, rows: Dataset) -> Iterator[tuple[Floats, Floats]]:
+        def weighted(job: tuple[str, float, Dataset]) -> tuple[Floats, Floats]:
+            name, weight, part = job
+            member = self._members[name]
+            p, entropy = member.posterior._average(part)
+            if member.power != 1:
+                entropy = entr(p := _raised(p, member.power)).sum(1)
+            return weight * p, weight * entropy
+
+        for start in range(0, len(rows), _CHUNK):
+            part = rows[start : start + _CHUNK]
+            terms = side_by_side(weighted, [(*pair, part) for pair in self._in_use.items()])
+            p, entropy = np.sum([p for p, _ in terms], 0), np.sum([h for _, h in terms], 0)
+            calibrated = _raised(p, self._stack.power, self._shift)
+            # Calibration changes the total entropy; the noise keeps its share of it.
+            yield calibrated, entropy * entr(calibrated).sum(1) / np.maximum(entr(p).sum(1), 1e-300)
+
+
+def _raised(p: Floats, power: float, shift: Any = 0.0) -> Floats:
+    return softmax(power * np.log(np.maximum(p, 1e-300)) + shift, 1)

@@ -1,0 +1,144 @@
+"""Compare models on one table, and see how much unlabelled rows help as labels grow."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ssl_ppl.api import fit_any
+from ssl_ppl.core.dataset import Dataset, Floats, Indices
+from ssl_ppl.ensemble import Ensemble
+from ssl_ppl.fitting import model_name, require_classes
+from ssl_ppl.held_out import held_out_log_probs, scored_rows
+from ssl_ppl.inference.latent_gaussian import stratified
+from ssl_ppl.stacking import Labels
+
+
+def compare(
+    models: Sequence[Any] | Mapping[str, Any],
+    X: Any,
+    y: Any,
+    *,
+    methods: Sequence[str] | str = "auto",
+    seed: int = 0,
+    **data_options: Any,
+) -> pd.DataFrame:
+    """One row for each model under each back end, the best held-out log loss first.
+
+    The columns are `evidence` (`log p(labels | all inputs)`; NaN for a mixture), the held-out
+    `log_loss` with its standard error, the held-out `error`, how rows were `held_out`, `seconds`
+    and `converged`. `data_options` are `fit`'s `sample_weight`, `classes`, `unlabeled`, `extras`.
+    """
+    dataset = _read(X, y, data_options)
+    if not isinstance(models, Mapping):
+        names = [model_name(model) for model in models]
+        numbered = (
+            f"{name} {i}" if names.count(name) > 1 else name for i, name in enumerate(names)
+        )
+        models = dict(zip(numbered, models, strict=True))
+    records = [
+        {"model": name, **_record(model, dataset, method, seed)}
+        for name, model in models.items()
+        for method in ([methods] if isinstance(methods, str) else methods)
+    ]
+    return pd.DataFrame(records).set_index(["model", "method"]).sort_values("log_loss")
+
+
+def _record(model: Any, dataset: Dataset, method: str, seed: int) -> dict[str, Any]:
+    start = time.perf_counter()
+    fitted = fit_any(model, dataset, method, seed)
+    seconds = time.perf_counter() - start
+    if isinstance(fitted, Ensemble):
+        labels, log_p, how = fitted._labels, np.log(fitted._held_out), "stacked"
+    else:
+        rows, method = scored_rows(dataset), fitted.method
+        labels = Labels(dataset.y[rows], dataset.weight[rows])
+        log_p, how = held_out_log_probs(fitted, dataset, 10, seed)
+    loss, tests = -labels.own(log_p), labels.scored
+    return {
+        "method": method,
+        "evidence": np.nan if fitted.evidence is None else fitted.evidence,
+        "log_loss": _mean(loss, tests),
+        "log_loss_se": np.sqrt(_mean((loss - _mean(loss, tests)) ** 2, tests) / (tests.sum() or 1)),
+        "error": _mean(log_p.argmax(1) != labels.y, tests),
+        "held_out": how,
+        "seconds": seconds,
+        "converged": fitted.converged,
+    }
+
+
+def learning_curve(
+    model: Any,
+    X: Any,
+    y: Any,
+    num_labels: Sequence[int],
+    *,
+    repeats: int = 5,
+    test_share: float = 0.3,
+    method: str = "auto",
+    seed: int = 0,
+    **data_options: Any,
+) -> pd.DataFrame:
+    """Test error as labels grow, between the two baselines of Seeger 2002, section 2.
+
+    Each repeat sets `test_share` of the labelled rows aside, and hides all but `num_labels` of the
+    other labels. The column `fit` is "semi-supervised"; "labels only", the same model without the
+    unlabelled rows; or "all labels", with nothing hidden. The others are `num_labels`, `repeat`,
+    `error` and `log_loss`.
+    """
+    dataset, rng = _read(X, y, data_options), np.random.default_rng(seed)
+    labelled = np.flatnonzero(dataset.y >= 0)
+    available = len(labelled) - max(1, round(test_share * len(labelled)))
+    if not len(dataset.classes) <= min(num_labels) <= max(num_labels) <= available:
+        raise ValueError(
+            f"num_labels must lie between {len(dataset.classes)}, one a class, and {available}, "
+            "the labelled rows outside the test set."
+        )
+    records = []
+    for repeat in range(repeats):
+        shuffled = rng.permutation(labelled)
+        known = shuffled[stratified(dataset.y[shuffled], available)]
+        test = np.setdiff1d(labelled, known)
+        train = dataset.without(test)
+        ceiling = _scores(model, train, dataset[test], method, seed)
+        for count in num_labels:
+            kept = known[stratified(dataset.y[known], count)]
+            hidden = _with_labels_only_on(train, kept)
+            tables = {
+                "semi-supervised": hidden,
+                "labels only": hidden.without(np.flatnonzero(hidden.y < 0)),
+            }
+            scores = {
+                name: _scores(model, t, dataset[test], method, seed) for name, t in tables.items()
+            }
+            for name, score in (scores | {"all labels": ceiling}).items():
+                records.append({"fit": name, "num_labels": count, "repeat": repeat, **score})
+    return pd.DataFrame(records)
+
+
+def _read(X: Any, y: Any, options: Mapping[str, Any]) -> Dataset:
+    dataset = Dataset.from_arrays(X, y, **options)
+    require_classes(dataset)
+    return dataset.without_weightless()[0]
+
+
+def _with_labels_only_on(dataset: Dataset, rows: Indices) -> Dataset:
+    shown = np.isin(np.arange(len(dataset)), rows)
+    soft = None if dataset.soft is None else dataset.soft * shown[:, None]
+    return replace(dataset, y=np.where(shown, dataset.y, -1), soft=soft)
+
+
+def _scores(model: Any, train: Dataset, test: Dataset, method: str, seed: int) -> dict[str, float]:
+    p, _ = fit_any(model, train, method, seed)._average(test)
+    loss = -np.log(np.maximum(p[np.arange(len(test)), test.y], 1e-300))
+    return {
+        "error": _mean(p.argmax(1) != test.y, test.weight),
+        "log_loss": _mean(loss, test.weight),
+    }
+
+
+def _mean(values: Any, weight: Floats) -> float:
+    return float(values @ weight / weight.sum()) if weight.any() else np.nan

@@ -1,0 +1,115 @@
+"""What a posterior and an ensemble of posteriors both offer: predictions for new rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import entr
+
+from ssl_ppl.core.dataset import Dataset, Floats
+from ssl_ppl.core.shares import matching_shift, read_proportions
+
+Extras = Mapping[str, Any] | None
+
+
+class Uncertainty(NamedTuple):
+    """Each row's predictive entropy in nats, and its two parts."""
+
+    total: Floats
+    aleatoric: Floats  #: noise: the classes overlap here, whatever the parameters
+    epistemic: Floats  #: lack of knowledge: the draws, or the members, disagree
+
+
+class Predictor(ABC):
+    """Subclasses are frozen dataclasses with these fields."""
+
+    _schema: Dataset  #: the training table without its rows
+    _sample: Dataset  #: a bounded sample of the training rows
+    _shift: Any  #: added to the log probability of each class
+
+    @property
+    def classes(self) -> NDArray[Any]:
+        return self._schema.classes
+
+    @property
+    @abstractmethod
+    def concerns(self) -> tuple[str, ...]: ...
+
+    @property
+    def converged(self) -> bool:
+        return not self.concerns
+
+    @property
+    def class_proportions(self) -> Floats:
+        """The share of each class in the population, in the order of `classes`."""
+        return np.average(self._on_sample(), 0, self._sample.weight)
+
+    def with_class_proportions(self, proportions: Any) -> Self:
+        """The same fit, with its predictions shifted to have these shares on the pool."""
+        target, shifted = read_proportions(proportions, self.classes), self
+        for _ in range(20):  # Shifting each draw is not quite shifting their mean.
+            change = matching_shift(shifted._on_sample(), self._sample.weight, target)
+            shifted = replace(self, _shift=shifted._shift + change)  # type: ignore[type-var]
+            if np.ptp(change) < 1e-3:
+                break
+        return shifted
+
+    def predict_proba(self, X: Any, *, extras: Extras = None) -> Floats:
+        """`P(class | row)`, averaged over the draws, with columns in the order of `classes`."""
+        return self._average(self._read(X, extras=extras))[0]
+
+    def predict(self, X: Any, *, min_confidence: float = 0, extras: Extras = None) -> NDArray[Any]:
+        """The most probable class of each row.
+
+        Where its probability is under `min_confidence`, the row stays unlabelled: -1 among whole
+        numbers of zero or more, NaN among floats, and otherwise None.
+        """
+        if not 0 <= min_confidence <= 1:
+            raise ValueError(f"min_confidence must be from 0 to 1, not {min_confidence}.")
+        averages = self._averages(self._read(X, extras=extras))
+        codes = [np.where(p.max(1) >= min_confidence, p.argmax(1), -1) for p, _ in averages]
+        return (_with_blank(self.classes) if min_confidence else self.classes)[
+            np.concatenate(codes)
+        ]
+
+    def uncertainty(self, X: Any, *, extras: Extras = None) -> Uncertainty:
+        p, aleatoric = self._average(self._read(X, extras=extras))
+        total = entr(p).sum(1)
+        aleatoric = np.minimum(aleatoric, total)
+        return Uncertainty(total, aleatoric, total - aleatoric)
+
+    @abstractmethod
+    def _averages(self, rows: Dataset) -> Iterator[tuple[Floats, Floats]]:
+        """Mean probabilities and mean entropies, a bounded number of rows at a time."""
+
+    @abstractmethod
+    def _on_sample(self) -> Floats:
+        """The probabilities of the rows of `_sample`."""
+
+    @property
+    def _takes_any_width(self) -> bool:
+        return False
+
+    def _read(self, X: Any, y: Any = None, extras: Extras = None) -> Dataset:
+        rows = Dataset.from_arrays(X, y, classes=self.classes, extras=extras)
+        return rows.like(self._schema, self._takes_any_width)
+
+    def _average(self, rows: Dataset) -> tuple[Floats, Floats]:
+        p, entropy, done = np.empty((len(rows), len(self.classes))), np.empty(len(rows)), 0
+        for part in self._averages(rows):
+            own = slice(done, done := done + len(part[0]))
+            p[own], entropy[own] = part
+        return p, entropy
+
+
+def _with_blank(classes: NDArray[Any]) -> NDArray[Any]:
+    if classes.dtype.kind in "iu" and classes.min() >= 0:
+        return np.append(classes.astype(np.int64), -1)
+    return (
+        np.append(classes, np.nan)
+        if classes.dtype.kind == "f"
+        else np.array([*classes.tolist(), None])
+    )

@@ -1,0 +1,134 @@
+"""What a fit of `auto` found, in words and as data."""
+
+import textwrap
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import numpy as np
+from scipy.special import betaincinv
+
+from ssl_ppl.core.clustering import squared_distances
+from ssl_ppl.core.dataset import Dataset, Floats, Indices
+from ssl_ppl.models.spaces import Space
+from ssl_ppl.stacking import Labels
+
+Verdict = Literal["helped", "did not help", "cannot tell"]
+
+_WORTHWHILE = 0.02  # the least fall in the error that counts as help
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """Errors and gains are shares of rows. Row numbers count from zero in the training table."""
+
+    num_labeled: int
+    num_unlabeled: int
+    weights: dict[str, float]  #: of the candidates in use, heaviest first
+    assumptions: dict[str, str]
+    expected_error: float
+    error_interval: tuple[float, float]  #: 90%
+    gain: float  #: the error of the labels-only candidates, less ours
+    gain_interval: tuple[float, float]  #: 90%
+    verdict: Verdict  #: on the unlabelled rows
+    class_proportions: dict[Any, float]
+    suspect_labels: dict[int, Any]  #: row: the class that the other labels point to
+    far_rows: list[int]  #: unlabelled rows far from every class, farthest first
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __repr__(self) -> str:
+        low, high = self.error_interval
+        shares = ", ".join(f"{name}: {share:.0%}" for name, share in self.class_proportions.items())
+        suspects = [f"{row} (looks like {name})" for row, name in self.suspect_labels.items()]
+        paragraphs = [
+            f"{self.num_labeled:,} labelled and {self.num_unlabeled:,} unlabelled rows.",
+            self._verdict_in_words(),
+            f"Expected error: {self.expected_error:.0%} (90% interval {low:.0%} to {high:.0%}).",
+            "Assumptions, by weight:",
+            *(f"  {w:4.0%}  {name}: {self.assumptions[name]}" for name, w in self.weights.items()),
+            f"Class proportions: {shares}.",
+            f"Labelled rows that look mislabelled: {_listed(suspects)}.",
+            f"Unlabelled rows far from every class: {_listed(self.far_rows)}.",
+        ]
+        return "\n".join(textwrap.fill(text, 100, subsequent_indent="    ") for text in paragraphs)
+
+    def _verdict_in_words(self) -> str:
+        low, high = (100 * end for end in self.gain_interval)
+        gain = f"{100 * self.gain:.1f} points of error (90% interval {low:.1f} to {high:.1f})"
+        if not self.num_unlabeled:
+            return "There were no unlabelled rows to help."
+        opening = f"The unlabelled rows {self.verdict}"
+        if self.verdict == "cannot tell":
+            opening = "The labels are too few to tell whether the unlabelled rows helped"
+        return f"{opening}. The gain over labels alone is {gain}."
+
+
+def _listed(items: list[Any], most: int = 8) -> str:
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(str, items[:most])) + rest if items else "none"
+
+
+def expected_error(
+    held_out: Floats, labels: Labels, pool: Floats, share: Floats
+) -> tuple[float, Any]:
+    """The error and its 90% interval, from held-out labels and the confidence on the pool.
+
+    Leaving out one of a class's few labels is pessimistic, so that counts for little at first.
+    """
+    num_classes, tests = held_out.shape[1], labels.scored
+    spare = max(labels.weight.sum() - num_classes, 0) * tests.any()
+    trust = spare / (spare + 8 * num_classes)
+    observed = (held_out.argmax(1) != labels.y) @ tests / (tests.sum() or 1)
+    error = float(trust * observed + (1 - trust) * (1 - pool.max(1) @ share))
+    size = 2 + spare**0.9
+    low, high = betaincinv(error * size + 0.5, (1 - error) * size + 0.5, [0.05, 0.95])
+    return error, (min(float(low), error), max(float(high), error))
+
+
+def gain_over(
+    ours: tuple[Floats, Floats], alone: tuple[Floats, Floats], labels: Labels, share: Floats
+) -> tuple[float, tuple[float, float], Verdict]:
+    """The gain, its 90% interval and a verdict, from two fits' held-out and pool probabilities.
+
+    The pool shows how often the two disagree, and the held-out labels who is right when they do.
+    """
+    mine, theirs, pool_mine, pool_theirs = (
+        p.argmax(1) for pair in zip(ours, alone, strict=True) for p in pair
+    )
+    disputed, tests = share * (pool_mine != pool_theirs), labels.scored * (mine != theirs)
+    rows = np.arange(len(share))
+    claims = np.array([ours[1][rows, pool_mine], ours[1][rows, pool_theirs]]) @ disputed
+    claims /= disputed.sum() or 1
+    wins, losses = np.array([mine == labels.y, theirs == labels.y]) @ tests + 2 * claims + 0.5
+    total = tests.sum() + 3
+    edge = (wins - losses) / total
+    gain = float(disputed.sum() * edge)
+    sd = float(
+        np.hypot(disputed.sum() * np.sqrt(((wins + losses) / total - edge**2) / (total + 1)), 0.005)
+    )
+    verdict: Verdict = "cannot tell"
+    if labels.scored.any() and (gain < _WORTHWHILE or gain > 1.28 * sd):
+        verdict = "did not help" if gain < _WORTHWHILE else "helped"
+    return gain, (gain - 1.645 * sd, gain + 1.645 * sd), verdict
+
+
+def looks_mislabelled(p: Floats, y: Indices) -> Any:
+    return (p[np.arange(len(y)), y] < 0.1) & (p.max(1) > 0.5)
+
+
+def remoteness(dataset: Dataset, labelled: Indices) -> Floats:
+    """Each row's distance from the nearest label, where 1 is far by the labels' own spacing."""
+    if len(labelled) < 2:
+        return np.zeros(len(dataset))
+    space = Space.of(dataset, "standard")
+    known = space(dataset[labelled])
+    unit = 1 if space.is_sparse else 1 / np.maximum(known.std(0), 0.5)
+
+    def distances(points: Any) -> Floats:
+        return squared_distances(points * unit, known * unit)
+
+    among = distances(known) + np.diag(np.full(len(labelled), np.inf))
+    parts = (space(dataset[start : start + 1024]) for start in range(0, len(dataset), 1024))
+    nearest = np.concatenate([distances(part).min(1) for part in parts])
+    return np.sqrt(nearest) / (1.5 * np.quantile(np.sqrt(among.min(1)), 0.9) or 1.0)
