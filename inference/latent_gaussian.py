@@ -44,7 +44,10 @@ def solve(problem: Problem) -> Solution:
         few, rows = data, np.arange(32 * max(1, -(-count // 32)))
     search = _Search(program, few, process.Labels(labels[0][:, rows], labels[1][rows]))
     size = sum(program.sites[name].size for name in program.strengths)
-    h, log_prior_mass = climb_evidence(search.prior, search.posterior, size, problem.exact_evidence)
+    tolerance = max(0.2, search.labels.weight.sum() / 300)  # nats; tiny beside the evidence
+    h, log_prior_mass = climb_evidence(
+        search.prior, search.posterior, size, tolerance, problem.exact_evidence
+    )
 
     design, found = search.at(h)
     log_evidence, w = float(found.log_evidence), np.asarray(found.dual) @ design

@@ -38,7 +38,7 @@ def as_values(program: Program, vector: Any) -> dict[str, Any]:
 
 
 def climb_evidence(
-    prior: LogDensity, posterior: LogDensity, size: int, exact: bool
+    prior: LogDensity, posterior: LogDensity, size: int, tolerance: float, exact: bool
 ) -> tuple[Floats, float]:
     """The most probable log strengths, and the log of the prior mass that their peak covers.
 
@@ -48,7 +48,7 @@ def climb_evidence(
         return np.zeros(0), 0.0
     centre = _maximise(prior, np.zeros(size), np.ones(size), tolerance=1e-4)
     width = np.clip(10 * (prior(centre)[1] - prior(centre + 0.1)[1]), 0.1, 1e6) ** -0.5
-    h = _maximise(posterior, centre, width, tolerance=0.2)
+    h = _maximise(posterior, centre, width, tolerance)
     curvature = np.eye(size)
     if exact:
         slope = posterior(h)[1]

@@ -11,7 +11,7 @@ from ssl_ppl import summary as findings
 from ssl_ppl.core.dataset import Dataset, Floats, Indices
 from ssl_ppl.core.numerics import side_by_side
 from ssl_ppl.posterior import Posterior
-from ssl_ppl.predictor import Predictor
+from ssl_ppl.predictor import Predictor, equal_parts
 from ssl_ppl.stacking import Labels, Stack
 from ssl_ppl.summary import Summary
 
@@ -153,10 +153,10 @@ class Ensemble(Predictor):
                 entropy = entr(p := _raised(p, member.power)).sum(1)
             return weight * p, weight * entropy
 
-        for start in range(0, len(rows), _CHUNK):
-            part = rows[start : start + _CHUNK]
+        for span, new in equal_parts(len(rows), _CHUNK):
+            part = rows[span]
             terms = side_by_side(weighted, [(*pair, part) for pair in self._in_use.items()])
-            p, entropy = np.sum([p for p, _ in terms], 0), np.sum([h for _, h in terms], 0)
+            p, entropy = (np.sum(summands, 0)[new] for summands in zip(*terms, strict=True))
             calibrated = _raised(p, self._stack.power, self._shift)
             # Calibration changes the total entropy; the noise keeps its share of it.
             yield calibrated, entropy * entr(calibrated).sum(1) / np.maximum(entr(p).sum(1), 1e-300)

@@ -17,7 +17,7 @@ from ssl_ppl.core.model import Encoder, ModelLike
 from ssl_ppl.core.numerics import floor_power_of_two, full_precision, in_threads, num_cores, on_cpu
 from ssl_ppl.core.program import Program
 from ssl_ppl.inference import Result
-from ssl_ppl.predictor import Extras, Predictor
+from ssl_ppl.predictor import Extras, Predictor, equal_parts
 
 
 class Simulation(NamedTuple):
@@ -181,16 +181,19 @@ class Posterior(Predictor):
         with full_precision():
             draws = jax.device_put(self._flat_draws())
 
-        def one(item: tuple[int, Dataset]) -> tuple[Floats, Floats]:
-            p, entropy = self._predict_encoded(item[1], draws)
+        def one(item: tuple[slice, slice, Dataset]) -> tuple[Floats, Floats]:
+            part, new, encoded = item
+            p, entropy = self._predict_encoded(encoded, draws)
             if np.isnan(p).any():
                 raise ValueError(
-                    f"There are no probabilities for row {item[0] + np.isnan(p[:, 0]).argmax()}: "
-                    "the program does not handle its missing cells, or its numbers are too large."
+                    f"There are no probabilities for row {part.start + np.isnan(p[:, 0]).argmax()}"
+                    ": the program does not handle its missing cells, or its numbers are too large."
                 )
-            return p, entropy
+            return p[new], entropy[new]
 
-        parts = ((i, self._encode(rows[i : i + step])) for i in range(0, len(rows), step))
+        parts = (
+            (part, new, self._encode(rows[part])) for part, new in equal_parts(len(rows), step)
+        )
         yield one(next(parts))  # Compiles once, before the threads set out.
         while batch := list(islice(parts, num_cores())):
             yield from in_threads(one, batch)

@@ -105,6 +105,13 @@ class Predictor(ABC):
         return p, entropy
 
 
+def equal_parts(size: int, step: int) -> Iterator[tuple[slice, slice]]:
+    """Slices of one length, which share compiled code, and the part of each that is new."""
+    for start in range(0, size, step):
+        first = max(0, min(start, size - step))
+        yield slice(first, first + step), slice(start - first, None)
+
+
 def _with_blank(classes: NDArray[Any]) -> NDArray[Any]:
     if classes.dtype.kind in "iu" and classes.min() >= 0:
         return np.append(classes.astype(np.int64), -1)

@@ -109,8 +109,8 @@ one_blas_thread = _OneBlasThread()
 
 
 def side_by_side(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """Map whole jobs, such as fits, over the cores. Their compilations overlap too."""
-    with one_blas_thread, ThreadPoolExecutor(num_cores()) as pool:
+    """Map whole jobs, such as fits, over the cores. Some work while others await a compiler."""
+    with one_blas_thread, ThreadPoolExecutor(3 * num_cores()) as pool:
         return list(pool.map(function, items))
 
 
