@@ -5,7 +5,6 @@ Peers get the Chapelle sets as they are, and other tables with standardised colu
 """
 
 import warnings
-from pathlib import Path
 
 import graphlearning
 import numpy as np
@@ -124,12 +123,12 @@ def report(results):
 
 
 if __name__ == "__main__":
-    args = arguments(__doc__, suite="chapelle", repeats=10, **{"data": ""})
+    args = arguments(__doc__, suite="chapelle", repeats=10)
     if args.suite not in ("chapelle", "tables", "misleading") or (
         args.suite == "tables" and not args.data
     ):
         raise SystemExit("Use --suite chapelle, --suite misleading, or --suite tables --data DIR.")
     warnings.filterwarnings("ignore", module="sklearn|graphlearning")
     describe_machine()
-    every_case = cases(args.suite, Path(args.data), args.repeats)
+    every_case = cases(args.suite, args.data, args.repeats)
     report(pd.DataFrame(run for case in every_case for run in runs(*case)))

@@ -14,10 +14,9 @@ import numpy as np
 from scipy import sparse
 
 
-def arguments(description, data=False, **extra):
+def arguments(description, needs_data=False, **extra):
     parser = argparse.ArgumentParser(description=description)
-    if data:
-        parser.add_argument("--data", type=Path, required=True, help="the benchmark data folder")
+    parser.add_argument("--data", type=Path, required=needs_data, help="the benchmark data folder")
     for name, default in extra.items():
         parser.add_argument(f"--{name}", default=default, type=int if type(default) is int else str)
     return parser.parse_args()

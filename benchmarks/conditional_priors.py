@@ -76,7 +76,7 @@ def on_a_large_pool():
 
 
 if __name__ == "__main__":
-    args = arguments(__doc__, data=True)
+    args = arguments(__doc__, needs_data=True)
     warnings.filterwarnings("ignore", module="sklearn")
     describe_machine()
     table(["100,000 x 16, 26 classes", "noise", "fit and predict (s)", "error"], on_a_large_pool())

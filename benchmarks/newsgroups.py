@@ -32,7 +32,7 @@ def accuracies(folder, repeats):
 
 
 if __name__ == "__main__":
-    args = arguments(__doc__, data=True, repeats=10)
+    args = arguments(__doc__, needs_data=True, repeats=10)
     describe_machine()
     header = ["model", "40 labels (%)", "fit (s)", "300 labels (%)", "fit (s)"]
     table(header, accuracies(args.data, args.repeats))
