@@ -117,7 +117,7 @@ def report(results):
         else:
             errors["mean"] = errors.mean(axis=1)
         errors = errors.round(1).join(group.groupby("method")[["log loss", "ECE"]].mean().round(3))
-        table([f"error (%), {labels}", *errors], errors.fillna("").itertuples())
+        table([f"error (%), {labels}", *errors], errors.astype(object).fillna("").itertuples())
         own = group[group["method"] == "auto"][["interval holds", "helped", "did not help"]].mean()
         print("Share of auto's runs: " + ", ".join(f"{k} {v:.2f}" for k, v in own.items()) + "\n")
 

@@ -150,7 +150,15 @@ def _notes(ensemble: Ensemble, distinct: Dataset, rows: Indices, destination: In
         int(i): names[rival[destination[i]]] for i in np.flatnonzero(rival[destination] >= 0)
     }
 
-    distance = np.append(remoteness(distinct, rows) * (distinct.y < 0), 0)[destination]
+    distance = remoteness(distinct, rows) * (distinct.y < 0)
+    sample_is_far = distance[distinct.sample(POOL_SAMPLE)[1]] > 1
+    distance = np.append(distance, 0)[destination]
     far = np.flatnonzero(distance > 1)
     y = distinct.y[destination[destination >= 0]]
-    return Notes(int((y >= 0).sum()), int((y < 0).sum()), suspects, far[np.argsort(-distance[far])])
+    return Notes(
+        int((y >= 0).sum()),
+        int((y < 0).sum()),
+        suspects,
+        far[np.argsort(-distance[far])],
+        sample_is_far,
+    )

@@ -33,6 +33,7 @@ class Notes(NamedTuple):
     num_unlabeled: int
     suspect_labels: dict[int, Any]
     far_rows: Indices
+    sample_is_far: Any  #: for each row of the bounded sample
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,7 +90,8 @@ class Ensemble(Predictor):
         ours, theirs = ((fit._held_out, fit._on_sample()) for fit in (self, alone))
         share = self._pool_share
         error = findings.expected_error(ours[0], self._labels, ours[1], share)
-        gain, gain_interval, verdict = findings.gain_over(ours, theirs, self._labels, share)
+        near = share * ~self._notes.sample_is_far  # No label can settle a dispute over the others.
+        gain, gain_interval, verdict = findings.gain_over(ours, theirs, self._labels, near)
         proportions = np.average(ours[1], 0, self._sample.weight).tolist()
         return Summary(
             self._notes.num_labeled,

@@ -74,7 +74,9 @@ def decision_regions(fitted: Any, X: Any, y: Any = None, ax: Any = None) -> Any:
     return ax
 
 
-def calibration(fitted: Any, X: Any, y: Any, bins: int = 10, ax: Any = None) -> Any:
+def calibration(
+    fitted: Any, X: Any, y: Any, bins: int = 10, label: str = "", ax: Any = None
+) -> Any:
     """Accuracy against stated confidence, on labelled rows that the fit has not seen."""
     fitted = getattr(fitted, "posterior_", fitted)
     rows = fitted._read(X, y)
@@ -88,10 +90,9 @@ def calibration(fitted: Any, X: Any, y: Any, bins: int = 10, ax: Any = None) -> 
         np.array([x[group].mean() for group in groups]) for x in (confidence, correct)
     )
     ax = _axes(ax)
+    error = np.abs(stated - observed).mean()
     ax.axline((1, 1), slope=1, color="0.6", linestyle=":")
-    ax.plot(
-        stated, observed, "o-", label=f"calibration error {np.abs(stated - observed).mean():.3f}"
-    )
+    ax.plot(stated, observed, "o-", label=f"{label} (calibration error {error:.3f})".strip())
     ax.set(xlabel="stated confidence", ylabel="observed accuracy")
     ax.legend()
     return ax

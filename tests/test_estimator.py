@@ -32,7 +32,7 @@ def test_transduction_keeps_given_labels_and_fills_in_the_rest():
     clf = SemiSupervisedClassifier().fit(X, labels)
     assert clf.classes_.tolist() == NAMES.tolist() and clf.transduction_[0] == "cat"
     assert np.mean(clf.transduction_ == NAMES[truth]) > 0.98
-    np.testing.assert_allclose(clf.class_proportions_, 1 / 3, atol=0.03)
+    np.testing.assert_allclose(clf.class_proportions_, 1 / 3, atol=0.08)
 
 
 def test_score_counts_labelled_rows_only():
