@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from ssl_ppl.core.dataset import Floats
+from ssl_ppl.core.numerics import padded_size
 from ssl_ppl.inference.energy import Energy
 
 #: Multiplies each row of a matrix by the Hessian in scaled coordinates.
@@ -37,6 +38,12 @@ class Geometry:
         if self.is_dense:
             return self.centre + self.scale * ((z * self.gain) @ self.axes)
         return self.centre + self.scale * (z + (z @ self.axes.T * (self.gain - 1)) @ self.axes)
+
+    def pruned(self) -> "Geometry":
+        """Without the axes that barely stretch. Their number is rounded up, to share code."""
+        count = padded_size(int(np.sum(np.abs(np.log(self.gain)) > 0.1)))
+        kept = np.argsort(-np.abs(np.log(self.gain)))[:count]
+        return Geometry(self.centre, self.scale, self.axes[kept], self.gain[kept])
 
     def pull_back(self, gradient: Floats) -> Floats:
         """A gradient with respect to the vector, as one with respect to `z`."""

@@ -23,6 +23,9 @@ from ssl_ppl.inference.problem import Problem
 from ssl_ppl.inference.strengths import Solution, as_values, climb_evidence
 
 
+_MOST_CLASSES = 500  # Each labelled row has a covariance of classes by classes.
+
+
 def label_limit(num_classes: int) -> int:
     """How many labelled rows the cubic steps take at once."""
     return padded_size(int(np.clip((1e9 / num_classes) ** (1 / 3), 256, 1024)))
@@ -34,6 +37,11 @@ def solve(problem: Problem) -> Solution:
     The mode of the coefficients always comes from them all.
     """
     program, data = problem.program, problem.data
+    if data.num_classes > _MOST_CLASSES:
+        raise ValueError(
+            f"y has {data.num_classes:,} classes, and this model takes up to {_MOST_CLASSES}. If "
+            "they are not identifiers or measurements, use 'joint-mixture' or 'text-mixture'."
+        )
     labels, limit = _labels(data), label_limit(data.num_classes)
     y = np.asarray(data.y)
     count = int(np.sum(y >= 0))  # The labelled rows come first.

@@ -59,7 +59,10 @@ class Landscape:
         sizes = [site.size for site in program.sites.values()]
         free = np.repeat([name not in fixed for name in program.sites], sizes)
         energy = Energy.of(program, data, jacobian=True, fixed=fixed)
-        inner, _ = whiten(energy, mode.vector[free], mode.scale[free], dense_limit)
+        # Standard normal coefficients stay so, but for the few directions that labels inform.
+        units = np.ones(free.sum()) if program.is_latent_gaussian else mode.scale[free]
+        inner, _ = whiten(energy, mode.vector[free], units, dense_limit)
         scale, axes = mode.scale.copy(), np.zeros((len(inner.gain), len(free)))
         scale[free], axes[:, free] = inner.scale, inner.axes
-        return Geometry(mode.vector, scale, axes, inner.gain)
+        geometry = Geometry(mode.vector, scale, axes, inner.gain)
+        return geometry.pruned() if program.is_latent_gaussian else geometry

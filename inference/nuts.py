@@ -32,7 +32,7 @@ def nuts(
     num_samples: int = 1000,
     num_warmup: int | None = None,
     num_chains: int = 2,
-    target_accept_prob: float = 0.8,
+    target_accept_prob: float | None = None,
     max_tree_depth: int = 10,
     restarts: int | None = None,
 ) -> Result:
@@ -43,13 +43,16 @@ def nuts(
         num_warmup: steps that tune the step size and, if 400 or more, a diagonal mass matrix.
             The default is 200 for a mixture of up to 1,000 parameters, and otherwise 500.
         num_chains: how many chains.
-        target_accept_prob: higher takes smaller steps, and diverges less.
+        target_accept_prob: higher takes smaller steps, and diverges less. The default is 0.8,
+            or 0.95 for a program with strengths, whose curvature changes as they do.
         max_tree_depth: a draw takes at most two to this power steps.
         restarts: how many starts of a mixture to try; by default one a chain, and at least 3.
     """
     program = problem.program
     if num_warmup is None:
         num_warmup = 200 if program.mixture is not None and program.size <= _DENSE_LIMIT else 500
+    if target_accept_prob is None:
+        target_accept_prob = 0.95 if program.strengths else 0.8
     require_counts(num_samples=num_samples, num_chains=num_chains, max_tree_depth=max_tree_depth)
     restarts = max(num_chains, 3) if restarts is None else restarts
     require_counts(0, num_warmup=num_warmup)

@@ -57,7 +57,10 @@ def find_mode(
             change = v @ design.T
             return v + (labels.weight * p * (change - (p * change).sum(0))) @ design
 
-        step, _ = cg(curvature, labels.slope(logits) @ design - w, tol=0.01, maxiter=200)
+        gradient = labels.slope(logits) @ design - w
+        step, _ = cg(
+            curvature, gradient, tol=0.01, maxiter=200, M=_preconditioner(design, labels, p)
+        )
         change = step @ design.T
         trials = lax.map(lambda t: objective(w + t * step, logits + t * change), strides)
         return w + strides[trials.argmax()] * step, trials.max(), trials.max() - value, count + 1
@@ -65,7 +68,18 @@ def find_mode(
     w, value, _, _ = lax.while_loop(
         lambda carry: (carry[2] > 1e-7) & (carry[3] < 100), newton, (start, -jnp.inf, jnp.inf, 0)
     )
-    return w, value
+    return w, jnp.asarray(value)
+
+
+def _preconditioner(design: Array, labels: Labels, p: Array) -> Any:
+    """The inverse curvature of an average class. It pays once rows outnumber features."""
+    if len(design) <= design.shape[1]:
+        return None
+    average = labels.weight * (p * (1 - p)).mean(0)
+    whiten = invert_lower(
+        jnp.linalg.cholesky(jnp.eye(design.shape[1]) + design.T * average @ design)
+    )
+    return lambda v: v @ whiten.T @ whiten
 
 
 class _Curvature(NamedTuple):

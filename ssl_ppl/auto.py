@@ -24,6 +24,9 @@ from ssl_ppl.stacking import Labels, calibrating_power
 from ssl_ppl.summary import looks_mislabelled, remoteness
 
 
+_FOLDS = 3
+
+
 class Candidate(NamedTuple):
     model: ModelLike
     assumption: str
@@ -129,10 +132,11 @@ def _member(candidate: Candidate, dataset: Dataset, labels: Labels, seed: int | 
     fitted = fit_dataset(candidate.model, dataset, seed=seed, progress=False, exact_evidence=False)
     is_mixture = fitted.method == "em"
     short = {"max_iter": 10, "tol": 0} if is_mixture else {}
-    held_out, _ = held_out_log_probs(fitted, dataset, 3, seed, progress=False, **short)
+    held_out, _ = held_out_log_probs(fitted, dataset, _FOLDS, seed, progress=False, **short)
     # A mixture counts correlated columns as independent witnesses, so it tends to be too sure.
     power = calibrating_power(held_out, labels, -0.5, 0.5) if is_mixture else 1.0
     held_out = log_softmax(power * held_out, 1)
+    power = min(1.0, power * _FOLDS / (_FOLDS - 1))  # The full fit has more labels than a fold.
     return Member(fitted, candidate.assumption, held_out, candidate.is_labels_only, power)
 
 

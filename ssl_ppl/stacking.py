@@ -45,7 +45,7 @@ class Stack(NamedTuple):
         own, unit = labels.own(p), np.minimum(labels.weight, 1)
         # Column i holds the weights that are learned without label i; the last uses every label.
         without = np.pad(unit * np.log(own), ((0, 0), (0, 1)))
-        prior = _prior_shares((evidence[:, None] - without) / (num_classes - 1))
+        prior = _prior_shares(evidence[:, None] - without, num_classes)
         uses = np.maximum(labels.scored - np.eye(size + 1, size) * unit, 0)
         weights = np.ones_like(prior)
         for _ in range(50):
@@ -55,7 +55,7 @@ class Stack(NamedTuple):
         log_held_out = np.log(np.einsum("mi,mic->ic", weights[:, :-1], p))
         alone = np.mean(labels.scored == 0) if size else 0.0  # Lone labels leave a fit too timid.
         power = calibrating_power(log_held_out, labels, -0.1 + alone * (0.5 - 1 / num_classes), 0.3)
-        kept = weights[:, -1] * (weights[:, -1] >= min(_NEGLIGIBLE, weights[:, -1].max()))
+        kept = weights[:, -1] * (weights[:, -1] >= np.minimum(_NEGLIGIBLE, weights[:, -1].max()))
         return cls(kept / kept.sum(), power, softmax(power * log_held_out, 1))
 
 
@@ -67,9 +67,15 @@ def calibrating_power(log_probs: Floats, labels: Labels, log_median: float, spre
     return float(powers[np.argmax(scores - z**2 / 2)])
 
 
-def _prior_shares(log_evidence: Floats) -> Floats:
-    """Models without an evidence split half of the prior evenly."""
+def _prior_shares(log_evidence: Floats, num_classes: int) -> Floats:
+    """Models with an evidence share by it, tempered to one free logit's worth.
+
+    The others were scored by folds, which take labels from every class at once. That handicap
+    grows with the classes, and so does their share.
+    """
     known = np.isfinite(log_evidence[:, 0])
-    shares = np.full(log_evidence.shape, 0.5 / max((~known).sum(), 1))
-    shares[known] = softmax(log_evidence[known], 0) * (1 if known.all() else 0.5)
+    shares = np.full(log_evidence.shape, (num_classes - 1) / 2 / ((~known).sum() or 1))
+    shares[known] = softmax(log_evidence[known] / (num_classes - 1), 0) * (
+        1 if known.all() else 0.5
+    )
     return shares
