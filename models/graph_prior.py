@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -46,7 +45,7 @@ class GraphPrior(FeatureModel):
     def _eigenfunctions(self, dataset: Dataset) -> Basis:
         links: Callable[[Dataset], Matrix]
         if "graph" in dataset.extras:
-            rows, links = dataset, partial(graphs.given_links, name="graph", num_nodes=len(dataset))
+            rows, links = dataset, _GivenLinks(len(dataset))
             Z = links(rows)
             values, functions = graphs.given_spectrum(rows.extras["graph"], self.num_functions)
         else:
@@ -80,6 +79,14 @@ class _Eigenfunctions:
 
 
 @dataclass(frozen=True, eq=False)
+class _GivenLinks:
+    num_nodes: int
+
+    def __call__(self, dataset: Dataset) -> Matrix:
+        return graphs.given_links(dataset, "graph", self.num_nodes)
+
+
+@dataclass(frozen=True, eq=False)
 class _NearestLinks:
     embed: Callable[[Dataset], Floats]
     neighbours: graphs.Neighbours
@@ -92,12 +99,17 @@ def _embedding(dataset: Dataset, scaling: Scaling) -> Callable[[Dataset], Floats
     """Where to look for neighbours. Long rows are first reduced to principal components."""
     space = Space.of(dataset, scaling)
     if space.is_text:
-        return partial(_topics, Principal.of(dataset, scaling))
+        return _Topics(Principal.of(dataset, scaling))
     return (
         Principal.of(dataset, scaling) if space.is_sparse or dataset.num_features > 512 else space
     )
 
 
-def _topics(principal: Principal, dataset: Dataset) -> Floats:
+@dataclass(frozen=True, eq=False)
+class _Topics:
     """Documents are near when they agree on the main topics; the rest of the words is noise."""
-    return unit_rows(principal(dataset)[:, :32])
+
+    principal: Principal
+
+    def __call__(self, dataset: Dataset) -> Floats:
+        return unit_rows(self.principal(dataset)[:, :32])

@@ -1,6 +1,7 @@
 """The smoothest functions on a graph, extended to any row through the nodes that it links to."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,21 +19,25 @@ _SHARPNESS = 12.0  # The last neighbour counts exp(-12) times as much as one at 
 class Neighbours:
     """Links from a point to its nearest landmarks, at a width that adapts to the density."""
 
-    index: Any
+    landmarks: Floats
+    count: int
 
     @classmethod
     def of(cls, points: Floats, weight: Floats, count: int) -> "Neighbours":
         """The landmarks are the distinct points or, if they are too many, k-means centres."""
-        from sklearn.neighbors import NearestNeighbors
-
         rng = np.random.default_rng(0)
         distinct = np.sort(np.unique(row_hashes(points), return_index=True)[1])
         landmarks = points[distinct]
         if len(distinct) > LANDMARKS:
             _, landmarks = lloyd(points, weight, rng.permutation(landmarks)[:LANDMARKS], steps=3)
-        algorithm = "kd_tree" if points.shape[1] <= 4 else "brute"
-        search = NearestNeighbors(n_neighbors=min(count, len(landmarks)), algorithm=algorithm)
-        return cls(search.fit(landmarks))
+        return cls(landmarks, min(count, len(landmarks)))
+
+    @cached_property
+    def index(self) -> Any:
+        from sklearn.neighbors import NearestNeighbors
+
+        algorithm = "kd_tree" if self.landmarks.shape[1] <= 4 else "brute"
+        return NearestNeighbors(n_neighbors=self.count, algorithm=algorithm).fit(self.landmarks)
 
     def links(self, points: Floats) -> tuple[Matrix, Floats]:
         """Each point's links, which sum to one, and the distance to its last neighbour."""
@@ -41,7 +46,7 @@ class Neighbours:
         share = np.exp(-_SHARPNESS * (distance / radius[:, None]) ** 2).astype(np.float32)
         share /= share.sum(1, keepdims=True)
         starts = np.arange(len(points) + 1) * share.shape[1]
-        shape = len(points), self.index.n_samples_fit_
+        shape = len(points), len(self.landmarks)
         return sparse.csr_array((share.ravel(), landmark.ravel(), starts), shape), radius
 
 

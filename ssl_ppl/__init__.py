@@ -21,7 +21,9 @@ if TYPE_CHECKING:
     from ssl_ppl.evaluation import compare, learning_curve
     from ssl_ppl.fitting import ConvergenceWarning
     from ssl_ppl.posterior import Posterior
+    from ssl_ppl.report import write_report
     from ssl_ppl.splitting import LabeledKFold
+    from ssl_ppl.storage import load
 
 __version__ = "0.1.0"
 
@@ -37,6 +39,7 @@ __all__ = [
     "compare",
     "fit",
     "learning_curve",
+    "load",
     "models",
     "observe_features",
     "observe_inputs",
@@ -44,6 +47,7 @@ __all__ = [
     "observe_mixture",
     "plots",
     "pool_factor",
+    "write_report",
 ]
 
 # Names load on first use: the command line answers without JAX, and `fit` without scikit-learn.
@@ -59,11 +63,13 @@ _HOMES = {
     "compare": "evaluation",
     "fit": "api",
     "learning_curve": "evaluation",
+    "load": "storage",
     "observe_features": "core.sites",
     "observe_inputs": "core.sites",
     "observe_labels": "core.sites",
     "observe_mixture": "core.sites",
     "pool_factor": "core.sites",
+    "write_report": "report",
 }
 
 

@@ -1,0 +1,23 @@
+"""Versions of the format. Whatever a release saved must open, whole, in every later release.
+
+To add, drop or rename a field of a class in `kinds`, or to change what one means, append a step to
+`MIGRATIONS` that edits the previous version's manifest and arrays in place. Then add files of the
+new version beside the old ones, with `python tests/saved_fits.py`.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import NDArray
+
+#: The first step turns version 1 into version 2, and so on.
+MIGRATIONS: list[Callable[[dict[str, Any], list[NDArray[Any]]], None]] = []
+
+
+def current() -> int:
+    return 1 + len(MIGRATIONS)
+
+
+def upgrade(manifest: dict[str, Any], arrays: list[NDArray[Any]]) -> None:
+    for step in MIGRATIONS[manifest["version"] - 1 :]:
+        step(manifest, arrays)
