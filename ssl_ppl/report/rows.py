@@ -1,0 +1,83 @@
+"""The training rows that a report looks at: all of them, or a bounded sample."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from ssl_ppl.core.dataset import Dataset, Floats, Indices
+from ssl_ppl.core.labels import read_labels
+from ssl_ppl.ensemble import Ensemble
+from ssl_ppl.predictor import Extras, Predictor
+
+MOST_ROWS = 50_000
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredRows:
+    codes: Indices  #: of every training row: its class number, or -1
+    classes: NDArray[Any]
+    cells: Any  #: of every training row: a frame, an array or a sparse matrix
+    positions: Indices  #: of the scored rows, in order
+    rows: Dataset  #: the scored rows, as the fit reads them
+    p: Floats  #: [scored row, class]
+
+    @classmethod
+    def of(
+        cls, fitted: Predictor, X: Any, y: Any, unlabeled: Any, extras: Extras, shown: Any
+    ) -> Self:
+        codes = read_labels(y, fitted.classes, unlabeled).codes
+        X = _indexable(X)
+        cells = X if shown is None else _indexable(shown)
+        for name, table in {"X": X, "shown": cells}.items():
+            if table.shape[0] != len(codes):
+                raise ValueError(f"y has {len(codes)} rows, but {name} has {table.shape[0]}.")
+        notes = fitted._notes if isinstance(fitted, Ensemble) else None
+        if notes and (size := notes.num_labeled + notes.num_unlabeled) > len(codes):
+            raise ValueError(
+                f"The fit had {size} rows, but X has {len(codes)}. Pass the X and y of the fit."
+            )
+        positions = bounded(codes, MOST_ROWS)
+        own = {name: take(_indexable(value), positions) for name, value in (extras or {}).items()}
+        rows = fitted._read(take(X, positions), extras=own)
+        return cls(codes, fitted.classes, cells, positions, rows, fitted._average(rows)[0])
+
+    @property
+    def y(self) -> Indices:
+        return self.codes[self.positions]
+
+    @property
+    def num_labeled(self) -> int:
+        return int((self.codes >= 0).sum())
+
+    @property
+    def is_sample(self) -> bool:
+        return len(self.positions) < len(self.codes)
+
+    @property
+    def is_indexed(self) -> bool:
+        """Whether rows go by a frame's own index, and not by their positions."""
+        cells = self.cells
+        return isinstance(cells, pd.DataFrame) and not cells.index.equals(pd.RangeIndex(len(cells)))
+
+    def names(self, positions: Indices) -> list[Any]:
+        return (self.cells.index[positions] if self.is_indexed else positions).tolist()
+
+
+def bounded(codes: Indices, limit: int) -> Indices:
+    """The positions of up to `limit` rows, which favour the labelled ones."""
+    blank = np.empty((len(codes), 0))
+    return Dataset(blank, codes.astype(np.int32), np.ones(len(codes)), blank).sample(limit)[1]
+
+
+def take(table: Any, positions: Indices) -> Any:
+    return table.iloc[positions] if hasattr(table, "iloc") else table[positions]
+
+
+def _indexable(table: Any) -> Any:
+    if sparse.issparse(table):
+        return sparse.csr_array(table)
+    return table if hasattr(table, "columns") else np.asanyarray(table)
