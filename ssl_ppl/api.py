@@ -12,6 +12,7 @@ from ssl_ppl.core.shares import read_proportions
 from ssl_ppl.core.tracing import Values
 from ssl_ppl.fitting import ConvergenceWarning, fit_dataset, require_classes, resolve
 from ssl_ppl.posterior import Posterior
+from ssl_ppl.tables import read_dataset
 
 
 def fit(
@@ -25,6 +26,7 @@ def fit(
     classes: Any = None,
     unlabeled: Any = "auto",
     extras: Mapping[str, Any] | None = None,
+    column_types: Mapping[str, str] | None = None,
     class_proportions: Any = None,
     inputs: str | None = None,
     init: Values | Posterior | None = None,
@@ -37,6 +39,7 @@ def fit(
         model: a model of the zoo, its name, or a NumPyro function of `Data`. Or "auto" or an
             `Auto`, which weighs several models and returns an `Ensemble`.
         X: the rows: an array, a data frame or a SciPy sparse matrix. NaN marks a missing cell.
+            A pandas or Polars frame may also hold categories, dates, text and identifiers.
         y: one label a row, with -1, None or NaN where it is unknown; or a matrix of soft labels.
         method: "em", "map", "laplace", "svi" or "nuts". "auto" is EM for a mixture, and
             MAP for any other program.
@@ -45,6 +48,8 @@ def fit(
         classes: the classes in order, if some have no label.
         unlabeled: the value besides blanks that marks an unlabelled row, or None for no other.
         extras: more arrays with one entry a row, which the program finds in `data.extras`.
+        column_types: by column name, where the choices in the fit's `columns` are wrong: "real",
+            "count", "category", "date", "text", "identifier" or "ignored".
         class_proportions: the known share of each class, in order or by name. Predictions are
             shifted until they have these shares on the pool.
         inputs: how to treat a declared input model: "plugin", "averaged" or "joint".
@@ -52,9 +57,8 @@ def fit(
         progress: whether to show a bar. By default long fits do, in a terminal or a notebook.
         **options: those of the back end, such as `max_iter` or `num_samples`.
     """
-    dataset = Dataset.from_arrays(
-        X, y, sample_weight=sample_weight, classes=classes, unlabeled=unlabeled, extras=extras
-    )
+    labelling = {"sample_weight": sample_weight, "classes": classes, "unlabeled": unlabeled}
+    dataset = read_dataset(X, y, column_types, extras=extras, **labelling)
     require_classes(dataset)
     if class_proportions is not None:
         class_proportions = read_proportions(class_proportions, dataset.classes)

@@ -14,6 +14,7 @@ from ssl_ppl.core.program import Program
 from ssl_ppl.fitting import require_classes, resolve
 from ssl_ppl.inference import Problem, starts
 from ssl_ppl.inference.energy import Energy
+from ssl_ppl.tables import read_dataset
 
 
 def check(model: ModelLike | str, X: Any, y: Any, **data_options: Any) -> None:
@@ -21,9 +22,9 @@ def check(model: ModelLike | str, X: Any, y: Any, **data_options: Any) -> None:
 
     It finds wrong shapes, a missing observation site, discrete latent sites, densities and
     gradients that are not finite, and predictions that depend on the other rows of the batch.
-    `data_options` are `fit`'s `sample_weight`, `classes`, `unlabeled` and `extras`.
+    `data_options` are `fit`'s `sample_weight`, `classes`, `unlabeled`, `extras`, `column_types`.
     """
-    dataset = Dataset.from_arrays(X, y, **data_options)
+    dataset = read_dataset(X, y, **data_options)
     require_classes(dataset)
     with full_precision():
         try:

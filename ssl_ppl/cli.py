@@ -1,15 +1,154 @@
 """The command line. Heavy imports wait for the command that needs them."""
 
-from typing import Annotated
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
+from typer import Argument, Option
 
 app = typer.Typer(add_completion=False, no_args_is_help=True)
+
+_TABLE, _MODEL = "Reading the table", "A name from `ssl-ppl models`, or FILE.py:FUNCTION."
+_METHOD = "auto, em, map, laplace, svi or nuts."
+
+
+def _table_option(name: str, metavar: str, help: str) -> Any:
+    return Option(name, metavar=metavar, help=help, rich_help_panel=_TABLE, show_default=False)
+
+
+TableFile = Annotated[Path, Argument(metavar="TABLE", help="A CSV, TSV, Parquet or Excel file.")]
+Label = Annotated[str, Option(metavar="COLUMN", help="The labels, empty where unknown.")]
+Pool = Annotated[Path | None, Option(metavar="TABLE", help="More rows, which need no labels.")]
+Ignore = Annotated[
+    list[str] | None, _table_option("--ignore", "COLUMNS", "Leave these out, as in a,b.")
+]
+Types = Annotated[
+    list[str] | None,
+    _table_option("--type", "COLUMN=KIND", "real, count, category, date, text or identifier."),
+]
+Classes = Annotated[
+    str | None, _table_option("--classes", "NAMES", "All the classes, if some have no label.")
+]
+Unlabeled = Annotated[
+    str, _table_option("--unlabeled", "VALUE", "What besides a blank is no label, or `none`.")
+]
+Encoding = Annotated[str, _table_option("--encoding", "NAME", "Of a text file, if not UTF-8.")]
+Sheet = Annotated[str | None, _table_option("--sheet", "NAME", "Of a workbook with several.")]
+Out = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="The rows with predictions.", show_default="TABLE-predictions.csv"),
+]
+Seed = Annotated[int, Option(min=0, help="Of everything random.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
 @app.callback()
 def main() -> None:
     """Classify with a few labels and many unlabelled rows."""
+
+
+@app.command()
+def fit(
+    table: TableFile,
+    label: Label,
+    unlabeled_file: Pool = None,
+    model: Annotated[str, Option(metavar="NAME", help=_MODEL)] = "auto",
+    method: Annotated[str, Option(metavar="NAME", help=_METHOD)] = "auto",
+    out: Out = None,
+    save: Annotated[Path | None, Option(metavar="MODEL", help="Keep it for `predict`.")] = None,
+    report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML report.")] = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+    ignore: Ignore = None,
+    types: Types = None,
+    classes: Classes = None,
+    unlabeled: Unlabeled = "auto",
+    encoding: Encoding = "utf-8",
+    sheet: Sheet = None,
+) -> None:
+    """Fill in the labels of a partly labelled table."""
+    with _one_message():
+        from ssl_ppl import commands
+
+        source = commands.Source(
+            table, label, unlabeled_file, ignore, types, classes, unlabeled, encoding, sheet
+        )
+        _show(commands.fit(source, model, method, seed, out, save, report), as_json)
+
+
+@app.command()
+def predict(
+    saved: Annotated[Path, Argument(metavar="MODEL", help="A file from `fit --save`.")],
+    table: TableFile,
+    out: Out = None,
+    model: Annotated[
+        str | None, Option(metavar="FILE.py:FUNCTION", help="Your own program, if it had one.")
+    ] = None,
+    as_json: Json = False,
+    encoding: Encoding = "utf-8",
+    sheet: Sheet = None,
+) -> None:
+    """Label a table's rows with a saved model."""
+    with _one_message():
+        from ssl_ppl import commands
+
+        _show(commands.predict(saved, table, model, out, encoding, sheet), as_json)
+
+
+@app.command()
+def compare(
+    table: TableFile,
+    label: Label,
+    unlabeled_file: Pool = None,
+    model: Annotated[list[str] | None, Option(metavar="NAMES", help=f"{_MODEL} Repeat it.")] = None,
+    method: Annotated[list[str] | None, Option(metavar="NAMES", help=_METHOD)] = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+    ignore: Ignore = None,
+    types: Types = None,
+    classes: Classes = None,
+    unlabeled: Unlabeled = "auto",
+    encoding: Encoding = "utf-8",
+    sheet: Sheet = None,
+) -> None:
+    """Rank models and back ends by how well they predict held-out labels."""
+    with _one_message():
+        from ssl_ppl import commands
+
+        source = commands.Source(
+            table, label, unlabeled_file, ignore, types, classes, unlabeled, encoding, sheet
+        )
+        _show(commands.compare(source, model, method, seed), as_json)
+
+
+@app.command()
+def models(as_json: Json = False) -> None:
+    """List the models, with what each assumes and its back ends."""
+    from ssl_ppl import commands
+
+    _show(commands.models(), as_json)
+
+
+@app.command()
+def example(file: Annotated[Path, Argument(help="A new CSV file.")] = Path("wines.csv")) -> None:
+    """Write a partly labelled table to try: 178 wines of three cultivars."""
+    with _one_message():
+        from ssl_ppl.files import atomic_path
+
+        if file.exists() or file.suffix.lower() != ".csv":
+            raise ValueError(f"Cannot write {file}: name a new file that ends in .csv.")
+        with atomic_path(file) as temporary:
+            shutil.copyfile(Path(__file__).with_name("wines.csv"), temporary)
+    typer.echo(
+        f"Wrote {file}: the UCI Wine data (Forina et al.) from scikit-learn.\n"
+        f"Try: ssl-ppl fit {file} --label cultivar"
+    )
 
 
 @app.command()
@@ -21,3 +160,37 @@ def demo(
     from ssl_ppl.demo import digits
 
     typer.echo(digits(labels_per_class, seed))
+
+
+def _show(result: tuple[str, Any], as_json: bool) -> None:
+    text, data = result
+    typer.echo(json.dumps(data, indent=2) if as_json else text)
+
+
+# The library's messages name its arguments. Here they name the options.
+_AS_OPTIONS = {
+    r"\bunlabeled=None": "--unlabeled none",
+    r"\bunlabeled=": "--unlabeled ",
+    r"\bclasses=": "--classes",
+    r"\bmodel=(?=[ .,]|$)": "--model",
+    r"^y holds": "The label column holds",
+    r"[Dd]eclare its type": r"\g<0> (--type COLUMN=KIND)",
+}
+
+
+@contextmanager
+def _one_message() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if os.environ.get("SSL_PPL_TRACEBACK"):
+            raise
+        text = str(error)
+        if isinstance(error, OSError) and error.filename:
+            text = f"{error.filename}: {error.strerror}."
+        elif not isinstance(error, ValueError | TypeError | OSError | MemoryError):
+            text = f"{type(error).__name__}: {text}. Set SSL_PPL_TRACEBACK=1 to see where."
+        for argument, option in _AS_OPTIONS.items():
+            text = re.sub(argument, option, text)
+        typer.echo(f"Error: {text}", err=True)
+        raise typer.Exit(1) from None

@@ -20,7 +20,9 @@ from ssl_ppl.core.dataset import Floats
 from ssl_ppl.core.labels import read_labels
 from ssl_ppl.core.model import ModelLike
 from ssl_ppl.ensemble import Ensemble
+from ssl_ppl.files import PathLike
 from ssl_ppl.summary import Summary
+from ssl_ppl.tables.frames import needs_typing
 
 
 class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):
@@ -35,6 +37,7 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):
         unlabeled: the value besides blanks that marks an unlabelled row, or None for no other.
         class_proportions: the known share of each class, in order or by name.
         min_confidence: `predict` abstains below this probability, giving -1, NaN or None.
+        column_types: the types of a frame's columns by name, as in `ssl_ppl.fit`.
         options: further arguments of `ssl_ppl.fit`, such as `{"num_samples": 500}`.
 
     Attributes:
@@ -54,6 +57,7 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):
         unlabeled: Any = "auto",
         class_proportions: Any = None,
         min_confidence: float = 0.0,
+        column_types: Mapping[str, str] | None = None,
         options: Mapping[str, Any] | None = None,
     ) -> None:
         self.model = model
@@ -63,6 +67,7 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):
         self.unlabeled = unlabeled
         self.class_proportions = class_proportions
         self.min_confidence = min_confidence
+        self.column_types = column_types
         self.options = options
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -81,6 +86,7 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):
             classes=self.classes,
             unlabeled=self.unlabeled,
             class_proportions=self.class_proportions,
+            column_types=self.column_types,
             **(self.options or {}),
         )
         self.classes_ = self.posterior_.classes
@@ -112,6 +118,12 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):
             )
         return self.posterior_.summary()
 
+    def save(self, path: PathLike) -> None:
+        """Write the fitted estimator to one file, which `ssl_ppl.load` reads."""
+        from ssl_ppl import storage
+
+        storage.save(self, path)
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the labelled rows, without abstention. An unseen class is an error."""
         check_consistent_length(X, y, sample_weight)
@@ -134,6 +146,10 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
     def _validated(self, X: Any, reset: bool) -> Any:
+        if reset and needs_typing(X, self.column_types):
+            return validate_data(self, X, skip_check_array=True)
+        if not reset and self.posterior_.columns is not None:
+            return X  # The fit matches its columns by name.
         return validate_data(
             self, X, reset=reset, accept_sparse="csr", ensure_all_finite="allow-nan"
         )

@@ -15,6 +15,7 @@ from ssl_ppl.fitting import model_name, require_classes
 from ssl_ppl.held_out import held_out_log_probs, scored_rows
 from ssl_ppl.inference.latent_gaussian import stratified
 from ssl_ppl.stacking import Labels
+from ssl_ppl.tables import read_dataset
 
 
 def compare(
@@ -30,7 +31,8 @@ def compare(
 
     The columns are `evidence` (`log p(labels | all inputs)`; NaN for a mixture), the held-out
     `log_loss` with its standard error, the held-out `error`, how rows were `held_out`, `seconds`
-    and `converged`. `data_options` are `fit`'s `sample_weight`, `classes`, `unlabeled`, `extras`.
+    and `converged`. `data_options` are `fit`'s `sample_weight`, `classes`, `unlabeled`, `extras`
+    and `column_types`.
     """
     dataset = _read(X, y, data_options)
     if not isinstance(models, Mapping):
@@ -120,7 +122,7 @@ def learning_curve(
 
 
 def _read(X: Any, y: Any, options: Mapping[str, Any]) -> Dataset:
-    dataset = Dataset.from_arrays(X, y, **options)
+    dataset = read_dataset(X, y, **options)
     require_classes(dataset)
     return dataset.without_weightless()[0]
 

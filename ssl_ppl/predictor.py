@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,10 @@ from scipy.special import entr
 
 from ssl_ppl.core.dataset import Dataset, Floats
 from ssl_ppl.core.shares import matching_shift, read_proportions
+from ssl_ppl.files import PathLike
+
+if TYPE_CHECKING:
+    from ssl_ppl.tables.columns import Columns
 
 Extras = Mapping[str, Any] | None
 
@@ -33,6 +37,11 @@ class Predictor(ABC):
     @property
     def classes(self) -> NDArray[Any]:
         return self._schema.classes
+
+    @property
+    def columns(self) -> "Columns | None":
+        """How each column of the training frame was typed; None if it held numbers alone."""
+        return self._schema.encoding
 
     @property
     @abstractmethod
@@ -81,6 +90,12 @@ class Predictor(ABC):
         aleatoric = np.minimum(aleatoric, total)
         return Uncertainty(total, aleatoric, total - aleatoric)
 
+    def save(self, path: PathLike) -> None:
+        """Write the fit to one file, which `ssl_ppl.load` reads."""
+        from ssl_ppl import storage
+
+        storage.save(self, path)
+
     @abstractmethod
     def _averages(self, rows: Dataset) -> Iterator[tuple[Floats, Floats]]:
         """Mean probabilities and mean entropies, a bounded number of rows at a time."""
@@ -94,6 +109,7 @@ class Predictor(ABC):
         return False
 
     def _read(self, X: Any, y: Any = None, extras: Extras = None) -> Dataset:
+        X = X if self.columns is None else self.columns.encode(X)
         rows = Dataset.from_arrays(X, y, classes=self.classes, extras=extras)
         return rows.like(self._schema, self._takes_any_width)
 

@@ -36,6 +36,7 @@ class Dataset:
     soft: Floats | None = None
     extras: Mapping[str, Matrix] = field(default_factory=dict)
     columns: tuple[str, ...] | None = None
+    encoding: Any = None  #: the `Columns` that made `X` from a frame of more than numbers
 
     @classmethod
     def from_arrays(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-_BLANK_WORDS = frozenset({"", "?", "na", "n/a", "nan", "<na>"})
+BLANK_WORDS = frozenset({"", "?", "na", "n/a", "nan", "<na>"})
 
 
 class Labels(NamedTuple):
@@ -70,7 +70,7 @@ def _declared(classes: Any) -> NDArray[Any]:
 
 def _is_blank(value: Any) -> bool:
     if isinstance(value, str):
-        return value.strip().lower() in _BLANK_WORDS
+        return value.strip().lower() in BLANK_WORDS
     return value is None or str(value) in ("nan", "<NA>", "NaT")
 
 

@@ -1,0 +1,129 @@
+"""`fit`, `predict`, `compare` and `models`. JAX loads only once the inputs have proved sound."""
+
+import json
+import textwrap
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+
+import ssl_ppl
+from ssl_ppl.commands.inputs import Source, load_model, program_file, require_safe, say
+from ssl_ppl.tables.cells import COMMA
+from ssl_ppl.tables.columns import Columns, Quantity
+from ssl_ppl.tables.reading import Table, read_table
+from ssl_ppl.tables.writing import predictions, require_writable, write_table
+
+Result: TypeAlias = tuple[str, Any]
+
+_COMPARED = ("auto", "logistic", "gp", "joint-mixture", "cluster-kernel", "graph-prior")
+
+
+def fit(
+    source: Source,
+    model: str,
+    method: str,
+    seed: int,
+    out: Path | None,
+    save: Path | None,
+    report: Path | None,
+) -> Result:
+    out = out or _default_output(source.path)
+    require_safe([out, save, report], [source.path, source.unlabeled_file, program_file(model)])
+    training = source.read()
+    require_writable(out, training.table.cells)
+    X, y = training.X, training.labels.y
+    say(f"Fitting {model}...")
+    with warnings.catch_warnings(action="ignore", category=ssl_ppl.ConvergenceWarning):
+        fitted = ssl_ppl.fit(load_model(model), X, y, method=method, seed=seed, **training.options)
+    say(f"Columns:\n{textwrap.indent(str(fitted.columns), '  ')}")
+    for concern in fitted.concerns:
+        say(f"Warning: {concern}")
+
+    text, data = _write_predictions(out, training.table, fitted, fitted.columns, X)
+    if save is not None:
+        fitted.save(save)
+        say(f"Wrote {save}.")
+    if report is not None:
+        from ssl_ppl.report import write_report
+
+        shown = training.table.cells.to_pandas()
+        write_report(report, fitted, X, y, title=source.path.name, shown=shown)
+        say(f"Wrote {report}.")
+    summary = fitted.summary() if isinstance(fitted, ssl_ppl.Ensemble) else None
+    return f"{summary or repr(fitted)}\n{text}", data | {
+        "model": model,
+        "labels": training.labels.counts,
+        "columns": fitted.columns.types,
+        "concerns": fitted.concerns,
+        "summary": summary and summary.to_dict(),
+    }
+
+
+def predict(
+    saved: Path, path: Path, model: str | None, out: Path | None, encoding: str, sheet: str | None
+) -> Result:
+    out = out or _default_output(path)
+    require_safe([out], [saved, path, program_file(model)])
+    from ssl_ppl.storage import load
+
+    loaded: Any = load(saved, None if model is None else load_model(model))
+    fitted = getattr(loaded, "posterior_", loaded)
+    # A fit from Python on numbers alone knows at most their names.
+    names = fitted._schema.columns or getattr(loaded, "feature_names_in_", ())
+    if not len(names):
+        raise ValueError(f"{saved} was fitted on an array, so it has no column names to match.")
+    columns = fitted.columns or Columns(tuple(Quantity(name, "real") for name in names))
+    table = read_table(path, [entry.name for entry in columns.in_use], encoding, sheet)
+    require_writable(out, table.cells)
+    X = table.cells if fitted.columns else columns.encode(table.cells)
+    return _write_predictions(out, table, fitted, columns, X)
+
+
+def compare(
+    source: Source, names: Sequence[str] | None, methods: Sequence[str] | None, seed: int
+) -> Result:
+    training = source.read()
+    chosen = {name: load_model(name) for name in _split(names or _COMPARED)}
+    say(f"Comparing {', '.join(chosen)}...")
+    options = {"methods": _split(methods or ["auto"]), "seed": seed, **training.options}
+    ranking = ssl_ppl.compare(chosen, training.X, training.labels.y, **options).reset_index()
+    text = ranking.to_string(index=False, float_format="{:.3f}".format, na_rep="-")
+    return text, json.loads(ranking.to_json(orient="records"))
+
+
+def models() -> Result:
+    from ssl_ppl.inference import BACK_ENDS
+
+    entries = {"auto": ssl_ppl.Auto, **ssl_ppl.models.ZOO}
+    assumptions = {name: str(entry.__doc__).partition("\n")[0] for name, entry in entries.items()}
+    lines = [f"{name:18} {assumption}" for name, assumption in assumptions.items()]
+    text = "\n".join([*lines, "", f"Each runs under every back end: {', '.join(BACK_ENDS)}."])
+    return text, [
+        {"name": name, "assumption": assumption, "back_ends": list(BACK_ENDS)}
+        for name, assumption in assumptions.items()
+    ]
+
+
+def _split(groups: Sequence[str]) -> list[str]:
+    return [name.strip() for group in groups for name in group.split(",")]
+
+
+def _default_output(table: Path) -> Path:
+    return Path(f"{table.stem}-predictions.csv")
+
+
+def _write_predictions(out: Path, table: Table, fitted: Any, columns: Columns, X: Any) -> Result:
+    p = fitted.predict_proba(X)
+    added = predictions(fitted.classes, p, table.cells.columns)
+    has_commas = any(isinstance(own, Quantity) and own.format == COMMA for own in columns.entries)
+    cells = pl.DataFrame([*table.cells, *added])
+    write_table(out, table._replace(cells=cells), has_commas and table.separator != ",")
+    tally = np.bincount(p.argmax(1), minlength=p.shape[1]).tolist()
+    counts = dict(zip(fitted.classes.tolist(), tally, strict=True))
+    shares = ", ".join(f"{name}: {count:,}" for name, count in counts.items())
+    text = f"Wrote {len(p):,} rows to {out}. Column {added.columns[0]!r} holds {shares}."
+    return text, {"out": str(out), "rows": len(p), "added": added.columns, "predicted": counts}

@@ -1,0 +1,135 @@
+"""From options to a training table, a model, and paths that are safe to write."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from ssl_ppl.files import atomic_path
+from ssl_ppl.tables.frames import find_column, listed, require_column
+from ssl_ppl.tables.labels import FileLabels, read_label_cells
+from ssl_ppl.tables.reading import Table, read_table
+from ssl_ppl.tables.writing import earlier_predictions
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+class Training(NamedTuple):
+    table: Table
+    X: pl.DataFrame  #: the table without its labels
+    labels: FileLabels
+    column_types: dict[str, str]
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """For `fit` and `compare`."""
+        classes = self.labels.classes
+        return {"classes": classes, "unlabeled": None, "column_types": self.column_types}
+
+
+@dataclass(frozen=True)
+class Source:
+    """The options that say how to read the training table."""
+
+    path: Path
+    label: str
+    unlabeled_file: Path | None = None
+    ignore: Sequence[str] | None = None
+    types: Sequence[str] | None = None
+    classes: str | None = None
+    unlabeled: str = "auto"
+    encoding: str = "utf-8"
+    sheet: str | None = None
+
+    def read(self) -> Training:
+        table = read_table(self.path, [self.label], self.encoding, self.sheet)
+        label = require_column(self.label, table.cells.columns)
+        types = self._column_types(table.cells.columns, label)
+        if self.unlabeled_file is not None:
+            table = table._replace(cells=self._with_pool(self.unlabeled_file, table, label, types))
+        marker = None if self.unlabeled == "none" else self.unlabeled
+        classes = self.classes.split(",") if self.classes else ()
+        labels = read_label_cells(table.cells[label], classes, marker)
+        counts = ", ".join(f"{name}: {count:,}" for name, count in labels.counts.items())
+        say(f"Read {len(table.cells):,} rows. Labels: {counts[:500] or 'none'}.")
+        for spellings in labels.merged:
+            say(f"The spellings {listed(spellings)} are taken as one class.")
+        X = table.cells[:, [name for name in table.cells.columns if name != label]]
+        if not X.width:
+            raise ValueError(f"{self.path} has no column besides {label!r}.")
+        earlier = dict.fromkeys(earlier_predictions(X.columns, list(labels.counts)), "ignored")
+        return Training(table, X, labels, earlier | types)
+
+    def _column_types(self, names: Sequence[str], label: str) -> dict[str, str]:
+        types = {}
+        for declaration in self.types or ():
+            name, _, kind = declaration.rpartition("=")
+            if not name:
+                raise ValueError(f"--type takes COLUMN=KIND, not {declaration!r}.")
+            types[require_column(name, names)] = kind
+        for group in self.ignore or ():
+            for name in [group] if find_column(group, names) else group.split(","):
+                types[require_column(name, names)] = "ignored"
+        if label in types:
+            raise ValueError(f"{label!r} holds the labels, so it takes no --type or --ignore.")
+        return types
+
+    def _with_pool(
+        self, path: Path, table: Table, label: str, types: dict[str, str]
+    ) -> pl.DataFrame:
+        names = table.cells.columns
+        needed = [n for n in names if n != label and types.get(n) not in ("ignored", "identifier")]
+        pool = read_table(path, needed or names, self.encoding).cells
+        pool = pool.rename({own: find_column(own, names) or own for own in pool.columns})
+        if absent := [name for name in needed if name not in pool.columns]:
+            raise ValueError(f"{path} lacks the columns {listed(absent)}. Add or --ignore them.")
+        types |= {name: "ignored" for name in pool.columns if name not in names}
+        return pl.concat([table.cells, pool], how="diagonal_relaxed")
+
+
+def program_file(model: str | None) -> Path | None:
+    file, _, _ = (model or "").rpartition(":")
+    return Path(file) if file.endswith(".py") else None
+
+
+def load_model(model: str) -> Any:
+    """A name as it is; or for `FILE.py:NAME`, what the file defines under that name."""
+    if (path := program_file(model)) is None:
+        if model.endswith(".py"):
+            raise ValueError(f"Name the function too, as in --model {model}:FUNCTION.")
+        return model
+    spec = spec_from_file_location(f"_own_{path.stem}", path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[spec.name] = module_from_spec(spec)
+    sys.path.append(str(path.resolve().parent))  # It may import the files beside it.
+    spec.loader.exec_module(module)
+    if not hasattr(module, name := model.rpartition(":")[2]):
+        raise ValueError(f"{path} defines nothing named {name!r}.")
+    return getattr(module, name)
+
+
+class _Trial(Exception):
+    """Leaves `atomic_path` without replacing anything."""
+
+
+def require_safe(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """Refuse, before any work, an output that cannot be written or is another of the files."""
+    used = [path for path in inputs if path is not None]
+    for path in filter(None, outputs):
+        if any(_is_same(path, other) for other in used):
+            raise ValueError(f"{path} is already an input or another output. Choose another name.")
+        used.append(path)
+        with suppress(_Trial), atomic_path(path):
+            raise _Trial
+
+
+def _is_same(path: Path, other: Path) -> bool:
+    both_exist = path.exists() and other.exists()
+    return path.samefile(other) if both_exist else path.resolve() == other.resolve()

@@ -1,0 +1,21 @@
+"""Tables of mixed columns: from files and data frames to rows of numbers, and back to files."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ssl_ppl.core.dataset import Dataset
+from ssl_ppl.tables.frames import needs_typing
+
+
+def read_dataset(
+    X: Any, y: Any, column_types: Mapping[str, str] | None = None, **options: Any
+) -> Dataset:
+    """Training rows. A frame with more than numbers in it is typed and encoded first."""
+    if not needs_typing(X, column_types):
+        return Dataset.from_arrays(X, y, **options)
+    from ssl_ppl.tables.kinds import fit_columns  # Arrays do without Polars.
+
+    columns = fit_columns(X, column_types or {})
+    dataset = Dataset.from_arrays(columns.encode(X), y, **options)
+    return replace(dataset, columns=columns.feature_names, encoding=columns)

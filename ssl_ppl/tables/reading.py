@@ -1,0 +1,164 @@
+"""Read CSV, TSV, Parquet and Excel files. The cells of a text file stay as they are written."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import date, datetime
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import clevercsv
+import polars as pl
+import pyarrow as pa
+import pyarrow.csv
+from python_calamine import CalamineError, CalamineWorkbook
+
+from ssl_ppl.tables.cells import require_distinct
+from ssl_ppl.tables.formulas import unguarded
+from ssl_ppl.tables.frames import folded, listed, suggestion
+
+PARQUET, _SPREADSHEETS = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_TOP_ROWS, _TOP_CHARACTERS, _SNIFFED_CHARACTERS = 50, 2**20, 20_000
+
+
+class Table(NamedTuple):
+    cells: pl.DataFrame
+    separator: str = ","
+    needs_mark: bool = False  #: whether a copy in UTF-8 needs a byte-order mark to open alike
+
+
+def read_table(
+    path: Path, expected: Sequence[str], encoding: str = "utf-8", sheet: str | None = None
+) -> Table:
+    """The header is the first row that names an `expected` column. Empty rows are dropped."""
+    if not path.stat().st_size:
+        raise ValueError(f"{path} is empty.")
+    try:
+        if path.suffix.lower() in PARQUET:
+            table = Table(pl.read_parquet(path, glob=False))
+        elif path.suffix.lower() in _SPREADSHEETS:
+            table = Table(_read_sheet(path, expected, sheet))
+        else:
+            table = _read_text(path.read_text(encoding), expected, encoding)
+    except UnicodeError:
+        raise ValueError(
+            f"{path} is not {encoding} text. Give its --encoding, such as cp1252 for Windows or "
+            "utf-16 for Excel's Unicode text, or save it as CSV UTF-8."
+        ) from None
+    except (ValueError, LookupError, csv.Error, CalamineError, pl.exceptions.PolarsError) as error:
+        raise ValueError(f"Cannot read {path}. {error}") from None
+    if table.cells.is_empty():
+        raise ValueError(f"{path} has no rows under its header.")
+    return table
+
+
+def _read_text(text: str, expected: Sequence[str], encoding: str) -> Table:
+    needs_mark = text.startswith("\ufeff") or encoding != "utf-8"
+    text = text.removeprefix("\ufeff")
+    if "\0" in text[:_SNIFFED_CHARACTERS]:
+        raise UnicodeError
+    dialect = clevercsv.Sniffer().sniff(text[:_SNIFFED_CHARACTERS], delimiters=list(",;\t|"))
+    separator = (dialect and dialect.delimiter) or ","
+    top = io.StringIO(text[:_TOP_CHARACTERS])
+    _, header = _find_header(csv.reader(top, delimiter=separator), expected)
+    cells = _parse(text[top.tell() :], separator, len(header))
+    return Table(unguarded(_tidy(cells, header)), separator, needs_mark)
+
+
+def _parse(body: str, separator: str, width: int) -> pl.DataFrame:
+    ragged = []
+
+    def on_ragged(row: Any) -> str:
+        if row.text.strip(f"{separator} \t"):
+            ragged.append(row)
+        return "skip"
+
+    types = dict.fromkeys(map(str, range(width)), pa.string())
+    parsed = pyarrow.csv.read_csv(
+        pa.BufferReader(f"{body}\n".encode()),
+        pyarrow.csv.ReadOptions(column_names=list(types), block_size=2**23),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged
+        ),
+        pyarrow.csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True),
+    )
+    if ragged:
+        raise ValueError(
+            f"The header has {width} cells, but this row has {ragged[0].actual_columns}: "
+            f"{ragged[0].text[:80]!r}. Complete or delete it, and put a cell that holds "
+            f"{separator!r} in double quotes, with no space before them."
+        )
+    cells = pl.DataFrame(parsed)
+    # A cell whose quote never closes takes the rest of the file, down to the added line end.
+    if len(cells) and (last := cells[-1, -1] or "").endswith("\n") and body.count('"') % 2:
+        raise ValueError(f"The quote before {last[:40]!r} is never closed.")
+    return cells
+
+
+def _read_sheet(path: Path, expected: Sequence[str], sheet: str | None) -> pl.DataFrame:
+    with CalamineWorkbook.from_path(path) as book:
+        if sheet is not None and sheet not in book.sheet_names:
+            raise ValueError(f"No sheet is named {sheet!r}. It has {listed(book.sheet_names)}.")
+        names = book.sheet_names if sheet is None else [sheet]
+        grids = {name: book.get_sheet_by_name(name).to_python() for name in names}
+    matching = []
+    for name, grid in grids.items():
+        with suppress(ValueError):
+            _find_header(grid, expected)
+            matching.append(name)
+    if len(matching) > 1:
+        raise ValueError(
+            f"The sheets {listed(matching)} could all be meant. Name one with --sheet."
+        )
+    grid = grids[(matching or names)[0]]
+    position, header = _find_header(grid, expected)
+    columns = zip(*grid[position + 1 :], strict=True)
+    return _tidy(pl.DataFrame({str(i): _typed(own) for i, own in enumerate(columns)}), header)
+
+
+def _typed(cells: Sequence[Any]) -> pl.Series:
+    """A spreadsheet's column in the one type of its cells, or else as text."""
+    values = [None if cell == "" else _simplest(cell) for cell in cells]
+    types = set(map(type, values)) - {type(None)}
+    if types in ({int, float}, {date, datetime}):
+        return pl.Series(values, dtype=pl.Float64 if float in types else pl.Datetime, strict=False)
+    return pl.Series(values if len(types) == 1 else [v if v is None else str(v) for v in values])
+
+
+def _simplest(cell: Any) -> Any:
+    is_whole = isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53
+    return int(cell) if is_whole else cell
+
+
+def _find_header(rows: Iterable[Sequence[Any]], expected: Sequence[str]) -> tuple[int, list[str]]:
+    """Its position and cells. It takes no row beyond the header from `rows`."""
+    wanted, first = set(map(folded, expected)), list[str]()
+    for position, row in enumerate(islice(rows, _TOP_ROWS)):
+        cells = [str(_simplest(cell)) for cell in row]
+        filled = [cell for cell in cells if cell.strip()]
+        is_title = len(filled) == 1 < len(cells)
+        if wanted & set(map(folded, filled)) and not is_title:
+            return position, cells
+        first = first if len(first) > 1 else filled
+    if not first:
+        raise ValueError("It holds no table.")
+    if any(cell.replace(".", "", 1).strip().isdigit() for cell in first):
+        raise ValueError(
+            f"It seems to have no header: no row names the column {expected[0]!r}, and the table "
+            f"starts with {listed(first, 5)}. Add a first row of column names."
+        )
+    raise ValueError(f"No column is named {expected[0]!r}. {suggestion(expected[0], first)}")
+
+
+def _tidy(cells: pl.DataFrame, header: Sequence[str]) -> pl.DataFrame:
+    """Name the columns, and drop empty rows, and columns with neither a name nor a cell."""
+    if cells.is_empty():
+        return cells
+    names = [name if name.strip() else f"unnamed {i}" for i, name in enumerate(header, 1)]
+    require_distinct(names)
+    unused = [i for i, name in enumerate(header) if not (name.strip() or cells[:, i].count())]
+    cells = cells.filter(pl.any_horizontal(pl.all().cast(pl.String).str.contains(r"\S")))
+    cells.columns = names
+    return cells[:, [i for i in range(len(names)) if i not in unused]]

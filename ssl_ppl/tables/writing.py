@@ -1,0 +1,83 @@
+"""Write a table with its predictions, in the format that the file's name asks for."""
+
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import xlsxwriter
+from numpy.typing import NDArray
+
+from ssl_ppl.core.dataset import Floats
+from ssl_ppl.files import atomic_path
+from ssl_ppl.tables.formulas import guarded
+from ssl_ppl.tables.frames import folded
+from ssl_ppl.tables.reading import PARQUET, Table
+
+_FORMATS = (".csv", ".tsv", ".txt", ".xlsx", *PARQUET)
+_SHEET_ROWS, _CELL_CHARACTERS = 2**20 - 1, 2**15 - 1
+
+
+def predictions(classes: NDArray[Any], p: Floats, taken: Sequence[str]) -> pl.DataFrame:
+    """`predicted`, `confidence` and `p_CLASS`, all with a number added if any name is taken."""
+    values = [pl.Series(classes.tolist()).gather(p.argmax(1)), p.max(1).round(6), *p.round(6).T]
+    names = ["predicted", "confidence", *(f"p_{name}" for name in classes.tolist())]
+    choices = ([f"{name}_{i}" if i > 1 else name for name in names] for i in count(1))
+    used = set(map(folded, taken))
+    free = next(own for own in choices if used.isdisjoint(map(folded, own)))
+    return pl.DataFrame(dict(zip(free, values, strict=True)))
+
+
+def earlier_predictions(names: Sequence[str], classes: Sequence[Any]) -> list[str]:
+    """The columns that `predictions` added to a table which is now an input."""
+    endings = [name.removeprefix("predicted") for name in names if name.startswith("predicted")]
+    stems = ["predicted", "confidence", *(f"p_{name}" for name in classes)]
+    added = {stem + end for end in endings if f"confidence{end}" in names for stem in stems}
+    return [name for name in names if name in added]
+
+
+def require_writable(path: Path, cells: pl.DataFrame) -> None:
+    """Raise now what `write_table` would raise after the fit."""
+    suffix = path.suffix.lower()
+    if suffix not in _FORMATS:
+        raise ValueError(f"Cannot write {path}: its name must end in {', '.join(_FORMATS)}.")
+    if suffix not in PARQUET and any(t.is_nested() or t == pl.Binary for t in cells.dtypes):
+        raise ValueError(f"Cannot write {path}: only Parquet holds this table's nested cells.")
+    if suffix == ".xlsx":
+        longest = cells.select(pl.col(pl.String).str.len_chars().max().fill_null(0)).to_numpy()
+        if len(cells) > _SHEET_ROWS or longest.max(initial=0) > _CELL_CHARACTERS:
+            raise ValueError(
+                f"Cannot write {path}: a sheet holds at most {_SHEET_ROWS:,} rows, and a cell "
+                f"{_CELL_CHARACTERS:,} characters. Write CSV or Parquet."
+            )
+
+
+def write_table(path: Path, table: Table, decimal_comma: bool = False) -> None:
+    suffix = path.suffix.lower()
+    with atomic_path(path) as temporary:
+        if suffix in PARQUET:
+            table.cells.write_parquet(temporary)
+        elif suffix == ".xlsx":
+            _write_sheet(temporary, table.cells)
+        else:
+            guarded(table.cells).write_csv(
+                temporary,
+                separator="\t" if suffix == ".tsv" else table.separator,
+                include_bom=table.needs_mark,
+                decimal_comma=decimal_comma,
+            )
+
+
+def _write_sheet(path: Path, cells: pl.DataFrame) -> None:
+    options = {"constant_memory": True, "nan_inf_to_errors": True, "remove_timezone": True}
+    with xlsxwriter.Workbook(path, options) as book:
+        sheet = book.add_worksheet()
+        sheet.add_write_handler(str, type(sheet).write_string)  # never a formula or a link
+        patterns = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss", pl.Time: "hh:mm:ss"}
+        for i, dtype in enumerate(cells.dtypes):
+            if pattern := patterns.get(type(dtype)):
+                sheet.set_column(i, i, len(pattern) + 1, book.add_format({"num_format": pattern}))
+        sheet.write_row(0, 0, cells.columns)
+        for i, row in enumerate(cells.iter_rows(), 1):
+            sheet.write_row(i, 0, row)
