@@ -49,6 +49,7 @@ def write_report(
         classes=listings.classes(fitted, scored),
         row_map=charts.row_map(scored),
         least_certain=listings.least_certain(scored),
+        columns=fitted.columns,
         concerns=fitted.concerns,
         **_about_the_fit(fitted, scored),
     )

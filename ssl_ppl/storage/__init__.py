@@ -46,7 +46,7 @@ def load(path: PathLike, model: Any = None) -> Any:
         for posterior, saved in reader.value(manifest["behaviour"]):
             own_code.require_same(posterior, saved)
     except Exception as error:  # The user's own code may raise anything.
-        cause = f"does not match the code passed for {', '.join(own)}" if own else "is damaged"
+        cause = f"does not match the code passed for {', '.join(own)}" if own else "is unreadable"
         detail = error if isinstance(error, ValueError) else repr(error)
         raise ValueError(f"The fit in {path} {cause}: {detail}") from error
     return fitted

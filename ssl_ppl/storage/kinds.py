@@ -32,9 +32,15 @@ from ssl_ppl.models import (
 from ssl_ppl.posterior import Posterior
 from ssl_ppl.storage.foreign import DISTRIBUTIONS, VALUES
 from ssl_ppl.storage.kind import Kind, attributes, record
+from ssl_ppl.tables import columns
 
 _RECORDS = {
     "auto": Auto,
+    "columns": columns.Columns,
+    "columns.category": columns.Category,
+    "columns.left-out": columns.LeftOut,
+    "columns.quantity": columns.Quantity,
+    "columns.text": columns.Text,
     "dataset": dataset.Dataset,
     "dataset.summary": dataset.Summary,
     "ensemble": ensemble.Ensemble,
@@ -103,7 +109,8 @@ def _estimator_parts(estimator: SemiSupervisedClassifier) -> list[Any]:
 
 def _estimator(*parts: Any) -> SemiSupervisedClassifier:
     estimator = SemiSupervisedClassifier(**dict(zip(_PARAMETERS, parts[:-1], strict=True)))
-    vars(estimator).update(parts[-1])
+    for name, value in parts[-1].items():
+        setattr(estimator, name, value)
     return estimator
 
 
