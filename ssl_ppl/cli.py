@@ -172,7 +172,7 @@ _AS_OPTIONS = {
     r"\bunlabeled=None": "--unlabeled none",
     r"\bunlabeled=": "--unlabeled ",
     r"\bclasses=": "--classes",
-    r"\bmodel=(?=[ .,]|$)": "--model",
+    r"\bas model=": "as --model FILE.py:",
     r"^y holds": "The label column holds",
     r"[Dd]eclare its type": r"\g<0> (--type COLUMN=KIND)",
 }

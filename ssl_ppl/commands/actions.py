@@ -51,7 +51,7 @@ def fit(
         from ssl_ppl.report import write_report
 
         shown = training.table.cells.to_pandas()
-        write_report(report, fitted, X, y, title=source.path.name, shown=shown)
+        write_report(report, fitted, X, y, title=source.path.name, shown=shown, unlabeled=None)
         say(f"Wrote {report}.")
     summary = fitted.summary() if isinstance(fitted, ssl_ppl.Ensemble) else None
     return f"{summary or repr(fitted)}\n{text}", data | {

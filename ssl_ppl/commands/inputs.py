@@ -12,6 +12,7 @@ import polars as pl
 
 from ssl_ppl.files import atomic_path
 from ssl_ppl.tables.frames import find_column, listed, require_column
+from ssl_ppl.tables.kinds import LEFT_OUT
 from ssl_ppl.tables.labels import FileLabels, read_label_cells
 from ssl_ppl.tables.reading import Table, read_table
 from ssl_ppl.tables.writing import earlier_predictions
@@ -50,10 +51,16 @@ class Source:
 
     def read(self) -> Training:
         table = read_table(self.path, [self.label], self.encoding, self.sheet)
-        label = require_column(self.label, table.cells.columns)
-        types = self._column_types(table.cells.columns, label)
+        names = table.cells.columns
+        label = require_column(self.label, names)
+        if not (features := [name for name in names if name != label]):
+            raise ValueError(f"{self.path} has no column besides {label!r}.")
+        types = dict.fromkeys(earlier_predictions(features), "ignored")
+        types |= self._declared_types(names, label)
         if self.unlabeled_file is not None:
-            table = table._replace(cells=self._with_pool(self.unlabeled_file, table, label, types))
+            needed = [name for name in features if types.get(name) not in LEFT_OUT]
+            pool = self._read_pool(self.unlabeled_file, names, needed)
+            table = table._replace(cells=pl.concat([table.cells, pool], how="diagonal_relaxed"))
         marker = None if self.unlabeled == "none" else self.unlabeled
         classes = self.classes.split(",") if self.classes else ()
         labels = read_label_cells(table.cells[label], classes, marker)
@@ -61,13 +68,9 @@ class Source:
         say(f"Read {len(table.cells):,} rows. Labels: {counts[:500] or 'none'}.")
         for spellings in labels.merged:
             say(f"The spellings {listed(spellings)} are taken as one class.")
-        X = table.cells[:, [name for name in table.cells.columns if name != label]]
-        if not X.width:
-            raise ValueError(f"{self.path} has no column besides {label!r}.")
-        earlier = dict.fromkeys(earlier_predictions(X.columns, list(labels.counts)), "ignored")
-        return Training(table, X, labels, earlier | types)
+        return Training(table, table.cells[:, features], labels, types)
 
-    def _column_types(self, names: Sequence[str], label: str) -> dict[str, str]:
+    def _declared_types(self, names: Sequence[str], label: str) -> dict[str, str]:
         types = {}
         for declaration in self.types or ():
             name, _, kind = declaration.rpartition("=")
@@ -81,17 +84,12 @@ class Source:
             raise ValueError(f"{label!r} holds the labels, so it takes no --type or --ignore.")
         return types
 
-    def _with_pool(
-        self, path: Path, table: Table, label: str, types: dict[str, str]
-    ) -> pl.DataFrame:
-        names = table.cells.columns
-        needed = [n for n in names if n != label and types.get(n) not in ("ignored", "identifier")]
+    def _read_pool(self, path: Path, names: Sequence[str], needed: Sequence[str]) -> pl.DataFrame:
         pool = read_table(path, needed or names, self.encoding).cells
         pool = pool.rename({own: find_column(own, names) or own for own in pool.columns})
         if absent := [name for name in needed if name not in pool.columns]:
             raise ValueError(f"{path} lacks the columns {listed(absent)}. Add or --ignore them.")
-        types |= {name: "ignored" for name in pool.columns if name not in names}
-        return pl.concat([table.cells, pool], how="diagonal_relaxed")
+        return pool
 
 
 def program_file(model: str | None) -> Path | None:

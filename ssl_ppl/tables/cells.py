@@ -1,5 +1,6 @@
 """The cells of one column, as words, numbers or dates."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -32,11 +33,13 @@ _SECONDS_A_YEAR = 365.2425 * 86_400
 
 def names_of(frame: Any) -> list[str]:
     names = [str(name) for name in frame.columns]
-    require_distinct(names)
+    require_usable(names)
     return names
 
 
-def require_distinct(names: Sequence[str]) -> None:
+def require_usable(names: Sequence[str]) -> None:
+    if patterns := [name for name in names if re.fullmatch(r"\*|\^.*\$", name)]:
+        raise ValueError(f"Polars takes the column name {patterns[0]!r} as a pattern. Rename it.")
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"Several columns are named {listed(repeated)}. Rename all but one.")
 
@@ -71,9 +74,9 @@ def without_blanks(text: pl.Series, more: Sequence[str] = ()) -> pl.Series:
 
 
 def as_keys(cells: pl.Series) -> pl.Series:
-    """Text in one letter case and spacing, with "" for a blank."""
-    text = without_blanks(as_text(cells)).str.to_lowercase().str.normalize("NFC")
-    return text.str.replace_all(r"\s+", " ").fill_null("")
+    """Text in one letter case and spacing, with no final full stop, and "" for a blank."""
+    text = without_blanks(as_text(cells)).str.normalize("NFKC").str.to_lowercase()
+    return text.str.replace_all(r"\s+", " ").str.strip_suffix(".").fill_null("")
 
 
 class Reading(NamedTuple):

@@ -68,7 +68,7 @@ class Quantity:
 
 @dataclass(frozen=True, eq=False)
 class Category:
-    """One indicator for each common level, of which a blank may be one. Two levels share one."""
+    """One indicator for each common level, of which a blank may be one."""
 
     kind: ClassVar[str] = "category"
     name: str
@@ -86,9 +86,8 @@ class Category:
         table = np.eye(len(common) + 1, len(common))
         if len(common) == len(counts):
             table[-1] = np.array(list(common.values())) / len(cells)
-        return cls(
-            cells.name, tuple(common), table[:, 1:] if len(counts) == len(common) == 2 else table
-        )
+        is_flag = len(counts) == 2 and list(common) == ["false", "true"]  # as in a numeric frame
+        return cls(cells.name, tuple(common), table[:, 1:] if is_flag else table)
 
     @property
     def feature_names(self) -> tuple[str, ...]:

@@ -18,6 +18,8 @@ def unguarded(cells: pl.DataFrame) -> pl.DataFrame:
 
 def _replaced(cells: pl.DataFrame, pattern: str, prefix: str) -> pl.DataFrame:
     text = pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String)
-    cells = cells.with_columns(text.str.replace(pattern, prefix + "${1}"))
+    matches = cells.select(text.str.contains(pattern).any())  # Few columns need rewriting.
+    changed = (cells[own.name].cast(pl.String) for own in matches if own.item())
+    cells = cells.with_columns(own.str.replace(pattern, prefix + "${1}") for own in changed)
     cells.columns = [re.sub(pattern, prefix + r"\1", name) for name in cells.columns]
     return cells

@@ -23,11 +23,12 @@ from ssl_ppl.tables.cells import (
 from ssl_ppl.tables.columns import MAX_LEVELS, Category, Columns, Feature, LeftOut, Quantity, Text
 from ssl_ppl.tables.frames import require_column
 
-_QUANTITIES, _LEFT_OUT = ("real", "count", "date"), ("identifier", "ignored")
-KINDS = (*_QUANTITIES, "category", "text", *_LEFT_OUT)
+_QUANTITIES, LEFT_OUT = ("real", "count", "date"), ("identifier", "ignored")
+KINDS = (*_QUANTITIES, "category", "text", *LEFT_OUT)
 
 _SAMPLE = 20_000
 _NAMED_AS_IDENTIFIER = re.compile(r"[a-z]I[dD]$|(?i:(^|[\W_])(id|key|index)$|^id[\W_]|^unnamed)")
+_NAMED_AS_NAME = re.compile(r"(?i)(full|first|last|sur)?[ _]?name")
 
 
 def fit_columns(X: Any, column_types: Mapping[str, str]) -> Columns:
@@ -39,7 +40,7 @@ def fit_columns(X: Any, column_types: Mapping[str, str]) -> Columns:
     cells = {name: cells_of(X, name) for name in names}
     filled = {name: _sample(own.drop_nulls()) for name, own in cells.items()}
     types = {name: declared.get(name) or (_guess(filled[name], len(X)), "") for name in names}
-    kinds = {kind for kind, _ in types.values()} - {*_LEFT_OUT, "empty"}
+    kinds = {kind for kind, _ in types.values()} - {*LEFT_OUT, "empty"}
     numbers = (read_numbers(filled[n]) for n in names if types[n][0] in ("real", "count"))
     has_commas = any(own.format == COMMA and own.rival is None for own in numbers)
 
@@ -95,6 +96,8 @@ def _guess(cells: pl.Series, num_rows: int) -> str:
     distinct = keys.unique()
     if len(distinct) <= MAX_LEVELS and len(distinct) < len(keys):
         return "category"
+    if len(distinct) > 0.9 * len(keys) and _NAMED_AS_NAME.fullmatch(cells.name.strip()):
+        return "identifier"
     gaps = distinct.str.count_matches(r"[ \p{Han}]").to_numpy().mean()
     if gaps >= 2:
         return "text"

@@ -27,10 +27,10 @@ def read_label_cells(
     text = as_text(cells).alias("label")
     declared = [name.strip() for name in classes]
     found = text.drop_nulls().value_counts().sort("count", "label", descending=True)["label"]
-    filled = {*declared, *without_blanks(found).drop_nulls()}
+    filled = set(map(folded, [*declared, *without_blanks(found).drop_nulls()]))
     spellings: dict[str, list[str]] = defaultdict(list)
     for spelling in dict.fromkeys([*declared, *found]):
-        if spelling in filled:
+        if folded(spelling) in filled:
             spellings[folded(spelling)].append(spelling)
     if unlabeled not in (None, "auto"):
         spellings.pop(folded(unlabeled), None)
@@ -40,11 +40,13 @@ def read_label_cells(
     values = np.array([*(convert(name) for name in chosen.values()), None])
     rows = text.replace_strict(list(chosen), range(len(chosen)), default=len(chosen))
     marker = "auto" if unlabeled == "auto" else None
-    labels = read_labels(values[rows.to_numpy()], [*map(convert, declared)] or None, marker)
+    present = values if (rows == len(chosen)).any() else values[:-1]
+    labels = read_labels(present, [*map(convert, declared)] or None, marker)
+    codes = labels.codes[rows.to_numpy()]
     names = labels.classes.tolist()
-    counts = np.bincount(labels.codes + 1, minlength=len(names) + 1)[1:].tolist()
+    counts = np.bincount(codes + 1, minlength=len(names) + 1)[1:].tolist()
     merged = [own for own in spellings.values() if any(chosen[s] != s for s in own)]
-    y = np.array([*names, None])[labels.codes]
+    y = np.array([*names, None])[codes]
     return FileLabels(y, labels.classes, dict(zip(names, counts, strict=True)), merged)
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import date, datetime
@@ -15,12 +16,13 @@ import pyarrow as pa
 import pyarrow.csv
 from python_calamine import CalamineError, CalamineWorkbook
 
-from ssl_ppl.tables.cells import require_distinct
+from ssl_ppl.tables.cells import require_usable
 from ssl_ppl.tables.formulas import unguarded
 from ssl_ppl.tables.frames import folded, listed, suggestion
 
 PARQUET, _SPREADSHEETS = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _TOP_ROWS, _TOP_CHARACTERS, _SNIFFED_CHARACTERS = 50, 2**20, 20_000
+_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum):?")
 
 
 class Table(NamedTuple):
@@ -58,7 +60,7 @@ def _read_text(text: str, expected: Sequence[str], encoding: str) -> Table:
     needs_mark = text.startswith("\ufeff") or encoding != "utf-8"
     text = text.removeprefix("\ufeff")
     if "\0" in text[:_SNIFFED_CHARACTERS]:
-        raise UnicodeError
+        raise ValueError("It holds NUL characters. If it is UTF-16 text, give its --encoding.")
     dialect = clevercsv.Sniffer().sniff(text[:_SNIFFED_CHARACTERS], delimiters=list(",;\t|"))
     separator = (dialect and dialect.delimiter) or ","
     top = io.StringIO(text[:_TOP_CHARACTERS])
@@ -90,7 +92,7 @@ def _parse(body: str, separator: str, width: int) -> pl.DataFrame:
             f"{ragged[0].text[:80]!r}. Complete or delete it, and put a cell that holds "
             f"{separator!r} in double quotes, with no space before them."
         )
-    cells = pl.DataFrame(parsed)
+    cells = pl.DataFrame(pl.from_arrow(parsed, rechunk=False))
     # A cell whose quote never closes takes the rest of the file, down to the added line end.
     if len(cells) and (last := cells[-1, -1] or "").endswith("\n") and body.count('"') % 2:
         raise ValueError(f"The quote before {last[:40]!r} is never closed.")
@@ -102,7 +104,7 @@ def _read_sheet(path: Path, expected: Sequence[str], sheet: str | None) -> pl.Da
         if sheet is not None and sheet not in book.sheet_names:
             raise ValueError(f"No sheet is named {sheet!r}. It has {listed(book.sheet_names)}.")
         names = book.sheet_names if sheet is None else [sheet]
-        grids = {name: book.get_sheet_by_name(name).to_python() for name in names}
+        grids = {n: book.get_sheet_by_name(n, load_merged_cells=False).to_python() for n in names}
     matching = []
     for name, grid in grids.items():
         with suppress(ValueError):
@@ -153,12 +155,17 @@ def _find_header(rows: Iterable[Sequence[Any]], expected: Sequence[str]) -> tupl
 
 
 def _tidy(cells: pl.DataFrame, header: Sequence[str]) -> pl.DataFrame:
-    """Name the columns, and drop empty rows, and columns with neither a name nor a cell."""
+    """Name the columns, and drop rows that are empty or only dashes, and unnamed empty columns."""
     if cells.is_empty():
         return cells
     names = [name if name.strip() else f"unnamed {i}" for i, name in enumerate(header, 1)]
-    require_distinct(names)
+    require_usable(names)
     unused = [i for i, name in enumerate(header) if not (name.strip() or cells[:, i].count())]
-    cells = cells.filter(pl.any_horizontal(pl.all().cast(pl.String).str.contains(r"\S")))
+    cells = cells.filter(pl.any_horizontal(pl.all().cast(pl.String).str.contains(r"[^\s-]")))
     cells.columns = names
+    last = (str(cell).strip() for row in cells.tail(1).rows() for cell in row if cell is not None)
+    if _TOTAL.fullmatch(word := next(last, "")) and not any(
+        (own.head(-1) == word).any() for own in cells.select(pl.col(pl.String))
+    ):
+        raise ValueError(f"Its last row, {word!r}, seems to sum up the others. Delete it.")
     return cells[:, [i for i in range(len(names)) if i not in unused]]

@@ -1,7 +1,7 @@
 """Write a table with its predictions, in the format that the file's name asks for."""
 
 from collections.abc import Sequence
-from itertools import count
+from itertools import count, pairwise, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -29,12 +29,15 @@ def predictions(classes: NDArray[Any], p: Floats, taken: Sequence[str]) -> pl.Da
     return pl.DataFrame(dict(zip(free, values, strict=True)))
 
 
-def earlier_predictions(names: Sequence[str], classes: Sequence[Any]) -> list[str]:
+def earlier_predictions(names: Sequence[str]) -> list[str]:
     """The columns that `predictions` added to a table which is now an input."""
-    endings = [name.removeprefix("predicted") for name in names if name.startswith("predicted")]
-    stems = ["predicted", "confidence", *(f"p_{name}" for name in classes)]
-    added = {stem + end for end in endings if f"confidence{end}" in names for stem in stems}
-    return [name for name in names if name in added]
+    added = []
+    for i, pair in enumerate(pairwise(names)):
+        if pair[0].startswith("predicted") and pair[1] == pair[0].replace(
+            "predicted", "confidence"
+        ):
+            added += [*pair, *takewhile(lambda name: name.startswith("p_"), names[i + 2 :])]
+    return added
 
 
 def require_writable(path: Path, cells: pl.DataFrame) -> None:

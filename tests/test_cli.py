@@ -1,0 +1,154 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from typer.testing import CliRunner
+
+import ssl_ppl
+from ssl_ppl.cli import app
+
+FIT = "fit wines.csv --label cultivar --model joint-mixture"
+OUT = Path("wines-predictions.csv")
+PROGRAM = """
+import ssl_ppl
+
+def own(data):
+    ssl_ppl.observe_features(data, (data.X - data.summary.mean) / data.summary.scale, 1.0)
+"""
+
+
+def run(command, fails=False):
+    result = CliRunner().invoke(app, command.split())
+    assert result.exit_code == int(fails), result.output
+    if fails:
+        assert not result.stdout and result.stderr.count("Error: ") == 1
+    return result
+
+
+@pytest.fixture(autouse=True)
+def wines(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run("example wines.csv")
+    return pd.read_csv("wines.csv")
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "ssl_ppl", "fit", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported and not imported & {"jax", "numpy", "pandas", "polars"}
+
+
+def test_the_example_with_no_options_but_the_label():
+    result = run("fit wines.csv --label cultivar --json --report report.html")
+    data = json.loads(result.stdout)
+    assert data["summary"]["num_labeled"] == 12 and data["columns"]["sample"] == "identifier"
+    assert "identifier" in result.stderr and "wines.csv" in Path("report.html").read_text("utf-8")
+    assert np.mean(pd.read_csv(OUT).predicted == np.repeat([*"ABC"], [59, 71, 48])) > 0.9
+
+
+def test_rows_are_unchanged_and_the_api_and_a_saved_model_agree(wines):
+    Path("wines.csv").write_text(text := Path("wines.csv").read_text().replace("W", "00"))
+    run(f"{FIT} --save model")
+    for before, after in zip(text.splitlines(), OUT.read_text().splitlines(), strict=True):
+        assert after.startswith(before + ",")
+    X = wines.drop(columns="cultivar")
+    p = ssl_ppl.fit("joint-mixture", X, wines.cultivar).predict_proba(X)
+    np.testing.assert_allclose(pd.read_csv(OUT)[["p_A", "p_B", "p_C"]], p, atol=1e-6)
+    X.iloc[:, :0:-1].to_csv("new.csv", index=False)
+    run("predict model new.csv --out new.parquet")
+    np.testing.assert_allclose(pd.read_parquet("new.parquet").confidence, p.max(1), atol=1e-6)
+
+
+def test_a_fit_on_numbers_from_python_predicts_a_file(wines):
+    clf = ssl_ppl.SemiSupervisedClassifier("joint-mixture").fit(wines.iloc[:, 2:], wines.cultivar)
+    clf.save("model")
+    run("predict model wines.csv")
+    assert (pd.read_csv(OUT).predicted == clf.predict(wines.iloc[:, 2:])).all()
+
+
+def test_a_second_file_of_unlabelled_rows(wines):
+    known = wines.cultivar.notna()
+    wines[known].to_csv("wines.csv", index=False)
+    pl.from_pandas(wines[~known].drop(columns="cultivar").iloc[:, ::-1]).write_parquet("pool.pq")
+    run(f"{FIT} --unlabeled-file pool.pq")
+    assert pd.read_csv(OUT)["sample"].tolist() == [
+        *wines["sample"][known],
+        *wines["sample"][~known],
+    ]
+
+
+def test_an_earlier_output_keeps_its_columns_and_does_not_leak_them():
+    run(f"{FIT} --out first.csv")
+    run(FIT.replace("wines", "first") + " --out second.csv")
+    second = pd.read_csv("second.csv")
+    assert second.confidence_2.equals(second.confidence)
+
+
+def test_spellings_are_one_class_and_a_formula_stays_text(wines):
+    labels = wines.cultivar.replace({"A": "=1+1", "B": "cat"})
+    labels[labels.eq("cat").idxmax()] = "Cat "
+    wines.assign(cultivar=labels).to_csv("wines.csv", index=False, sep=";", decimal=",")
+    assert "'cat', 'Cat' are taken as one" in run(FIT).stderr
+    out = pd.read_csv(OUT, sep=";", decimal=",")
+    assert set(out.predicted) == {"'=1+1", "cat", "C"} and out.confidence.dtype == float
+
+
+def test_an_own_program_is_named_again_to_predict():
+    Path("mine.py").write_text(PROGRAM)
+    run("fit wines.csv --label cultivar --model mine.py:own --save model --out first.csv")
+    assert "--model FILE.py:own" in run("predict model wines.csv", fails=True).stderr
+    run("predict model wines.csv --model mine.py:own")
+    assert OUT.read_text() == Path("first.csv").read_text()
+
+
+def test_compare_and_models():
+    ranking = run("compare wines.csv --label cultivar --model logistic --ignore ash,hue --json")
+    assert [row["model"] for row in json.loads(ranking.stdout)] == ["logistic"]
+    listed = {entry["name"]: entry for entry in json.loads(run("models --json").stdout)}
+    assert list(listed) == ["auto", *ssl_ppl.models.ZOO] and len(listed["gp"]["back_ends"]) == 5
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("fit absent.csv --label x", "absent.csv: No such file"),
+        ("fit wines.csv --label cultivr", "Did you mean 'cultivar'"),
+        ("fit wines.csv --label ash", "continuous"),
+        (f"{FIT} --out ./wines.csv", "already an input"),
+        (f"{FIT} --out a.csv --save a.csv", "another output"),
+        (f"{FIT} --report absent/report.html", "folder does not exist"),
+        (f"{FIT} --out a.pdf", "must end in"),
+        (f"{FIT} --type ash", "COLUMN=KIND"),
+        (f"{FIT} --classes A,B", "not among the classes"),
+        (f"{FIT} --method gibbs", "method must be"),
+        (f"{FIT} --model absent.py:f", "No such file"),
+        ("predict wines.csv wines.csv", "wines.csv"),
+        ("example wines.csv", "new file"),
+    ],
+)
+def test_an_error_is_one_message_and_writes_nothing(command, cause):
+    before = Path("wines.csv").read_bytes()
+    assert cause in run(command, fails=True).stderr
+    assert [path.read_bytes() for path in Path().iterdir()] == [before]
+
+
+def test_ambiguous_labels_name_the_option():
+    Path("signs.csv").write_text("x,y\n0.5,-1\n1.5,1\n")
+    assert "--unlabeled none" in run("fit signs.csv --label y", fails=True).stderr
+
+
+def test_an_interrupted_write_keeps_the_earlier_file(monkeypatch):
+    def interrupted(_, path, **options):
+        path.write_text("half")
+        raise KeyboardInterrupt
+
+    OUT.write_text("earlier")
+    monkeypatch.setattr(pl.DataFrame, "write_csv", interrupted)
+    assert CliRunner().invoke(app, FIT.split()).exit_code
+    assert OUT.read_text() == "earlier" and len(list(Path().iterdir())) == 2
