@@ -52,7 +52,7 @@ def cells_of(frame: Any, name: str) -> pl.Series:
     column = frame.iloc[:, [str(own) for own in frame.columns].index(name)]
     if column.dtype.kind == "m":
         column = column.dt.total_seconds()
-    if column.dtype.kind != "b" and holds_numbers(column):
+    if holds_numbers(column) and column.dropna().infer_objects().dtype.kind != "b":
         return pl.Series(name, column.to_numpy(float, na_value=float("nan")), nan_to_null=True)
     codes, distinct = column.factorize()
     spellings = pl.Series(name, [*map(str, distinct), None], pl.String)

@@ -45,8 +45,9 @@ def require_writable(path: Path, cells: pl.DataFrame) -> None:
     suffix = path.suffix.lower()
     if suffix not in _FORMATS:
         raise ValueError(f"Cannot write {path}: its name must end in {', '.join(_FORMATS)}.")
-    if suffix not in PARQUET and any(t.is_nested() or t == pl.Binary for t in cells.dtypes):
-        raise ValueError(f"Cannot write {path}: only Parquet holds this table's nested cells.")
+    for name, dtype in cells.schema.items():
+        if suffix not in PARQUET and (dtype.is_nested() or dtype in (pl.Binary, pl.Duration)):
+            raise ValueError(f"Cannot write {path}: column {name!r} is {dtype}. Write Parquet.")
     if suffix == ".xlsx":
         longest = cells.select(pl.col(pl.String).str.len_chars().max().fill_null(0)).to_numpy()
         if len(cells) > _SHEET_ROWS or longest.max(initial=0) > _CELL_CHARACTERS:
