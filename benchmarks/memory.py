@@ -6,6 +6,7 @@
 import json
 import resource
 import sys
+import warnings
 
 import jax
 from common import arguments, blobs, describe_machine, in_new_process, keep_labels, table
@@ -37,6 +38,7 @@ def ours(X, y):
 def peer(X, y):
     from sklearn.mixture import GaussianMixture
 
+    warnings.filterwarnings("ignore", module="sklearn")
     GaussianMixture(10, covariance_type="diag", max_iter=5, init_params="random_from_data").fit(X)
     return peak_megabytes(), ""
 

@@ -21,7 +21,9 @@ _SAMPLE = 30_000
 
 @dataclass(frozen=True, kw_only=True)
 class GraphPrior(FeatureModel):
-    """An eigenfunction of a neighbour graph gets variance `(eigenvalue + offset)^-2`.
+    """Near neighbours share a class, so boundaries run through the gaps between dense regions.
+
+    An eigenfunction of a neighbour graph gets variance `(eigenvalue + offset)^-2`.
 
     To use a graph of your own, pass `extras={"graph": A}`, with `A[i, j]` the weight of the link
     from row i to training row j, to `fit` and to `predict`. X is then ignored.
@@ -75,7 +77,7 @@ class _Eigenfunctions:
     state: Floats  #: the eigenvalues
 
     def __call__(self, dataset: Dataset) -> Floats:
-        return self.links(dataset) @ self.at_nodes
+        return dataset.shared(self, lambda: self.links(dataset) @ self.at_nodes)
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,7 +30,9 @@ def shared_components(data: Data, mu: Mapping[str, Any]) -> None:
 
 @dataclass(frozen=True)
 class InputDependent(Model):
-    """`p(mu) p(x | mu) p(theta | mu) p(t | x, theta)`.
+    """The classifier's prior depends on a model of the inputs; you can write both.
+
+    The joint density is `p(mu) p(x | mu) p(theta | mu) p(t | x, theta)`.
 
     Args:
         input_model: a program of `data` that ends in `observe_mixture` or `observe_inputs`. It

@@ -150,6 +150,9 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):
             return validate_data(self, X, skip_check_array=True)
         if not reset and self.posterior_.columns is not None:
             return X  # The fit matches its columns by name.
+        names = [] if reset else list(getattr(self, "feature_names_in_", []))
+        if names and sorted(names) == sorted(map(str, getattr(X, "columns", []))):
+            X = X[names]
         return validate_data(
             self, X, reset=reset, accept_sparse="csr", ensure_all_finite="allow-nan"
         )

@@ -43,7 +43,7 @@ class Summary:
         suspects = [f"{row} (looks like {name})" for row, name in self.suspect_labels.items()]
         paragraphs = [
             f"{self.num_labeled:,} labelled and {self.num_unlabeled:,} unlabelled rows.",
-            self._verdict_in_words(),
+            self.verdict_in_words(),
             f"Expected error: {self.expected_error:.0%} (90% interval {low:.0%} to {high:.0%}).",
             "Assumptions, by weight:",
             *(f"  {w:4.0%}  {name}: {self.assumptions[name]}" for name, w in self.weights.items()),
@@ -53,7 +53,7 @@ class Summary:
         ]
         return "\n".join(textwrap.fill(text, 100, subsequent_indent="    ") for text in paragraphs)
 
-    def _verdict_in_words(self) -> str:
+    def verdict_in_words(self) -> str:
         low, high = (100 * end for end in self.gain_interval)
         gain = f"{100 * self.gain:.1f} points of error (90% interval {low:.1f} to {high:.1f})"
         if not self.num_unlabeled:

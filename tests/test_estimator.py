@@ -1,6 +1,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from cases import blobs, heavy_tailed_means
 from sklearn.model_selection import GridSearchCV
@@ -59,6 +60,12 @@ def test_a_search_over_models_in_a_pipeline():
     }
     search = GridSearchCV(pipeline, grid, cv=LabeledKFold(3), error_score="raise").fit(X, y)
     assert search.best_score_ == 1 and search.score(X, NAMES[truth]) > 0.98
+
+
+def test_columns_are_matched_by_name():
+    frame = pd.DataFrame(X, columns=["a", "b"])
+    clf = SemiSupervisedClassifier("joint-mixture").fit(frame, y)
+    np.testing.assert_array_equal(clf.predict_proba(frame[["b", "a"]]), clf.predict_proba(frame))
 
 
 def test_options_reach_the_back_end():

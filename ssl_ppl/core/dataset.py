@@ -72,6 +72,8 @@ class Dataset:
         return len(self.y)
 
     def __getitem__(self, rows: Indices | slice) -> Self:
+        if isinstance(rows, slice) and len(self) and rows.indices(len(self)) == (0, len(self), 1):
+            return self  # It keeps the work that is shared.
         return replace(
             self,
             X=self.X[rows],

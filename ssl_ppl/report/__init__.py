@@ -69,7 +69,7 @@ def _about_the_fit(fitted: Any, scored: ScoredRows) -> dict[str, Any]:
     summary = fitted.summary()
     return {
         "summary": summary,
-        "verdict": summary._verdict_in_words(),
+        "verdict": summary.verdict_in_words(),
         "weights": [(n, w, fitted._members[n].assumption) for n, w in fitted.weights.items()],
         "suspects": (listings.suspects(summary.suspect_labels, scored), True),
         "far": listings.far_rows(summary, scored),
