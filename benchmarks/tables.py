@@ -80,7 +80,7 @@ def write_with(path, rows, classes, p):
 
 
 if __name__ == "__main__":
-    args = arguments(__doc__, data=True, repeats=10, rows=1_000_000)
+    args = arguments(__doc__, needs_data=True, repeats=10, rows=1_000_000)
     describe_machine()
     with tempfile.TemporaryDirectory() as folder, redirect_stderr(StringIO()):
         if args.rows:

@@ -22,7 +22,6 @@ from ssl_ppl.inference.energy import Energy
 from ssl_ppl.inference.problem import Problem
 from ssl_ppl.inference.strengths import Solution, as_values, climb_evidence
 
-
 _MOST_CLASSES = 500  # Each labelled row has a covariance of classes by classes.
 
 

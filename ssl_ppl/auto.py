@@ -23,7 +23,6 @@ from ssl_ppl.models.terms import is_text
 from ssl_ppl.stacking import Labels, calibrating_power
 from ssl_ppl.summary import looks_mislabelled, remoteness
 
-
 _FOLDS = 3
 
 
