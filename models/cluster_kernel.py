@@ -141,7 +141,8 @@ def _soft_k_means(
     X, weighted = points[:, :-1], points * weight[:, None]
     total = float(weight @ (X * X).sum(1)) + 1e-20
     seeds = [rng.choice(len(X), shape[1], replace=len(X) < shape[1]) for _ in range(shape[0])]
-    loc, count = X[np.array(seeds)], np.ones((*shape, 1), np.float32)
+    loc = X[np.array(seeds)]
+    count: Floats = np.ones((*shape, 1), np.float32)
     variance = np.float32(1e-4 * total / (weight.sum() * X.shape[1]))
     for _ in range(_STEPS + 1):
         squares = (loc * loc).sum(2, keepdims=True)

@@ -223,7 +223,7 @@ def _read_matrix(X: Any) -> Matrix:
 
 
 def _read_dense(X: Any) -> Matrix:
-    values = X.astype(float).filled(np.nan) if np.ma.isMaskedArray(X) else np.asarray(X)
+    values = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else np.asarray(X)
     if values.dtype.kind not in "OUS":
         return values
     try:

@@ -38,7 +38,7 @@ def merged(dataset: Dataset) -> tuple[Dataset, Indices]:
         first, group = np.sort(first), np.argsort(np.argsort(first))[group]
     destination = np.full(len(dataset), -1)
     destination[present] = group
-    weight = np.bincount(group, dataset.weight[present])
+    weight = np.bincount(group, dataset.weight[present]).astype(float)
     return replace(dataset[present[first]], weight=weight), destination
 
 
