@@ -1,7 +1,6 @@
 """What every back end is given, and what it gives back."""
 
 import numbers
-import os
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from tqdm import tqdm
 
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset
+from ssl_ppl.core.memory import require_memory
 from ssl_ppl.core.program import Program
 from ssl_ppl.core.tracing import Values
 
@@ -42,12 +42,8 @@ class Problem:
 
     def require_memory(self, copies: float, advice: str) -> None:
         """Refuse a fit whose `copies` of the parameters cannot fit in this machine's memory."""
-        needed, available = 8 * copies * self.program.size, physical_memory()
-        if needed > available:
-            raise MemoryError(
-                f"This fit needs about {needed / 2**30:,.0f} GiB for {self.program.size:,} "
-                f"parameters, and the machine has {available / 2**30:,.0f} GiB. {advice}"
-            )
+        size = self.program.size
+        require_memory(copies * size, f"{size:,} parameters", advice)
 
 
 @dataclass(frozen=True)
@@ -59,12 +55,6 @@ class Result:
     evidence: float | None = None  #: log p(labels | all inputs)
     #: log probabilities [row, class] of the `stratified` labelled rows, each without its label
     left_out: NDArray[Any] | None = None
-
-
-def physical_memory() -> float:
-    if not hasattr(os, "sysconf"):
-        return float("inf")
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
 def require_counts(minimum: int = 1, **options: Any) -> None:

@@ -14,6 +14,7 @@ from scipy.special import log_softmax
 from ssl_ppl import models
 from ssl_ppl.core.dataset import Dataset, Indices
 from ssl_ppl.core.duplicates import merged
+from ssl_ppl.core.memory import require_memory_for_labels
 from ssl_ppl.core.model import POOL_SAMPLE, ModelLike
 from ssl_ppl.core.numerics import side_by_side
 from ssl_ppl.ensemble import Ensemble, Member, Notes
@@ -24,6 +25,7 @@ from ssl_ppl.stacking import Labels, calibrating_power
 from ssl_ppl.summary import looks_mislabelled, remoteness
 
 _FOLDS = 3
+_FEATURES_AT_ONCE = 768  # about what the candidates hold between them, side by side
 
 
 class Candidate(NamedTuple):
@@ -95,6 +97,7 @@ class Auto:
         if init is not None:
             raise ValueError("init= needs a single model; auto fits several.")
         distinct, destination = merged(dataset)
+        require_memory_for_labels(int((distinct.y >= 0).sum()), _FEATURES_AT_ONCE)
         rows = scored_rows(distinct)
         labels = Labels(distinct.y[rows], np.array(distinct.weight[rows]))
         candidates = self._candidates(distinct)

@@ -177,6 +177,13 @@ def test_a_fit_too_large_for_memory_is_refused_at_once():
         ssl_ppl.fit(JointMixture(covariance="full"), wide, y[:100])
 
 
+@pytest.mark.parametrize("model", ["auto", "gp"])
+def test_too_many_labels_for_memory_are_refused(model, monkeypatch):
+    monkeypatch.setattr("ssl_ppl.core.memory.physical_memory", lambda: 2**24)
+    with pytest.raises(MemoryError, match=r"2,500 labelled rows.*joint-mixture"):
+        ssl_ppl.fit(model, X, truth)
+
+
 def test_columns_are_matched_by_name():
     frame = pd.DataFrame(X, columns=["a", "b"]).astype("Float64")
     frame.iloc[20, 0] = pd.NA

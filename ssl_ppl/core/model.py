@@ -10,6 +10,7 @@ from numpyro import handlers
 
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset, Indices, Summary
+from ssl_ppl.core.memory import require_memory_for_labels
 
 ModelLike: TypeAlias = Callable[[Data], None]
 
@@ -78,6 +79,8 @@ class Encoder:
             return cls(model, None, None, dataset.summary), dataset, None
         state, positions = model.prepare(dataset), None
         if not model.reads_pool:
+            if (count := int((dataset.y >= 0).sum())) > POOL_SAMPLE:
+                require_memory_for_labels(count, model.encode(dataset[:1], state)[0].num_features)
             dataset, positions = dataset.sample(POOL_SAMPLE, keep_labelled=True)
         encoded, program_state = model.encode(dataset, state)
         program_state = {} if program_state is None else program_state

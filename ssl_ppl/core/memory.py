@@ -1,0 +1,24 @@
+"""Refuse at once a fit that cannot fit in memory."""
+
+import os
+
+
+def physical_memory() -> float:
+    if not hasattr(os, "sysconf"):
+        return float("inf")
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
+def require_memory(numbers: float, what: str, advice: str) -> None:
+    """`numbers` is how many float64 values the fit holds at its peak."""
+    if (needed := 8 * numbers) > (available := physical_memory()):
+        raise MemoryError(
+            f"This fit needs about {needed / 2**30:,.0f} GiB for {what}, "
+            f"and the machine has {available / 2**30:,.0f} GiB. {advice}"
+        )
+
+
+def require_memory_for_labels(count: int, num_features: int) -> None:
+    """A classifier on features keeps several copies of those of the labelled rows."""
+    advice = "Use 'joint-mixture', whose memory is flat, or a sample of the labelled rows."
+    require_memory(7 * count * num_features, f"{count:,} labelled rows", advice)
