@@ -127,11 +127,12 @@ def evaluate(K: Float[Array, "row row"], labels: Labels, dual: Array) -> Evaluat
     pull = -labels.weight * p * (t - (p * t).sum(0)) / 2
     pull -= curvature.solve(pull @ K)
     inverse = curvature.own.sum(0) - jnp.einsum("cij,cik->jk", curvature.shared, curvature.shared)
-    gradient = (dual.T @ dual - inverse) / 2 + pull.T @ dual
+    slope = labels.slope(logits)  # It equals `dual`, but is accurate where K is nearly singular.
+    gradient = (slope.T @ slope - inverse) / 2 + pull.T @ slope
 
     # One Newton step away from the mode takes out a row's label, or one count of a weighted row.
     S *= (1 / jnp.maximum(labels.weight, 1))[:, None, None]
-    retreat = jnp.linalg.solve(identity - S @ W, S @ labels.slope(logits).T[..., None])[..., 0]
+    retreat = jnp.linalg.solve(identity - S @ W, S @ slope.T[..., None])[..., 0]
     left_out = jax.nn.log_softmax(logits.T - retreat)
     return Evaluation(peak - curvature.half_log_det, gradient, dual, left_out)
 

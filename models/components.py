@@ -230,4 +230,6 @@ def cluster_width(dataset: Dataset) -> Floats:
     gap = np.median(np.diff(np.take_along_axis(ordered, np.array(ranks), 0), axis=0), 0)
     # The typical gap between these quantiles of a normal is a fifth of its standard deviation.
     extent = np.fmax.reduce(ordered, 0) - ordered[0]
-    return np.where(gap > 0, np.minimum(scale, 6 * gap), np.fmax(scale, extent / 2))
+    # Whole octaves keep the prior from depending on which rows the sample drew.
+    octaves = np.round(np.log2(np.clip(6 * gap / scale, 1e-300, 1)))
+    return np.where(gap > 0, scale * 2**octaves, np.fmax(scale, extent / 2))

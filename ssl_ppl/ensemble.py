@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import entr, softmax
 
 from ssl_ppl import summary as findings
 from ssl_ppl.core.dataset import Dataset, Floats, Indices
 from ssl_ppl.core.numerics import side_by_side
 from ssl_ppl.posterior import Posterior
-from ssl_ppl.predictor import Predictor, equal_parts
+from ssl_ppl.predictor import Predictor, adjusted, equal_parts
 from ssl_ppl.stacking import Labels, Stack
 from ssl_ppl.summary import Summary
 
@@ -150,19 +149,11 @@ class Ensemble(Predictor):
         def weighted(job: tuple[str, float, Dataset]) -> tuple[Floats, Floats]:
             name, weight, part = job
             member = self._members[name]
-            p, entropy = member.posterior._average(part)
-            if member.power != 1:
-                entropy = entr(p := _raised(p, member.power)).sum(1)
+            p, entropy = adjusted(*member.posterior._average(part), member.power)
             return weight * p, weight * entropy
 
         for span, new in equal_parts(len(rows), _CHUNK):
             part = rows[span]
             terms = side_by_side(weighted, [(*pair, part) for pair in self._in_use.items()])
             p, entropy = (np.sum(summands, 0)[new] for summands in zip(*terms, strict=True))
-            calibrated = _raised(p, self._stack.power, self._shift)
-            # Calibration changes the total entropy; the noise keeps its share of it.
-            yield calibrated, entropy * entr(calibrated).sum(1) / np.maximum(entr(p).sum(1), 1e-300)
-
-
-def _raised(p: Floats, power: float, shift: Any = 0.0) -> Floats:
-    return softmax(power * np.log(np.maximum(p, 1e-300)) + shift, 1)
+            yield adjusted(p, entropy, self._stack.power, self._shift)

@@ -17,7 +17,7 @@ from ssl_ppl.core.model import Encoder, ModelLike
 from ssl_ppl.core.numerics import floor_power_of_two, full_precision, in_threads, num_cores, on_cpu
 from ssl_ppl.core.program import Program
 from ssl_ppl.inference import Result
-from ssl_ppl.predictor import Extras, Predictor, equal_parts
+from ssl_ppl.predictor import Extras, Predictor, adjusted, equal_parts
 
 
 class Simulation(NamedTuple):
@@ -200,9 +200,9 @@ class Posterior(Predictor):
 
     def _predict_encoded(self, encoded: Dataset, draws: Any) -> tuple[Floats, Floats]:
         with full_precision():
-            averages = prediction.average(self._program, draws, self._pack(encoded), self._shift)
+            averages = prediction.average(self._program, draws, self._pack(encoded))
         p, entropy = jax.device_get(averages)
-        return p[: len(encoded)], entropy[: len(encoded)]
+        return adjusted(p[: len(encoded)], entropy[: len(encoded)], shift=self._shift)
 
     def _on_sample(self) -> Floats:
         return self._predict_encoded(self._sample, self._flat_draws())[0]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import entr
+from scipy.special import entr, softmax
 
 from ssl_ppl.core.dataset import Dataset, Floats
 from ssl_ppl.core.shares import matching_shift, read_proportions
@@ -58,13 +58,9 @@ class Predictor(ABC):
 
     def with_class_proportions(self, proportions: Any) -> Self:
         """The same fit, with its predictions shifted to have these shares on the pool."""
-        target, shifted = read_proportions(proportions, self.classes), self
-        for _ in range(20):  # Shifting each draw is not quite shifting their mean.
-            change = matching_shift(shifted._on_sample(), self._sample.weight, target)
-            shifted = replace(self, _shift=shifted._shift + change)  # type: ignore[type-var]
-            if np.ptp(change) < 1e-3:
-                break
-        return shifted
+        target = read_proportions(proportions, self.classes)
+        change = matching_shift(self._on_sample(), self._sample.weight, target)
+        return replace(self, _shift=self._shift + change)  # type: ignore[type-var]
 
     def predict_proba(self, X: Any, *, extras: Extras = None) -> Floats:
         """`P(class | row)`, averaged over the draws, with columns in the order of `classes`."""
@@ -119,6 +115,16 @@ class Predictor(ABC):
             own = slice(done, done := done + len(part[0]))
             p[own], entropy[own] = part
         return p, entropy
+
+
+def adjusted(
+    p: Floats, entropy: Floats, power: float = 1.0, shift: Any = 0.0
+) -> tuple[Floats, Floats]:
+    """Probabilities raised to `power` and shifted. The noise keeps its share of their entropy."""
+    if power == 1 and not np.any(shift):
+        return p, entropy
+    q = softmax(power * np.log(np.maximum(p, 1e-300)) + shift, 1)
+    return q, entropy * entr(q).sum(1) / np.maximum(entr(p).sum(1), 1e-300)
 
 
 def equal_parts(size: int, step: int) -> Iterator[tuple[slice, slice]]:

@@ -81,7 +81,7 @@ def test_the_dual_evidence_and_its_gradient_equal_the_primal_ones(seed):
     )
     assert value == pytest.approx(here, abs=1e-4)
     assert np.vdot((gradient + gradient.T) @ design, change) == pytest.approx(
-        (ahead - behind) / 2e-5, abs=0.02
+        (ahead - behind) / 2e-5, abs=5e-3
     )
 
 
@@ -137,7 +137,7 @@ def test_class_proportions_can_be_given():
     inferred = ssl_ppl.fit("logistic", rows, labels, method="laplace")
     given = inferred.with_class_proportions({0: 0.9, 1: 0.1})
     np.testing.assert_allclose(given.class_proportions, [0.9, 0.1], atol=1e-3)
-    assert np.mean(given.predict(rows) != truth) < 0.1 < np.mean(inferred.predict(rows) != truth)
+    assert np.mean(given.predict(rows) != truth) < np.mean(inferred.predict(rows) != truth) - 0.05
     assert stats.spearmanr(*(f.predict_proba(rows)[:, 1] for f in (given, inferred)))[0] > 0.99
     with pytest.raises(ValueError, match="sum to one"):
         ssl_ppl.fit("logistic", rows, labels, class_proportions=[9, 1])

@@ -16,24 +16,24 @@ from ssl_ppl.models import (
     ClusterKernel,
     CoTraining,
     FisherKernel,
+    Gaussian,
     GraphPrior,
     Logistic,
     MixtureDensity,
 )
 
 # Counts suit every model. Each class is high in one column of each half.
+MEANS = np.array([[30, 8, 30, 8], [8, 30, 8, 30]])
 truth = np.arange(240) % 2
-X = (
-    np.random.default_rng(0)
-    .poisson(np.array([[30, 8, 30, 8], [8, 30, 8, 30]])[truth])
-    .astype(float)
-)
+X = np.random.default_rng(0).poisson(MEANS[truth]).astype(float)
 y = np.where(np.arange(240) < 12, truth, -1)
 
 SMALL = {
     "co-training": CoTraining([[0, 1], [2, 3]]),
     "cluster-kernel": ClusterKernel(sizes=(2, 4), restarts=2),
-    "fisher-kernel": FisherKernel(MixtureDensity(num_components=2)),
+    "fisher-kernel": FisherKernel(
+        MixtureDensity(num_components=2, family=Gaussian(loc=MEANS, variance=20.0))
+    ),
     "graph-prior": GraphPrior(num_functions=16),
 }
 MODELS = {name: SMALL.get(name) or entry() for name, entry in ZOO.items()}

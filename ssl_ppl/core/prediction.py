@@ -1,7 +1,6 @@
 """Prediction: rerun the program on new rows at each draw, and ask its observation site."""
 
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,16 +15,12 @@ from ssl_ppl.core.tracing import Values, run_at
 
 @partial(jax.jit, static_argnums=0)
 def average(
-    program: Program, draws: Values, data: Data, shift: Any = 0.0
+    program: Program, draws: Values, data: Data
 ) -> tuple[Float[Array, "row class"], Float[Array, " row"]]:
-    """The mean over draws of the class probabilities, and of their entropy.
-
-    `shift` is added to the log probability of each class.
-    """
+    """The mean over draws of the class probabilities, and of their entropy."""
 
     def add(totals: tuple[Array, Array], values: Values) -> tuple[tuple[Array, Array], None]:
-        log_p = run_at(program.model, data, values).observation.class_log_probs()
-        p = jax.nn.softmax(log_p + jnp.reshape(shift, (-1, 1)), 0)
+        p = jnp.exp(run_at(program.model, data, values).observation.class_log_probs())
         return (totals[0] + p, totals[1] + entr(p).sum(0)), None
 
     zero = jnp.zeros((data.num_classes, data.num_rows))
