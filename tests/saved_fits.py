@@ -101,7 +101,7 @@ CASES = {
     "sampled": Case(
         models.SeparatorMixture(num_components=2),
         REALS,
-        options={"method": "nuts", "num_warmup": 30, "num_samples": 5, "num_chains": 2},
+        options={"method": "nuts", "num_warmup": 200, "num_samples": 8, "num_chains": 2},
     ),
     "words": Case(models.TextMixture(), WORDS, options={"method": "laplace", "num_samples": 2}),
     "combined": Case(
