@@ -40,12 +40,14 @@ CUSTOM = {
 @pytest.mark.parametrize("name", CONJUGATE | CUSTOM)
 def test_em_climbs_to_the_mode_that_map_finds(name):
     model, rows = (CONJUGATE | CUSTOM)[name]
-    em = ssl_ppl.fit(model, rows, y, method="em", max_iter=400 if name in CONJUGATE else 100, tol=0)
+    early = ssl_ppl.fit(model, rows, y, method="em", max_iter=1, tol=0)
+    em = ssl_ppl.fit(
+        model, rows, y, method="em", init=early, max_iter=400 if name in CONJUGATE else 100, tol=0
+    )
     assert np.diff(em.history).min() > -1e-6 * abs(em.history[-1])
     closed = set(conjugate_sites(em._program))
     assert closed == set(em.draws) if name in CONJUGATE else "weights" in closed < set(em.draws)
 
-    early = ssl_ppl.fit(model, rows, y, method="em", max_iter=1, tol=0)
     assert len(early.history) == 2
     mode = ssl_ppl.fit(model, rows, y, method="map", init=early, tol=0.003)
     assert mode.history[-1] == pytest.approx(em.history[-1], abs=0.02)

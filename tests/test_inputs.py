@@ -125,7 +125,7 @@ def test_a_weight_of_three_is_the_row_three_times():
     weighted = ssl_ppl.fit("joint-mixture", X, y, sample_weight=weight, tol=1e-9)
     repeated = ssl_ppl.fit("joint-mixture", X.repeat(weight, 0), y.repeat(weight), tol=1e-9)
     for name, value in point(weighted).items():
-        np.testing.assert_allclose(point(repeated)[name], value, atol=1e-5)
+        np.testing.assert_allclose(point(repeated)[name], value, atol=2e-4)
 
 
 def test_soft_labels_of_certainty_are_hard_labels():

@@ -107,8 +107,8 @@ def test_a_new_process_predicts_identically(path):
 def test_a_loaded_fit_is_whole():
     assert "6 labelled and 18 unlabelled" in repr(load(CURRENT / "table.sslppl").summary())
     sampled = load(CURRENT / "sampled.sslppl")
-    assert sampled.sample_stats["diverging"].shape == (2, 5)
-    assert sampled.log_likelihood().shape == (2, 5, 6)
+    assert sampled.sample_stats["diverging"].shape == (2, 8)
+    assert sampled.log_likelihood().shape == (2, 8, 6)
     assert "too few" in sampled.concerns[0]
 
 
