@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from scipy import sparse
 
-from ssl_ppl.core.clustering import squared_distances, squared_norms
+from ssl_ppl.core.clustering import inner_products, squared_distances, squared_norms
 from ssl_ppl.core.dataset import Dataset, Floats, Matrix
 from ssl_ppl.core.families.multivariate import invert_lower
 from ssl_ppl.core.numerics import padded_size
@@ -48,7 +48,7 @@ class LinearBasis:
         Z, share, variance = _landmarks(dataset, embed)
         if not sparse.issparse(Z) and Z.shape[1] <= LANDMARKS:
             return cls(embed, None, np.array(variance**-0.5), share @ Z / variance**0.5)
-        gram = _products(Z, Z)
+        gram = inner_products(Z, Z)
         values, vectors = np.linalg.eigh(gram)
         gain = (
             np.where(values > 1e-10 * values[-1], np.maximum(values * variance, 1e-300), np.inf)
@@ -60,7 +60,7 @@ class LinearBasis:
     def __call__(self, dataset: Dataset) -> Floats:
         if self.landmarks is None:
             return self.embed(dataset) * self.projection - self.offset
-        return _products(self.embed(dataset), self.landmarks) @ self.projection - self.offset
+        return inner_products(self.embed(dataset), self.landmarks) @ self.projection - self.offset
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,8 +98,3 @@ def radial_features(distances: Array, among: Any, length_scale: Array) -> Array:
     rate = -0.5 / length_scale**2
     root = jnp.linalg.cholesky(jnp.exp(rate * among) + 1e-5 * jnp.eye(len(among)))
     return jnp.exp(rate * distances) @ invert_lower(root).T
-
-
-def _products(A: Matrix, B: Matrix) -> Floats:
-    products = A @ B.T
-    return products.toarray() if sparse.issparse(products) else products

@@ -102,7 +102,7 @@ class Auto:
         labels = Labels(distinct.y[rows], np.array(distinct.weight[rows]))
         candidates = self._candidates(distinct)
         fits = side_by_side(lambda c: _member(c, distinct, labels, seed), list(candidates.values()))
-        sample, _ = distinct.sample(POOL_SAMPLE)
+        sample, sampled = distinct.sample(POOL_SAMPLE)
         sample = sample[np.arange(len(sample))]  # a copy, which the caller cannot change
         ensemble = Ensemble.of(dict(zip(candidates, fits, strict=True)), labels, sample)
 
@@ -114,7 +114,7 @@ class Auto:
                 members[name] = members[name]._replace(posterior=refit)
             ensemble = replace(ensemble, _members=members)
         ensemble = ensemble.following_the_pool()
-        return replace(ensemble, _notes=_notes(ensemble, distinct, rows, destination))
+        return replace(ensemble, _notes=_notes(ensemble, distinct, rows, sampled, destination))
 
     def _candidates(self, dataset: Dataset) -> dict[str, Candidate]:
         chosen = dict(FOR_TEXT if is_text(dataset) else FOR_TABLES) if self.use_defaults else {}
@@ -142,7 +142,9 @@ def _member(candidate: Candidate, dataset: Dataset, labels: Labels, seed: int | 
     return Member(fitted, candidate.assumption, held_out, candidate.is_labels_only, power)
 
 
-def _notes(ensemble: Ensemble, distinct: Dataset, rows: Indices, destination: Indices) -> Notes:
+def _notes(
+    ensemble: Ensemble, distinct: Dataset, rows: Indices, sampled: Indices, destination: Indices
+) -> Notes:
     """Findings about the distinct rows, under the numbers of the rows that they came from."""
     rival = np.full(len(distinct) + 1, -1)  # The last entry stands for rows of weight zero.
     tested = ensemble._labels.scored > 0
@@ -157,7 +159,7 @@ def _notes(ensemble: Ensemble, distinct: Dataset, rows: Indices, destination: In
     }
 
     distance = remoteness(distinct, rows) * (distinct.y < 0)
-    sample_is_far = distance[distinct.sample(POOL_SAMPLE)[1]] > 1
+    sample_is_far = distance[sampled] > 1
     distance = np.append(distance, 0)[destination]
     far = np.flatnonzero(distance > 1)
     y = distinct.y[destination[destination >= 0]]

@@ -28,11 +28,15 @@ def squared_norms(X: Matrix) -> Floats:
     return X.power(2).sum(1) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X)
 
 
+def inner_products(A: Matrix, B: Matrix) -> Floats:
+    """Of each row of `A` with each row of `B`, as a dense array."""
+    products = A @ B.T
+    return products.toarray() if sparse.issparse(products) else products
+
+
 def remoteness(X: Matrix, centres: Matrix) -> Floats:
     """The squared distance of each row to each centre, less the row's own squared norm."""
-    products = X @ (-2 * centres.T)
-    products = products.toarray() if sparse.issparse(products) else products
-    return products + squared_norms(centres)
+    return inner_products(X, -2 * centres) + squared_norms(centres)
 
 
 def squared_distances(X: Matrix, centres: Matrix) -> Floats:
