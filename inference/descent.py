@@ -1,5 +1,6 @@
 """Descend an energy by L-BFGS on its compiled gradient, and explain a descent with no bottom."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ from ssl_ppl.core.program import Program
 from ssl_ppl.core.tracing import Values
 from ssl_ppl.inference.curvature import natural_scale
 from ssl_ppl.inference.energy import Energy
+
+_ANNEALING = (1e-3, 0.01, 0.03, 0.1, 0.3)
 
 
 class Descent(NamedTuple):
@@ -52,6 +55,14 @@ def minimise(energy: Energy, start: Floats, tol: float = 0.01, rounds: int = 10)
         if not best.value < before.value - 1e-3:
             break
     return best
+
+
+def annealed(energy: Energy, start: Floats) -> Floats:
+    """Bring the terms on the pool in by degrees, so that the labels choose among their modes."""
+    scale = None
+    for weight in _ANNEALING if set(energy.program.pool_terms.values()) - {"loss"} else ():
+        start, _, scale, _ = descend(replace(energy, pool_weight=weight), start, 40, scale)
+    return start
 
 
 def require_bounded(program: Program, data: Data, values: Values, objective: float) -> None:

@@ -37,6 +37,7 @@ class Energy:
     fixed: Values = field(default_factory=dict)
     #: a pytree that, called with the program and a run, stands in for the log likelihood
     bound: Any = None
+    pool_weight: Any = 1.0  #: multiplies the penalties and densities on the pool
 
     @classmethod
     def of(cls, program: Program, data: Data, jacobian: bool, fixed: Values | None = None) -> Self:
@@ -48,7 +49,9 @@ class Energy:
         run, log_jacobian = self.run(vector)
         exact = self.bound is None
         likelihood = run.observation.log_likelihood() if exact else self.bound(self.program, run)
-        return -(likelihood + run.log_prior() + (log_jacobian if self.jacobian else 0))
+        on_pool = [name for name, kind in self.program.pool_terms.items() if kind != "loss"]
+        terms = (x * self.pool_weight if n in on_pool else x for n, x in run.terms().items())
+        return -(likelihood + sum(terms) + (log_jacobian if self.jacobian else 0))
 
     def run(self, vector: Array) -> tuple[Run, Array]:
         return run_free(self.program.model, self.data, self.split(vector), self.fixed)

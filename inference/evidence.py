@@ -8,7 +8,7 @@ from scipy import optimize
 from ssl_ppl.core.dataset import Floats
 from ssl_ppl.core.tracing import Values
 from ssl_ppl.inference import latent_gaussian, starts
-from ssl_ppl.inference.descent import Descent, minimise, require_finite
+from ssl_ppl.inference.descent import Descent, annealed, minimise, require_finite
 from ssl_ppl.inference.energy import Energy
 from ssl_ppl.inference.gaussian import Gaussian
 from ssl_ppl.inference.problem import Problem
@@ -22,8 +22,8 @@ def solve(problem: Problem) -> Solution:
     program = problem.program
     if program.is_latent_gaussian:
         return latent_gaussian.solve(problem)
-    solution = _solve_any(problem, starts.near_the_prior(problem, jitter=0.1)[0])
-    if "penalty" in program.pool_terms.values():
+    solution = _solve_any(problem, first_guess(problem))
+    if program.is_generalised:
         return solution._replace(evidence=None)
     if program.pool_terms:  # That was log p(labels, inputs), so take away log p(inputs).
         blind = replace(
@@ -33,6 +33,15 @@ def solve(problem: Problem) -> Solution:
         assert solution.evidence is not None and of_inputs is not None
         return solution._replace(evidence=solution.evidence - of_inputs)
     return solution
+
+
+def first_guess(problem: Problem) -> Values:
+    """The user's values; else from near the prior's centre, with the pool annealed in."""
+    program, start = problem.program, starts.near_the_prior(problem, jitter=0.1)[0]
+    if problem.init or not program.pool_terms:
+        return start
+    energy = Energy.of(program, problem.sample, False, {n: start[n] for n in program.strengths})
+    return energy.values(annealed(energy, energy.vector(start)))
 
 
 def _solve_any(problem: Problem, start: Values) -> Solution:

@@ -55,7 +55,7 @@ def maximum_a_posteriori(
     energy = Energy.of(program, problem.data, jacobian=False, fixed=strengths)
     energy = energy.careful(needs_care(program, problem.sample, [start]))
     result = _optimise(problem, energy, start, optimizer, limit, tol)
-    if solution is None and program.is_diagnostic:
+    if solution is None and program.is_diagnostic and not program.is_generalised:
         found = {name: result.draws[name][0, 0] for name in program.sites}
         solution = solve(replace(problem, init=[found]))
     return replace(result, evidence=solution.evidence if solution else None)

@@ -10,7 +10,7 @@ from ssl_ppl.inference.climb import climbs
 from ssl_ppl.inference.curvature import Geometry, natural_scale, whiten
 from ssl_ppl.inference.descent import Descent, minimise, require_finite
 from ssl_ppl.inference.energy import Energy, needs_care
-from ssl_ppl.inference.evidence import solve
+from ssl_ppl.inference.evidence import first_guess, solve
 from ssl_ppl.inference.problem import Problem
 
 _NEGLIGIBLE = 20  # A mode this many nats below the best holds no mass to speak of.
@@ -19,8 +19,10 @@ _NEGLIGIBLE = 20  # A mode this many nats below the best holds no mass to speak 
 def starting_values(problem: Problem, restarts: int | None, em_steps: int) -> list[Values]:
     """The user's values; else, best first, where EM gets to; else near the prior's centre."""
     program = problem.program
+    if program.is_diagnostic:
+        return [first_guess(problem)]
     if program.mixture is None or problem.init_is_complete:
-        return starts.near_the_prior(problem, jitter=0.1 if program.is_diagnostic else 0.5)
+        return starts.near_the_prior(problem, jitter=0.5)
     best, *others = climbs(problem, restarts, em_steps, tol=1e-5)
     rivals = [climb for climb in others if climb.history[-1] > best.history[-1] - _NEGLIGIBLE]
     return [climb.values for climb in (best, *rivals)]

@@ -27,6 +27,8 @@ class MixtureModel(Model):
     weights: Prior = None
     unlabeled_weight: float = 1.0
 
+    back_ends = (*Model.back_ends, "gibbs")
+
     def __post_init__(self) -> None:
         _ = self.components
 

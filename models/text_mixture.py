@@ -39,6 +39,8 @@ class TextMixture(Model):
     smoothing: float = 0.003
     unlabeled_weight: float = 1.0
 
+    back_ends = (*Model.back_ends, "gibbs")
+
     def prepare(self, dataset: Dataset) -> Any:
         return np.sqrt(inverse_document_frequency(dataset)), dataset.weight.sum()
 

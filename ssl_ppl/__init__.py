@@ -13,8 +13,10 @@ if TYPE_CHECKING:
         observe_features,
         observe_inputs,
         observe_labels,
+        observe_loss,
         observe_mixture,
         pool_factor,
+        pool_penalty,
     )
     from ssl_ppl.ensemble import Ensemble
     from ssl_ppl.estimator import SemiSupervisedClassifier
@@ -44,9 +46,11 @@ __all__ = [
     "observe_features",
     "observe_inputs",
     "observe_labels",
+    "observe_loss",
     "observe_mixture",
     "plots",
     "pool_factor",
+    "pool_penalty",
     "write_report",
 ]
 
@@ -67,8 +71,10 @@ _HOMES = {
     "observe_features": "core.sites",
     "observe_inputs": "core.sites",
     "observe_labels": "core.sites",
+    "observe_loss": "core.sites",
     "observe_mixture": "core.sites",
     "pool_factor": "core.sites",
+    "pool_penalty": "core.sites",
     "write_report": "report",
 }
 

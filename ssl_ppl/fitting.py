@@ -2,6 +2,7 @@
 
 import inspect
 import warnings
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -20,6 +21,11 @@ from ssl_ppl.models import ZOO
 from ssl_ppl.posterior import Posterior
 
 SAMPLE_ROWS = 16_384
+_NEEDS = defaultdict(
+    lambda: "needs a log density that the method itself optimises",
+    em="needs a likelihood with latent labels or components",
+    gibbs="needs a mixture with conjugate priors",
+)
 
 
 class ConvergenceWarning(UserWarning):
@@ -37,6 +43,11 @@ def fit_dataset(
     **options: Any,
 ) -> Posterior:
     require_method(method, options)
+    if isinstance(model, Model) and method not in ("auto", *model.back_ends):
+        raise ValueError(
+            f"method={method!r} does not apply to {model_name(model)}: it {_NEEDS[method]}. "
+            f"Use one of {list(model.back_ends)}."
+        )
     dataset, kept = dataset.without_weightless()
     is_wide = jax.config.jax_enable_x64  # type: ignore[attr-defined]
     with full_precision():
@@ -45,6 +56,8 @@ def fit_dataset(
         program, data, sample = _lay_out(encoder, encoded, rows, is_wide)
         if method == "auto":
             method = "map" if program.mixture is None else "em"
+        if isinstance(model, Model):
+            options = {**model.options(method), **options}
         require_method(method, options)
         starts = _starts(init, program, dataset.classes)
         if isinstance(model, Model) and (own := model.start(encoder.state)):
@@ -96,7 +109,11 @@ def _lay_out(
         if program.pool_terms or not program.is_diagnostic:
             return program, sample if rows is encoded else encoder.pack(encoded, dtype), sample
     data = encoder.pack(encoded[labelled] if len(labelled) else encoded[:1], np.float64)
-    return Program.of(model, data), data, data
+    program = Program.of(model, data)
+    if program.pool_terms:
+        data = encoder.pack(encoded, np.float64)
+        program = Program.of(model, data)
+    return program, data, data
 
 
 def resolve(model: Any) -> ModelLike:

@@ -7,7 +7,7 @@ complete log likelihood at fixed `S`, so no derivative has to visit the rows aga
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -51,7 +51,23 @@ def layout_of(data: Data) -> Layout:
     return Layout(data.summary.mean, rows.dtype, is_sparse, rows.has_missing, data.careful)
 
 
-def sweep(mixture: Mixture, data: Data, share: Any = (0, 1)) -> tuple[Array, Statistics]:
+#: From a block's log joint `[component, row]`, its labels and its number, to each row's term of
+#: the objective and its responsibilities. Both are weighted.
+Assign: TypeAlias = Callable[[Array, Data, Array], tuple[Array, Array]]
+
+
+def posterior_shares(logits: Array, labels: Data, index: Any = None) -> tuple[Array, Array]:
+    """The exact E-step: each row's log likelihood, and `p(k | x, t)`."""
+    top = lax.stop_gradient(logits.max(0))
+    odds = jnp.exp(logits - top)
+    total = odds.sum(0)
+    rows = jnp.where(labels.weight > 0, labels.weight * (top + jnp.log(total)), 0)
+    return rows, odds * (labels.weight / total)
+
+
+def sweep(
+    mixture: Mixture, data: Data, share: Any = (0, 1), assign: Assign = posterior_shares
+) -> tuple[Array, Statistics]:
     """The log likelihood, less `log_base`, and the statistics, of share i of n of the rows."""
     with jax.default_matmul_precision("highest"):
         scorer = mixture.family.scorer(layout_of(data))
@@ -64,11 +80,8 @@ def sweep(mixture: Mixture, data: Data, share: Any = (0, 1)) -> tuple[Array, Sta
             logits, collect = scorer.score(data.rows.block(index, size))
             logits += bias.astype(logits.dtype)[:, None]
             logits, collect_table = _admit_labels(logits, mixture.table, labels)
-            top = lax.stop_gradient(logits.max(0))
-            odds = jnp.exp(logits - top)
-            total = odds.sum(0)
-            r = (odds * (labels.weight / total)).astype(data.rows.dtype)
-            rows = jnp.where(labels.weight > 0, labels.weight * (top + jnp.log(total)), 0)
+            rows, r = assign(logits, labels, index)
+            r = r.astype(data.rows.dtype)
             return rows.sum(dtype=bias.dtype), r.sum(1), collect_table(r), collect(r)
 
         value, counts, table, sums = _sum_over_blocks(visit, data.num_rows // size, share)

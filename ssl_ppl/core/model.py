@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import jax
 from numpyro import handlers
@@ -15,6 +15,8 @@ from ssl_ppl.core.memory import require_memory_for_labels
 ModelLike: TypeAlias = Callable[[Data], None]
 
 POOL_SAMPLE = 2048
+#: The back ends of a program that has no latent label or component for EM to fill in.
+GRADIENT_BASED = ("map", "laplace", "svi", "nuts")
 
 
 class Model(ABC):
@@ -22,6 +24,10 @@ class Model(ABC):
 
     #: Whether the program itself needs every unlabelled row. If not, `prepare` still sees them.
     reads_pool = True
+    #: Otherwise, terms on the pool see a weighted sample of this many of its rows.
+    pool_rows = POOL_SAMPLE
+    #: The back ends that apply. Others are refused.
+    back_ends: ClassVar[tuple[str, ...]] = ("em", "map", "laplace", "svi", "nuts")
     #: Whether new rows may be longer or shorter than the training rows, as sequences are.
     takes_any_width = False
 
@@ -38,6 +44,10 @@ class Model(ABC):
 
     def start(self, state: Any) -> Mapping[str, Any]:
         """Starting values for any sites about which `prepare` learned something."""
+        return {}
+
+    def options(self, method: str) -> Mapping[str, Any]:
+        """Its own defaults for a back end's options."""
         return {}
 
     @abstractmethod
@@ -81,7 +91,7 @@ class Encoder:
         if not model.reads_pool:
             if (count := int((dataset.y >= 0).sum())) > POOL_SAMPLE:
                 require_memory_for_labels(count, model.encode(dataset[:1], state)[0].num_features)
-            dataset, positions = dataset.sample(POOL_SAMPLE, keep_labelled=True)
+            dataset, positions = dataset.sample(model.pool_rows, keep_labelled=True)
         encoded, program_state = model.encode(dataset, state)
         program_state = {} if program_state is None else program_state
         return cls(model, state, program_state, encoded.summary), encoded, positions

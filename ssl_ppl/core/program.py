@@ -61,7 +61,7 @@ class Program:
     reported: tuple[str, ...] = field(compare=False)
     #: for a generative program, its mixture with shapes in place of arrays
     mixture: Mixture | None = field(compare=False)
-    #: the kind of each factor that sums over rows: "penalty" or "density"
+    #: the kind of each factor that sums over rows: "penalty", "loss" or "density"
     pool_terms: dict[str, str] = field(compare=False)
     is_diagnostic: bool = field(compare=False)
     #: in a diagnostic program, the few positive sites that set how strong its prior is
@@ -75,6 +75,11 @@ class Program:
         if (pickled := _pickle_if_self_contained(model)) is None:
             return _analyse(model, jax.tree.unflatten(structure, shapes))
         return _analyse_pickled(pickled, structure, tuple(shapes))
+
+    @property
+    def is_generalised(self) -> bool:
+        """Whether it has a factor that is no normalised density, and so no evidence."""
+        return bool({"penalty", "loss"} & set(self.pool_terms.values()))
 
     @property
     def size(self) -> int:

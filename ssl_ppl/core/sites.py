@@ -1,6 +1,7 @@
 """The observation sites in which a program ends."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import jax.numpy as jnp
@@ -60,6 +61,18 @@ def observe_labels(data: Data, prediction: Any, views: Sequence[Any] = ()) -> No
     numpyro.sample(SITE, LabelObservation(data, logits[0], logits[1:]), obs=jnp.zeros(()))
 
 
+def observe_loss(data: Data, logits: Any, loss: Float[Array, "row class"]) -> None:
+    """End a diagnostic program with a loss in place of a likelihood: a generalised posterior.
+
+    Args:
+        logits: as in `observe_labels`. They only serve to predict.
+        loss: what each row would cost if it were labelled with each class.
+    """
+    counted = data.label_likelihood().T * data.weight[:, None]
+    add_row_terms("loss", -jnp.sum(jnp.where(counted > 0, loss, 0) * counted), "loss")
+    observe_labels(replace(data, weight=jnp.zeros_like(data.weight)), logits)
+
+
 def observe_features(
     data: Data,
     features: Float[Array, "row basis"],
@@ -101,8 +114,16 @@ def pool_factor(name: str, data: Data, log_terms: Float[Array, " row"]) -> None:
     add_row_terms(name, jnp.where(counted, log_terms, 0) @ data.weight, "penalty")
 
 
-def add_row_terms(name: str, total: Array, kind: Literal["penalty", "density"]) -> None:
-    """A factor that is a weighted sum over rows. A density is normalised; a penalty is not."""
+def pool_penalty(name: str, log_term: Array) -> None:
+    """Add a term that is no sum over rows, such as a class balance or a mutual information.
+
+    Mini-batches would bias it, so compute it from a fixed sample of the pool in `data.state`.
+    """
+    add_row_terms(name, log_term, "penalty")
+
+
+def add_row_terms(name: str, total: Array, kind: Literal["penalty", "loss", "density"]) -> None:
+    """A factor that is a weighted sum over rows. Only a density is normalised."""
     numpyro.sample(name, dist.Unit(total), obs=jnp.zeros(0), infer={"pool": kind})
 
 
