@@ -7,7 +7,7 @@ from scipy import optimize
 
 from ssl_ppl.core.dataset import Floats
 from ssl_ppl.core.tracing import Values
-from ssl_ppl.inference import latent_gaussian, starts
+from ssl_ppl.inference import latent_gaussian, linear_gaussian, starts
 from ssl_ppl.inference.descent import Descent, annealed, minimise, require_finite
 from ssl_ppl.inference.energy import Energy
 from ssl_ppl.inference.gaussian import Gaussian
@@ -21,7 +21,7 @@ def solve(problem: Problem) -> Solution:
     """A program with a penalty on the pool is a generalised posterior, and has no evidence."""
     program = problem.program
     if program.is_latent_gaussian:
-        return latent_gaussian.solve(problem)
+        return (latent_gaussian if problem.data.target is None else linear_gaussian).solve(problem)
     solution = _solve_any(problem, first_guess(problem))
     if program.is_generalised:
         return solution._replace(evidence=None)

@@ -1,6 +1,7 @@
 """The zoo. Each model is a frozen dataclass whose call is a NumPyro program."""
 
 from ssl_ppl.core.model import Model
+from ssl_ppl.models.adaptive_regularization import AdaptiveRegularization
 from ssl_ppl.models.cluster_kernel import ClusterKernel
 from ssl_ppl.models.co_training import CoTraining
 from ssl_ppl.models.components import (
@@ -19,8 +20,10 @@ from ssl_ppl.models.gp import GP
 from ssl_ppl.models.graph_prior import GraphPrior
 from ssl_ppl.models.input_dependent import InputDependent
 from ssl_ppl.models.joint_mixture import JointMixture
+from ssl_ppl.models.kernel_proportions import KernelProportions
 from ssl_ppl.models.logistic import Logistic
 from ssl_ppl.models.principal_prior import PrincipalPrior
+from ssl_ppl.models.restricted_bayes import RestrictedBayes
 from ssl_ppl.models.separator_mixture import SeparatorMixture
 from ssl_ppl.models.text_mixture import TextMixture
 
@@ -35,11 +38,15 @@ ZOO: dict[str, type[Model]] = {
     "graph-prior": GraphPrior,
     "fisher-kernel": FisherKernel,
     "co-training": CoTraining,
+    "kernel-proportions": KernelProportions,
+    "adaptive-regularization": AdaptiveRegularization,
+    "restricted-bayes": RestrictedBayes,
 }
 
 __all__ = [
     "GP",
     "ZOO",
+    "AdaptiveRegularization",
     "Bernoulli",
     "Categorical",
     "ClusterKernel",
@@ -52,6 +59,7 @@ __all__ = [
     "HiddenMarkov",
     "InputDependent",
     "JointMixture",
+    "KernelProportions",
     "Logistic",
     "MixtureDensity",
     "Model",
@@ -59,6 +67,7 @@ __all__ = [
     "Poisson",
     "PrincipalPrior",
     "Product",
+    "RestrictedBayes",
     "SeparatorMixture",
     "StudentT",
     "TextMixture",

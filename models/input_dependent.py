@@ -78,7 +78,7 @@ class InputDependent(Model):
 
     def program(self, data: Data) -> None:
         inputs = replace(
-            data.without_labels(), num_classes=0, soft=None, state=data.state["inputs"]
+            data.without_labels(), num_classes=0, soft=None, target=None, state=data.state["inputs"]
         )
         run = (
             self._jointly(inputs)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
         pool_penalty,
     )
     from ssl_ppl.ensemble import Ensemble
-    from ssl_ppl.estimator import SemiSupervisedClassifier
+    from ssl_ppl.estimator import SemiSupervisedClassifier, SemiSupervisedRegressor
     from ssl_ppl.evaluation import compare, learning_curve
     from ssl_ppl.fitting import ConvergenceWarning
     from ssl_ppl.posterior import Posterior
@@ -37,6 +37,7 @@ __all__ = [
     "LabeledKFold",
     "Posterior",
     "SemiSupervisedClassifier",
+    "SemiSupervisedRegressor",
     "check",
     "compare",
     "fit",
@@ -63,6 +64,7 @@ _HOMES = {
     "LabeledKFold": "splitting",
     "Posterior": "posterior",
     "SemiSupervisedClassifier": "estimator",
+    "SemiSupervisedRegressor": "estimator",
     "check": "checking",
     "compare": "evaluation",
     "fit": "api",

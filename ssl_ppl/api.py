@@ -12,6 +12,7 @@ from ssl_ppl.core.shares import read_proportions
 from ssl_ppl.core.tracing import Values
 from ssl_ppl.fitting import ConvergenceWarning, fit_dataset, require_classes, resolve
 from ssl_ppl.posterior import Posterior
+from ssl_ppl.regression import FOR_REAL_TARGETS
 from ssl_ppl.tables import read_dataset
 
 
@@ -21,6 +22,7 @@ def fit(
     y: Any,
     *,
     method: str = "auto",
+    task: str = "classification",
     seed: int | None = 0,
     sample_weight: Any = None,
     classes: Any = None,
@@ -41,8 +43,9 @@ def fit(
         X: the rows: an array, a data frame or a SciPy sparse matrix. NaN marks a missing cell.
             A pandas or Polars frame may also hold categories, dates, text and identifiers.
         y: one label a row, with -1, None or NaN where it is unknown; or a matrix of soft labels.
-        method: "em", "map", "laplace", "svi" or "nuts". "auto" is EM for a mixture, and
+        method: "em", "map", "laplace", "svi", "nuts" or "gibbs". "auto" is EM for a mixture, and
             MAP for any other program.
+        task: "regression" reads `y` as real targets, with NaN where they are unknown.
         seed: of everything random; None for a fresh one.
         sample_weight: how many times each row counts.
         classes: the classes in order, if some have no label.
@@ -58,7 +61,7 @@ def fit(
         **options: those of the back end, such as `max_iter` or `num_samples`.
     """
     labelling = {"sample_weight": sample_weight, "classes": classes, "unlabeled": unlabeled}
-    dataset = read_dataset(X, y, column_types, extras=extras, **labelling)
+    dataset = read_dataset(X, y, column_types, extras=extras, task=task, **labelling)
     require_classes(dataset)
     if class_proportions is not None:
         class_proportions = read_proportions(class_proportions, dataset.classes)
@@ -88,7 +91,10 @@ def fit_any(
     inputs: str | None = None,
     **options: Any,
 ) -> Any:
-    model = Auto() if isinstance(model, str) and model == "auto" else model
+    if isinstance(model, str) and model == "auto":
+        model = Auto() if dataset.target is None else FOR_REAL_TARGETS
     if isinstance(model, Auto):
+        if dataset.target is not None:
+            raise ValueError("Auto weighs classifiers. For real targets, add parts up by Combined.")
         return _with_inputs(model, inputs).fit(dataset, method, seed, **options)
     return fit_dataset(_with_inputs(resolve(model), inputs), dataset, method, seed, **options)

@@ -22,7 +22,7 @@ def check(model: ModelLike | str, X: Any, y: Any, **data_options: Any) -> None:
 
     It finds wrong shapes, a missing observation site, discrete latent sites, densities and
     gradients that are not finite, and predictions that depend on the other rows of the batch.
-    `data_options` are `fit`'s `sample_weight`, `classes`, `unlabeled`, `extras`, `column_types`.
+    `data_options` are those of `fit` that describe the data, such as `extras` and `task`.
     """
     dataset = read_dataset(X, y, **data_options)
     require_classes(dataset)
@@ -73,7 +73,8 @@ def _faults(model: ModelLike, dataset: Dataset) -> Iterator[str]:
             yield f"The gradient with respect to site '{name}' is not finite."
 
     draws = {name: value[None] for name, value in values.items()}
-    first, second = (np.asarray(prediction.average(program, draws, d)[0]) for d in (data, other))
+    average = prediction.average if data.target is None else prediction.average_moments
+    first, second = (np.asarray(average(program, draws, d)[0]) for d in (data, other))
     if not np.allclose(first[picked], second[: len(picked)], atol=1e-6, equal_nan=True):
         yield (
             "A row's prediction depends on the other rows of its batch. Treat each row by itself, "

@@ -1,11 +1,12 @@
-"""The scikit-learn estimator."""
+"""The scikit-learn estimators."""
 
 from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils.validation import (
     check_consistent_length,
     check_is_fitted,
@@ -17,7 +18,7 @@ from sklearn.utils.validation import (
 from ssl_ppl.api import fit
 from ssl_ppl.auto import Auto
 from ssl_ppl.core.dataset import Floats
-from ssl_ppl.core.labels import read_labels
+from ssl_ppl.core.labels import read_labels, read_targets
 from ssl_ppl.core.model import ModelLike
 from ssl_ppl.ensemble import Ensemble
 from ssl_ppl.files import PathLike
@@ -25,7 +26,54 @@ from ssl_ppl.summary import Summary
 from ssl_ppl.tables.frames import needs_typing
 
 
-class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):
+class _Estimator(BaseEstimator):
+    """What the classifier and the regressor share."""
+
+    def save(self, path: PathLike) -> None:
+        """Write the fitted estimator to one file, which `ssl_ppl.load` reads."""
+        from ssl_ppl import storage
+
+        storage.save(self, path)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, **labelling: Any) -> tuple[Any, Any]:
+        """Set `posterior_`, and give X and y as they were read."""
+        X = self._validated(X, reset=True)
+        if y is None:
+            raise ValueError("The estimator requires y to be passed, but the target y is None.")
+        if np.asarray(y).shape[1:] == (1,):
+            y = column_or_1d(y, warn=True)
+        self.posterior_ = fit(
+            self.model,
+            X,
+            y,
+            method=self.method,
+            seed=check_random_state(self.random_state).randint(2**31 - 1),
+            sample_weight=sample_weight,
+            column_types=self.column_types,
+            **labelling,
+            **(self.options or {}),
+        )
+        return X, y
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
+    def _validated(self, X: Any, reset: bool) -> Any:
+        if reset and needs_typing(X, self.column_types):
+            return validate_data(self, X, skip_check_array=True)
+        if not reset and self.posterior_.columns is not None:
+            return X  # The fit matches its columns by name.
+        names = [] if reset else list(getattr(self, "feature_names_in_", []))
+        if names and sorted(names) == sorted(map(str, getattr(X, "columns", []))):
+            X = X[names]
+        return validate_data(
+            self, X, reset=reset, accept_sparse="csr", ensure_all_finite="allow-nan"
+        )
+
+
+class SemiSupervisedClassifier(ClassifierMixin, _Estimator):
     """A classifier that also learns from rows whose label is -1, None or NaN.
 
     Args:
@@ -71,23 +119,13 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):
         self.options = options
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        X = self._validated(X, reset=True)
-        if y is None:
-            raise ValueError("The classifier requires y to be passed, but the target y is None.")
-        if np.asarray(y).shape[1:] == (1,):
-            y = column_or_1d(y, warn=True)
-        self.posterior_ = fit(
-            self.model,
+        X, y = self._fit(
             X,
             y,
-            method=self.method,
-            seed=check_random_state(self.random_state).randint(2**31 - 1),
-            sample_weight=sample_weight,
+            sample_weight,
             classes=self.classes,
             unlabeled=self.unlabeled,
             class_proportions=self.class_proportions,
-            column_types=self.column_types,
-            **(self.options or {}),
         )
         self.classes_ = self.posterior_.classes
         codes = self._codes(y)
@@ -118,12 +156,6 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):
             )
         return self.posterior_.summary()
 
-    def save(self, path: PathLike) -> None:
-        """Write the fitted estimator to one file, which `ssl_ppl.load` reads."""
-        from ssl_ppl import storage
-
-        storage.save(self, path)
-
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the labelled rows, without abstention. An unseen class is an error."""
         check_consistent_length(X, y, sample_weight)
@@ -140,22 +172,52 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator):
         correct = truth.classes[truth.codes[labelled]] == predicted[labelled]
         return float(np.average(correct, weights=weight))
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = True
-        return tags
-
-    def _validated(self, X: Any, reset: bool) -> Any:
-        if reset and needs_typing(X, self.column_types):
-            return validate_data(self, X, skip_check_array=True)
-        if not reset and self.posterior_.columns is not None:
-            return X  # The fit matches its columns by name.
-        names = [] if reset else list(getattr(self, "feature_names_in_", []))
-        if names and sorted(names) == sorted(map(str, getattr(X, "columns", []))):
-            X = X[names]
-        return validate_data(
-            self, X, reset=reset, accept_sparse="csr", ensure_all_finite="allow-nan"
-        )
-
     def _codes(self, y: Any) -> NDArray[np.int32]:
         return read_labels(y, self.classes_, self.unlabeled).codes
+
+
+class SemiSupervisedRegressor(RegressorMixin, _Estimator):
+    """A regressor that also learns from rows whose target is NaN or None.
+
+    The arguments are the classifier's. The model is a diagnostic one; "auto" adds up a linear, a
+    smooth and a graph-smooth function, each as strong as the evidence says.
+
+    Attributes:
+        posterior_: the `Posterior`.
+        transduction_: a target for each training row: its own, or else the predicted one.
+    """
+
+    def __init__(
+        self,
+        model: ModelLike | str = "auto",
+        method: str = "auto",
+        *,
+        random_state: Any = 0,
+        column_types: Mapping[str, str] | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.model = model
+        self.method = method
+        self.random_state = random_state
+        self.column_types = column_types
+        self.options = options
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y = self._fit(X, y, sample_weight, task="regression")
+        target = read_targets(y)
+        self.transduction_ = np.where(np.isnan(target), self.posterior_.predict(X), target)
+        return self
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The mean target; with `return_std`, also its standard deviation, noise included."""
+        check_is_fitted(self)
+        return self.posterior_.predict(self._validated(X, reset=False), return_std=return_std)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination on the rows that have a target."""
+        check_consistent_length(X, y, sample_weight)
+        target = read_targets(y)
+        if not (known := ~np.isnan(target)).any():
+            raise ValueError("y has no target to score.")
+        weight = None if sample_weight is None else np.asarray(sample_weight)[known]
+        return float(r2_score(target[known], self.predict(X)[known], sample_weight=weight))

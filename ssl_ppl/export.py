@@ -26,15 +26,20 @@ def to_data_tree(
     if program.mixture is not None and program.mixture.table is not None:
         sizes["component"] = program.mixture.weights.shape[0]
     coords: dict[str, Any] = {"class": labelled.classes, "row": positions}
+    if labelled.target is not None:
+        coords["class"] = ["target"]
     if labelled.columns and len(labelled.columns) == labelled.num_features:
         coords["feature"] = coords["feature2"] = list(labelled.columns)
 
-    groups = {"posterior": result.draws}
+    groups: dict[str, Any] = {"posterior": result.draws}
     if result.sample_stats:
         groups["sample_stats"] = result.sample_stats
     if pointwise is not None:
         groups["log_likelihood"] = {"y": pointwise}
-        groups["observed_data"] = {"y": labelled.classes[labelled.y]}
+        is_real = labelled.target is not None
+        groups["observed_data"] = {
+            "y": labelled.target if is_real else labelled.classes[labelled.y]
+        }
     dims = {name: _dims(name, site, sizes) for name, site in program.sites.items()}
     tree = from_dict(groups, coords=coords, dims=dims | {"y": ["row"]})
     tree["posterior"].attrs.update(inference_library="ssl_ppl", method=method)

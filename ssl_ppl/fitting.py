@@ -19,6 +19,7 @@ from ssl_ppl.core.tracing import Values
 from ssl_ppl.inference import BACK_ENDS, Problem
 from ssl_ppl.models import ZOO
 from ssl_ppl.posterior import Posterior
+from ssl_ppl.regression import RegressionPosterior
 
 SAMPLE_ROWS = 16_384
 _NEEDS = defaultdict(
@@ -48,6 +49,8 @@ def fit_dataset(
             f"method={method!r} does not apply to {model_name(model)}: it {_NEEDS[method]}. "
             f"Use one of {list(model.back_ends)}."
         )
+    if (is_regression := dataset.target is not None) and method in ("em", "gibbs"):
+        raise ValueError(f"method={method!r} does not apply to real targets: it {_NEEDS[method]}.")
     dataset, kept = dataset.without_weightless()
     is_wide = jax.config.jax_enable_x64  # type: ignore[attr-defined]
     with full_precision():
@@ -56,6 +59,8 @@ def fit_dataset(
         program, data, sample = _lay_out(encoder, encoded, rows, is_wide)
         if method == "auto":
             method = "map" if program.mixture is None else "em"
+            if is_regression and program.is_latent_gaussian:  # It is exact, and gives error bars.
+                method, options = "laplace", {"num_samples": 100, **options}
         if isinstance(model, Model):
             options = {**model.options(method), **options}
         require_method(method, options)
@@ -69,7 +74,8 @@ def fit_dataset(
     for outer in (needed, kept):
         positions = positions if outer is None else outer[positions]
     copy = replace(rows, X=rows.X.copy(), weight=np.array(rows.weight))
-    return Posterior(method, result, program, encoder, dataset[np.zeros(0, int)], copy, positions)
+    kind = RegressionPosterior if is_regression else Posterior
+    return kind(method, result, program, encoder, dataset[np.zeros(0, int)], copy, positions)
 
 
 def fit_inputs(
@@ -101,7 +107,11 @@ def _lay_out(
             program.mixture.family.validate(encoded.X)
             if program.mixture.family.strains_float32(encoded.summary.mean):
                 sample = encoder.pack(rows, dtype := np.float64)
-        if len(encoded.classes) and program.mixture is None and not program.is_diagnostic:
+        if (
+            (len(encoded.classes) or encoded.target is not None)
+            and program.mixture is None
+            and not program.is_diagnostic
+        ):
             raise ValueError(
                 "A program that ends in observe_inputs has no classes. "
                 "Use it as the input_model of InputDependent or FisherKernel."
@@ -129,7 +139,10 @@ def resolve(model: Any) -> ModelLike:
 
 
 def require_classes(dataset: Dataset) -> None:
-    if len(dataset.classes) < 2:
+    if dataset.target is not None:
+        if not dataset.weight[dataset.y >= 0].any():
+            raise ValueError("y holds no target. Give a number for at least one row.")
+    elif len(dataset.classes) < 2:
         found = f"only one class, {dataset.classes[0]}" if len(dataset.classes) else "no labels"
         raise ValueError(
             f"y holds {found}. Label rows of at least two classes, or declare them with classes=."

@@ -131,14 +131,19 @@ class Posterior(Predictor):
     def __repr__(self) -> str:
         chains, draws = next(iter(self.draws.values())).shape[:2]
         name = getattr(self.model, "__name__", type(self.model).__name__)
+        classes = f"classes={self.classes.tolist()}, " if len(self.classes) else ""
         return (
             f"Posterior({name}, method={self.method!r}, chains={chains}, draws={draws}, "
-            f"classes={self.classes.tolist()}, converged={self.converged})"
+            f"{classes}converged={self.converged})"
         )
 
     @property
     def _takes_any_width(self) -> bool:
         return getattr(self.model, "takes_any_width", False)
+
+    @property
+    def _training_extras(self) -> tuple[str, ...]:
+        return getattr(self.model, "training_extras", ())
 
     def _encode(self, rows: Dataset) -> Dataset:
         encoded = self._encoder.encode(rows)
@@ -186,7 +191,7 @@ class Posterior(Predictor):
             p, entropy = self._predict_encoded(encoded, draws)
             if np.isnan(p).any():
                 raise ValueError(
-                    f"There are no probabilities for row {part.start + np.isnan(p[:, 0]).argmax()}"
+                    f"There is no prediction for row {part.start + np.isnan(p[:, 0]).argmax()}"
                     ": the program does not handle its missing cells, or its numbers are too large."
                 )
             return p[new], entropy[new]
@@ -221,4 +226,6 @@ class Posterior(Predictor):
                 draws = simulation.prior_draws(self._program, keys[0], data)
             simulated = simulation.replicate(self._program, keys[1], draws, data)
             X, codes = jax.tree.map(lambda x: np.asarray(x)[:, : len(rows)], simulated)
-        return Simulation(X, self.classes[codes], jax.device_get(draws))
+        return Simulation(
+            X, self.classes[codes] if rows.target is None else codes, jax.device_get(draws)
+        )

@@ -20,7 +20,7 @@ Extras = Mapping[str, Any] | None
 
 
 class Uncertainty(NamedTuple):
-    """Each row's predictive entropy in nats, and its two parts."""
+    """Each row's predictive entropy in nats, or a real target's variance; and its two parts."""
 
     total: Floats
     aleatoric: Floats  #: noise: the classes overlap here, whatever the parameters
@@ -104,13 +104,19 @@ class Predictor(ABC):
     def _takes_any_width(self) -> bool:
         return False
 
+    @property
+    def _training_extras(self) -> tuple[str, ...]:
+        return ()
+
     def _read(self, X: Any, y: Any = None, extras: Extras = None) -> Dataset:
         X = X if self.columns is None else self.columns.encode(X)
-        rows = Dataset.from_arrays(X, y, classes=self.classes, extras=extras)
-        return rows.like(self._schema, self._takes_any_width)
+        task = "classification" if self._schema.target is None else "regression"
+        rows = Dataset.from_arrays(X, y, classes=self.classes, extras=extras, task=task)
+        return rows.like(self._schema, self._takes_any_width, self._training_extras)
 
     def _average(self, rows: Dataset) -> tuple[Floats, Floats]:
-        p, entropy, done = np.empty((len(rows), len(self.classes))), np.empty(len(rows)), 0
+        width = len(self.classes) or 2  # Real targets have a mean and a variance.
+        p, entropy, done = np.empty((len(rows), width)), np.empty(len(rows)), 0
         for part in self._averages(rows):
             own = slice(done, done := done + len(part[0]))
             p[own], entropy[own] = part

@@ -14,6 +14,7 @@ import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 from scipy import sparse
+from sklearn.base import BaseEstimator
 
 import ssl_ppl
 from ssl_ppl import models
@@ -59,7 +60,7 @@ class Case(NamedTuple):
     own: Any = None
 
     def fit(self):
-        if isinstance(self.model, ssl_ppl.SemiSupervisedClassifier):
+        if isinstance(self.model, BaseEstimator):
             return self.model.fit(self.X, self.y)
         return ssl_ppl.fit(self.model, self.X, self.y, extras=self.extras, **self.options or {})
 
@@ -70,6 +71,8 @@ class Case(NamedTuple):
         """Of an ensemble's members too: some have no weight."""
         members = getattr(getattr(fitted, "posterior_", fitted), "members", {})
         everyone = {"all": fitted, **members}
+        if not len(getattr(fitted, "posterior_", fitted).classes):
+            return {"all": np.column_stack(fitted.predict(self.X, return_std=True)[::-1])}
         return {name: self.ask(fit.predict_proba) for name, fit in everyone.items()}
 
 
@@ -121,6 +124,13 @@ CASES = {
     ),
     "clusters": Case(models.ClusterKernel(input_model=_TWO_CLUSTERS), REALS),
     "own": Case(own_program, REALS, own=own_program),
+    "targets": Case(
+        ssl_ppl.SemiSupervisedRegressor(models.AdaptiveRegularization(criterion="adj")),
+        REALS,
+        np.where(ROW < 12, REALS.sum(1), np.nan),
+    ),
+    "kernel-proportions": Case("kernel-proportions", REALS),
+    "restricted-bayes": Case("restricted-bayes", REALS),
 }
 
 

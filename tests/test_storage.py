@@ -67,9 +67,8 @@ def test_every_release_opens_and_predicts_as_it_did(old, path):
     assert predictions.keys() == expected[old.stem]["proba"].keys()
     for who, p in predictions.items():
         np.testing.assert_allclose(p[:, 0], expected[old.stem]["proba"][who], atol=1e-4)
-    assert json.dumps(case.ask(fitted.predict).tolist()) == json.dumps(
-        expected[old.stem]["predict"]
-    )
+    now, then = case.ask(fitted.predict).tolist(), expected[old.stem]["predict"]
+    assert now == pytest.approx(then) and list(map(type, now)) == list(map(type, then))
     save(fitted, path)
     np.testing.assert_equal(case.predictions(load(path, case.own)), predictions)
 

@@ -28,26 +28,37 @@ class Data:
     y: Int[Array, " row"]  #: class numbers, -1 where unlabelled
     weight: Float[Array, " row"]
     summary: Summary
-    num_classes: int = static()
+    num_classes: int = static()  #: one in regression
     soft: Float[Array, "row class"] | None = None
     extras: dict[str, Array] = field(default_factory=dict)
     state: Any = None  #: what the model's `prepare` step returned; None before it has run
     clamp: Int[Array, " row"] | None = None  #: for starts: each row's component, or -1
     careful: bool = static(default=True)  #: centre each component by itself, at some cost
+    target: Float[Array, " row"] | None = None  #: in regression; the mean where it is unknown
+    target_summary: Summary | None = None  #: of the training targets
 
     @classmethod
     def from_arrays(cls, X: Any, y: Any = None, **options: Any) -> "Data":
         """Data for running a program under stock NumPyro.
 
-        Takes `sample_weight`, `classes`, `unlabeled` and `extras`, as `ssl_ppl.fit` does.
+        Takes `sample_weight`, `classes`, `unlabeled`, `extras` and `task`, as `ssl_ppl.fit` does.
         """
         dataset = Dataset.from_arrays(X, y, **options)
-        data = cls.pack(dataset, dataset.summary, jnp.result_type(float))
+        data = cls.pack(
+            dataset, dataset.summary, jnp.result_type(float), None, dataset.target_summary
+        )
         vars(data)["source"] = dataset
         return data
 
     @classmethod
-    def pack(cls, dataset: Dataset, summary: Summary, dtype: Any, state: Any = None) -> Self:
+    def pack(
+        cls,
+        dataset: Dataset,
+        summary: Summary,
+        dtype: Any,
+        state: Any = None,
+        target_summary: Summary | None = None,
+    ) -> Self:
         """Pad the rows and put them on the device."""
         size = padded_size(len(dataset))
 
@@ -56,6 +67,10 @@ class Data:
             padded[: len(values)], padded[len(values) :] = values, fill
             return jax.device_put(padded)
 
+        target = None
+        if dataset.target is not None and target_summary is not None:
+            filled = np.where(dataset.y >= 0, dataset.target, target_summary.mean)
+            target = pad(filled, jnp.result_type(float), target_summary.mean)
         rows: Rows
         if dataset.is_sparse:
             rows = SparseRows.pack(dataset.X, size, dtype)
@@ -66,10 +81,12 @@ class Data:
             y=pad(dataset.y, np.int32, -1),
             weight=pad(dataset.weight, dtype, 0),
             summary=jax.device_put(summary),
-            num_classes=len(dataset.classes),
+            num_classes=len(dataset.classes) if target is None else 1,
             soft=None if dataset.soft is None else pad(dataset.soft, dtype, 0),
             extras={name: pad(v, v.dtype, v[0]) for name, v in dataset.extras.items()},
             state=jax.device_put(state),
+            target=target,
+            target_summary=jax.device_put(target_summary),
         )
 
     @property
@@ -88,7 +105,7 @@ class Data:
 
     def map_labels(self, pick: Callable[[Array], Array]) -> Self:
         """Apply `pick` to everything row-aligned but the rows themselves."""
-        names = ("y", "weight", "soft", "extras", "clamp")
+        names = ("y", "weight", "soft", "extras", "clamp", "target")
         aligned: Mapping[str, Any] = {name: getattr(self, name) for name in names}
         return replace(self, **jax.tree.map(pick, aligned))
 

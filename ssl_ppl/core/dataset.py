@@ -1,6 +1,6 @@
 """The user's rows on the host: validated, unpadded, in NumPy or SciPy form."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from threading import Lock
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ssl_ppl.core.labels import Labels, read_labels
+from ssl_ppl.core.labels import Labels, read_labels, read_targets
 
 T = TypeVar("T")
 Matrix: TypeAlias = Any  # a two-dimensional NumPy array, or a SciPy CSR array
@@ -37,6 +37,8 @@ class Dataset:
     extras: Mapping[str, Matrix] = field(default_factory=dict)
     columns: tuple[str, ...] | None = None
     encoding: Any = None  #: the `Columns` that made `X` from a frame of more than numbers
+    #: In regression, each row's real target or NaN. Then `y` is 0 or -1, and there are no classes.
+    target: Floats | None = None
 
     @classmethod
     def from_arrays(
@@ -48,11 +50,18 @@ class Dataset:
         classes: Any = None,
         unlabeled: Any = "auto",
         extras: Mapping[str, Any] | None = None,
+        task: str = "classification",
     ) -> Self:
         columns = tuple(map(str, X.columns)) if hasattr(X, "columns") else None
         X = _read_matrix(X)
         size = X.shape[0]
-        if y is None:
+        if task not in ("classification", "regression"):
+            raise ValueError(f"task must be 'classification' or 'regression', not {task!r}.")
+        target = None
+        if task == "regression":
+            target = np.full(size, np.nan) if y is None else read_targets(y, unlabeled)
+            labels = Labels(-np.isnan(target).astype(np.int32), np.array([]))
+        elif y is None:
             labels = Labels(
                 np.full(size, -1, np.int32), np.array([] if classes is None else classes)
             )
@@ -66,7 +75,9 @@ class Dataset:
             if value.shape[:1] != (size,):
                 raise ValueError(f"X has {size} rows, but {name} has shape {value.shape}.")
         weight = _read_weights(sample_weight, size)
-        return cls(X, labels.codes, weight, labels.classes, labels.soft, aligned, columns)
+        return cls(
+            X, labels.codes, weight, labels.classes, labels.soft, aligned, columns, target=target
+        )
 
     def __len__(self) -> int:
         return len(self.y)
@@ -81,6 +92,7 @@ class Dataset:
             weight=self.weight[rows],
             soft=None if self.soft is None else self.soft[rows],
             extras={name: value[rows] for name, value in self.extras.items()},
+            target=None if self.target is None else self.target[rows],
         )
 
     @property
@@ -102,6 +114,14 @@ class Dataset:
         varies = scale > 1e-13 * np.abs(mean)
         typical = np.median(scale[varies]) if varies.any() else 1.0
         return Summary(mean, np.where(varies, scale, typical))
+
+    @property
+    def target_summary(self) -> Summary | None:
+        if self.target is None:
+            return None
+        known = self.y >= 0
+        column = Dataset(self.target[known, None], self.y[known], self.weight[known], self.classes)
+        return Summary(*(moment[0] for moment in column.summary))
 
     def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Work on these rows that several models need, done once even if they run side by side."""
@@ -134,11 +154,14 @@ class Dataset:
         return self[kept], kept
 
     def without_labels(self) -> Self:
-        return replace(self, y=np.full_like(self.y, -1), classes=self.classes[:0], soft=None)
+        blank = np.full_like(self.y, -1)
+        return replace(self, y=blank, classes=self.classes[:0], soft=None, target=None)
 
-    def like(self, training: "Dataset", any_width: bool = False) -> Self:
+    def like(
+        self, training: "Dataset", any_width: bool = False, optional: Collection[str] = ()
+    ) -> Self:
         """These rows with their columns in the training order, matched by name if named."""
-        if absent := [name for name in training.extras if name not in self.extras]:
+        if absent := [name for name in training.extras if name not in (*self.extras, *optional)]:
             raise ValueError(f"The fit had the extras {absent}. Pass them for these rows too.")
         if self.columns and training.columns and self.columns != training.columns:
             if absent := [name for name in training.columns if name not in self.columns]:

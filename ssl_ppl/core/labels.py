@@ -38,6 +38,26 @@ def read_labels(y: Any, classes: Any = None, unlabeled: Any = "auto") -> Labels:
     return Labels(_encode(values, {value: number[value] for value in found}), names)
 
 
+def read_targets(y: Any, unlabeled: Any = "auto") -> NDArray[np.float64]:
+    """Real targets, with NaN for blanks and for `unlabeled`. By default -1 is a target."""
+    values = _as_array(y)
+    if values.ndim == 0 or values.size != len(values):
+        raise ValueError(f"y must hold one target a row, but its shape is {values.shape}.")
+    values = values.reshape(-1)
+    if values.dtype.kind in "OUS":
+        values = np.array([np.nan if _is_blank(v) else v for v in values.tolist()], object)
+    try:
+        target = values.astype(float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"Targets must be numbers, with NaN where unknown: {error}.") from None
+    if np.isinf(target).any():
+        raise ValueError(
+            f"y holds infinity in row {np.isinf(target).argmax()}. Use NaN if unknown."
+        )
+    marks = isinstance(unlabeled, numbers.Real)
+    return np.where(target == unlabeled, np.nan, target) if marks else target
+
+
 def _as_array(y: Any) -> NDArray[Any]:
     if np.ma.isMaskedArray(y):
         y = y.tolist()
@@ -108,7 +128,8 @@ def _sorted_classes(found: list[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     if any(isinstance(value, numbers.Real) and not float(value).is_integer() for value in found):
         raise ValueError(
             "Unknown label type: continuous. Class labels must be whole numbers or text; "
-            "soft labels go in a matrix with one column a class."
+            "soft labels go in a matrix with one column a class. For real targets, use "
+            "SemiSupervisedRegressor, or fit with task='regression'."
         )
     try:
         ordered = sorted(found)

@@ -30,6 +30,8 @@ class Model(ABC):
     back_ends: ClassVar[tuple[str, ...]] = ("em", "map", "laplace", "svi", "nuts")
     #: Whether new rows may be longer or shorter than the training rows, as sequences are.
     takes_any_width = False
+    #: The extras that only training needs.
+    training_extras: ClassVar[tuple[str, ...]] = ()
 
     def prepare(self, dataset: Dataset) -> Any:
         """Learn, once, what the program needs of the training rows. It becomes `data.state`."""
@@ -81,12 +83,13 @@ class Encoder:
     state: Any
     program_state: Any
     summary: Summary
+    target_summary: Summary | None = None
 
     @classmethod
     def fit(cls, model: ModelLike, dataset: Dataset) -> tuple["Encoder", Dataset, Indices | None]:
         """The encoder, the training rows that the program needs, and their positions if not all."""
         if not isinstance(model, Model):
-            return cls(model, None, None, dataset.summary), dataset, None
+            return cls(model, None, None, dataset.summary, dataset.target_summary), dataset, None
         state, positions = model.prepare(dataset), None
         if not model.reads_pool:
             if (count := int((dataset.y >= 0).sum())) > POOL_SAMPLE:
@@ -94,7 +97,8 @@ class Encoder:
             dataset, positions = dataset.sample(model.pool_rows, keep_labelled=True)
         encoded, program_state = model.encode(dataset, state)
         program_state = {} if program_state is None else program_state
-        return cls(model, state, program_state, encoded.summary), encoded, positions
+        encoder = cls(model, state, program_state, encoded.summary, encoded.target_summary)
+        return encoder, encoded, positions
 
     def encode(self, dataset: Dataset) -> Dataset:
         if isinstance(self.model, Model):
@@ -102,4 +106,4 @@ class Encoder:
         return dataset
 
     def pack(self, encoded: Dataset, dtype: Any) -> Data:
-        return Data.pack(encoded, self.summary, dtype, self.program_state)
+        return Data.pack(encoded, self.summary, dtype, self.program_state, self.target_summary)

@@ -115,3 +115,29 @@ class LabelObservation(Observation):
     def view_log_probs(self) -> Float[Array, "view class row"]:
         """Each view's own `log p(t | x)`. A program without views is one view."""
         return jax.nn.log_softmax(jnp.stack(self.views or [self.logits]).mT, 1)
+
+
+class TargetObservation(Observation):
+    def __init__(
+        self, data: Data, distribution: Any, design: Float[Array, "row basis"] | None = None
+    ) -> None:
+        self.distribution = distribution
+        #: if set, the distribution is normal about `design @ coefficients` plus a constant
+        self.design = design
+        super().__init__(data)
+
+    def log_likelihood(self) -> Array:
+        return self.label_log_probs() @ self.data.weight
+
+    def label_log_probs(self) -> Array:
+        return jnp.where(self.data.y >= 0, self.distribution.log_prob(self.data.target), 0)
+
+    def moments(self) -> Float[Array, "2 row"]:
+        """The mean and the variance of each row's target."""
+        mean, variance, _ = jnp.broadcast_arrays(
+            self.distribution.mean, self.distribution.variance, self.data.weight
+        )
+        return jnp.stack([mean, variance])
+
+    def class_log_probs(self) -> Array:
+        raise ValueError("A fit to real targets has no classes.")

@@ -29,6 +29,15 @@ def average(
     return (p / total).T, entropy / total
 
 
+@partial(jax.jit, static_argnums=0)
+def average_moments(
+    program: Program, draws: Values, data: Data
+) -> tuple[Float[Array, "row 2"], Float[Array, " row"]]:
+    """Over draws, the mean and the variance of each row's expected target; and the mean noise."""
+    mean, noise = at_each_draw(program, "moments", draws, data).swapaxes(0, 1)
+    return jnp.stack([mean.mean(0), mean.var(0)], 1), noise.mean(0)
+
+
 @partial(jax.jit, static_argnums=(0, 1))
 def at_each_draw(program: Program, question: str, draws: Values, data: Data) -> Array:
     """The answer of the observation site's method `question`, with draws on the first axis."""

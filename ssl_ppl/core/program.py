@@ -18,7 +18,7 @@ from ssl_ppl.core.data import Data
 from ssl_ppl.core.families import unwrap
 from ssl_ppl.core.kernel import Mixture
 from ssl_ppl.core.model import ModelLike
-from ssl_ppl.core.observations import LabelObservation, MixtureObservation
+from ssl_ppl.core.observations import LabelObservation, MixtureObservation, TargetObservation
 from ssl_ppl.core.sites import COEFFICIENTS
 from ssl_ppl.core.tracing import Run, run, run_at
 
@@ -186,11 +186,13 @@ def _outputs(result: Run) -> dict[str, Any]:
     if isinstance(observation, LabelObservation):
         labels = observation.logits, observation.views
         return outputs | {"labels": labels, "design": observation.design}
+    if isinstance(observation, TargetObservation):
+        return outputs | {"labels": observation.label_log_probs(), "design": observation.design}
     return outputs | {"inputs": observation.input_log_probs()}
 
 
 def _row_tag(path: tuple[Any, ...]) -> str | None:
-    return None if path[0].name in ("summary", "state") else _ROWS
+    return None if path[0].name in ("summary", "target_summary", "state") else _ROWS
 
 
 def _leaves(flow: Any) -> list[tuple[Any, dataflow.Origin]]:

@@ -13,7 +13,7 @@ from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import column_numbers
 from ssl_ppl.core.families import Multinomial, as_family, unwrap
 from ssl_ppl.core.numerics import safe_log
-from ssl_ppl.core.observations import MixtureObservation
+from ssl_ppl.core.observations import MixtureObservation, TargetObservation
 from ssl_ppl.core.program import Program
 from ssl_ppl.core.tracing import Values, run, run_at, unvalidated
 
@@ -29,10 +29,12 @@ def prior_draws(program: Program, keys: Array, data: Data) -> dict[str, Array]:
 
 @partial(jax.jit, static_argnums=0)
 def replicate(program: Program, keys: Array, draws: Values, data: Data) -> tuple[Any, Array]:
-    """For each draw, new rows (None from a diagnostic program) and their class numbers."""
+    """For each draw, new rows (None from a diagnostic program) and their labels."""
 
     def one(key: Array, values: Values) -> tuple[Array | None, Array]:
         observation = run_at(program.model, data, values).observation
+        if isinstance(observation, TargetObservation):
+            return None, observation.distribution.expand([data.num_rows]).sample(key)
         if not isinstance(observation, MixtureObservation):
             return None, random.categorical(key, observation.class_log_probs(), axis=0)
         mixture, keys = observation.mixture, random.split(key, 3)

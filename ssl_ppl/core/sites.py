@@ -13,10 +13,21 @@ from jaxtyping import Float
 from ssl_ppl.core import kernel
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.families import as_family, with_axes
-from ssl_ppl.core.observations import InputObservation, LabelObservation, MixtureObservation
+from ssl_ppl.core.observations import (
+    InputObservation,
+    LabelObservation,
+    MixtureObservation,
+    TargetObservation,
+)
 
 SITE = "observed"
 COEFFICIENTS = "coefficients"
+#: A real target's standard deviation in logits, so that the same strengths suit both tasks.
+TARGET_SPREAD = 5.0
+_CLASSES_ONLY = (
+    "This model predicts classes, and the targets are real. Use one that ends in observe_features, "
+    "such as 'gp' or 'graph-prior', or give observe_labels a distribution over the target."
+)
 
 
 def observe_mixture(data: Data, weights: Any, components: Any, table: Any = None) -> None:
@@ -31,6 +42,8 @@ def observe_mixture(data: Data, weights: Any, components: Any, table: Any = None
             `[columns]`; or a list of `(columns, distribution)` pairs, for their product.
         table: `P(t | k)`, of shape `[components, classes]`. Without it, component k is class k.
     """
+    if data.target is not None:
+        raise ValueError(_CLASSES_ONLY)
     weights = with_axes(weights, 1)
     count = data.num_classes if table is None and data.num_classes else weights.shape[-1]
     if weights.shape != (count,):
@@ -54,9 +67,16 @@ def observe_labels(data: Data, prediction: Any, views: Sequence[Any] = ()) -> No
 
     Args:
         prediction: logits of shape `[rows, classes]`; with two classes, also log odds of shape
-            `[rows]`; or a distribution over class numbers with batch shape `[rows]`.
+            `[rows]`; or a distribution over class numbers with batch shape `[rows]`. For real
+            targets, a distribution over them.
         views: each view's own prediction, for EM with quotas.
     """
+    if data.target is not None:
+        if not isinstance(prediction, dist.Distribution):
+            raise ValueError(_CLASSES_ONLY)
+        _require_one_a_row("observe_labels", data, prediction.log_prob(data.target))
+        numpyro.sample(SITE, TargetObservation(data, prediction), obs=jnp.zeros(()))
+        return
     logits = [_as_logits(data, one) for one in (prediction, *views)]
     numpyro.sample(SITE, LabelObservation(data, logits[0], logits[1:]), obs=jnp.zeros(()))
 
@@ -80,12 +100,15 @@ def observe_features(
     *,
     bias_scale: float = 1.0,
     views: Sequence[Array] = (),
-) -> None:
+) -> Float[Array, "basis+1 class"]:
     """End a diagnostic program with a Gaussian process on `features` and a softmax.
 
     Each class's logit is `(features * scale) @ w + bias_scale * b`, with `w` and `b` standard
     normal: the site "coefficients", whose last row is `b`. This is `observe_labels` in a form
     whose evidence the back ends compute fast. `views` are the features as each view sees them.
+
+    A real target is normal about that function, at five logits to its standard deviation, with
+    the inferred site "noise". Returns the slopes on `features`, and last the intercept.
     """
     if jnp.ndim(features) != 2 or len(features) != data.num_rows:
         raise ValueError(
@@ -93,10 +116,25 @@ def observe_features(
         )
     prior = dist.Normal().expand([features.shape[1] + 1, data.num_classes]).to_event(2)
     standard = numpyro.sample(COEFFICIENTS, prior, infer={"dims": ["basis", "class"]})
+    bias_scale *= 1 if data.target is None else TARGET_SPREAD
     slopes, bias = jnp.reshape(scale, (-1, 1)) * standard[:-1], bias_scale * standard[-1]
     design = jnp.column_stack([features * scale, jnp.full(data.num_rows, bias_scale)])
     logits = [seen @ slopes + bias for seen in (features, *views)]
-    numpyro.sample(SITE, LabelObservation(data, logits[0], logits[1:], design), obs=jnp.zeros(()))
+    observation: Any = LabelObservation(data, logits[0], logits[1:], design)
+    if data.target is not None:
+        normal, unit = normal_target(data, logits[0][:, 0])
+        observation = TargetObservation(data, normal, unit * design)
+    numpyro.sample(SITE, observation, obs=jnp.zeros(()))
+    return jnp.vstack([slopes, bias])
+
+
+def normal_target(data: Data, logits: Array) -> tuple[Any, Array]:
+    """Real targets about a function in logits, and a logit in their units. It samples "noise"."""
+    assert data.target_summary is not None
+    mean, width = data.target_summary
+    noise = numpyro.sample("noise", dist.LogNormal(jnp.log(0.3 * width), 1.0))
+    unit = width / TARGET_SPREAD
+    return dist.Normal(mean + unit * logits, noise), unit
 
 
 def observe_inputs(data: Data, density: Any) -> None:

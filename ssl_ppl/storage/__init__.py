@@ -5,9 +5,10 @@ from typing import Any
 from sklearn.utils.validation import check_is_fitted
 
 from ssl_ppl.ensemble import Ensemble
-from ssl_ppl.estimator import SemiSupervisedClassifier
+from ssl_ppl.estimator import SemiSupervisedClassifier, SemiSupervisedRegressor
 from ssl_ppl.files import PathLike
 from ssl_ppl.posterior import Posterior
+from ssl_ppl.regression import RegressionPosterior
 from ssl_ppl.storage import archive, own_code
 from ssl_ppl.storage.codec import Reader, Writer
 
@@ -15,17 +16,17 @@ __all__ = ["load", "save"]
 
 
 def save(fitted: Any, path: PathLike) -> None:
-    """Write a `Posterior`, an `Ensemble` or a fitted `SemiSupervisedClassifier`, atomically.
+    """Write a `Posterior`, an `Ensemble` or a fitted estimator, atomically.
 
     The file holds a bounded sample of the training rows, and none of your own code.
     """
-    if type(fitted) not in (Posterior, Ensemble, SemiSupervisedClassifier):
+    if type(fitted) in (SemiSupervisedClassifier, SemiSupervisedRegressor):
+        check_is_fitted(fitted)
+    elif type(fitted) not in (Posterior, RegressionPosterior, Ensemble):
         raise TypeError(
-            "Only a Posterior, an Ensemble or a SemiSupervisedClassifier can be saved, "
+            "Only a Posterior, an Ensemble or one of ssl_ppl's estimators can be saved, "
             f"not a {type(fitted).__name__}."
         )
-    if isinstance(fitted, SemiSupervisedClassifier):
-        check_is_fitted(fitted)
     writer = Writer()
     roots = {"fit": writer.node(fitted), "behaviour": writer.node(own_code.behaviours(fitted))}
     archive.write(path, {"needs": writer.needs, **roots, "objects": writer.objects}, writer.arrays)

@@ -14,9 +14,10 @@ from ssl_ppl.auto import Auto
 from ssl_ppl.core import dataset
 from ssl_ppl.core.model import Encoder
 from ssl_ppl.core.rows import Fixed
-from ssl_ppl.estimator import SemiSupervisedClassifier
+from ssl_ppl.estimator import SemiSupervisedClassifier, SemiSupervisedRegressor
 from ssl_ppl.inference import Result
 from ssl_ppl.models import (
+    adaptive_regularization,
     cluster_kernel,
     co_training,
     features,
@@ -25,11 +26,14 @@ from ssl_ppl.models import (
     graphs,
     input_dependent,
     inputs,
+    kernel_proportions,
     landmarks,
     principal_prior,
+    restricted_bayes,
     spaces,
 )
 from ssl_ppl.posterior import Posterior
+from ssl_ppl.regression import RegressionPosterior
 from ssl_ppl.storage.foreign import DISTRIBUTIONS, VALUES
 from ssl_ppl.storage.kind import Kind, attributes, record
 from ssl_ppl.tables import columns
@@ -48,8 +52,6 @@ _RECORDS = {
     "ensemble.member": ensemble.Member,
     "ensemble.notes": ensemble.Notes,
     "ensemble.stack": stacking.Stack,
-    "fixed": Fixed,
-    "result": Result,
     "family.bernoulli": models.Bernoulli,
     "family.categorical": models.Categorical,
     "family.gaussian": models.Gaussian,
@@ -57,20 +59,12 @@ _RECORDS = {
     "family.poisson": models.Poisson,
     "family.product": models.Product,
     "family.student-t": models.StudentT,
-    "model.cluster-kernel": models.ClusterKernel,
-    "model.co-training": models.CoTraining,
+    "fixed": Fixed,
     "model.combined": models.Combined,
-    "model.fisher-kernel": models.FisherKernel,
-    "model.gp": models.GP,
-    "model.graph-prior": models.GraphPrior,
     "model.hidden-markov": models.HiddenMarkov,
-    "model.input-dependent": models.InputDependent,
-    "model.joint-mixture": models.JointMixture,
-    "model.logistic": models.Logistic,
     "model.mixture-density": models.MixtureDensity,
     "model.principal-prior": models.PrincipalPrior,
-    "model.separator-mixture": models.SeparatorMixture,
-    "model.text-mixture": models.TextMixture,
+    "result": Result,
     "state.agreement": co_training._Agreement,
     "state.bases": features._Bases,
     "state.drawn-clusters": cluster_kernel._Draws,
@@ -78,10 +72,13 @@ _RECORDS = {
     "state.fisher-scores": fisher_kernel.FisherScores,
     "state.given-links": graph_prior._GivenLinks,
     "state.inputs": inputs.FittedInputs,
+    "state.joint-density": restricted_bayes.JointDensity,
     "state.linear-basis": landmarks.LinearBasis,
     "state.memberships": cluster_kernel._Memberships,
+    "state.moments": adaptive_regularization.Moments,
     "state.nearest-links": graph_prior._NearestLinks,
     "state.neighbours": graphs.Neighbours,
+    "state.polynomials": adaptive_regularization.Polynomials,
     "state.principal": spaces.Principal,
     "state.radial-basis": landmarks.RadialBasis,
     "state.space": spaces.Space,
@@ -89,29 +86,35 @@ _RECORDS = {
     "state.topics": graph_prior._Topics,
     "state.views": co_training._Views,
     "state.whitened": principal_prior._Whitened,
+    "state.windows": kernel_proportions.Windows,
 }
 _FUNCTIONS = {"function.shared-components": input_dependent.shared_components}
 
 _POSTERIOR_STATE = [field.name for field in fields(Posterior) if field.name != "_program"]
-_PARAMETERS = tuple(SemiSupervisedClassifier().get_params(deep=False))
 
 
-def _posterior(*parts: Any) -> Posterior:
-    posterior = object.__new__(Posterior)
-    posterior.__setstate__(dict(zip(_POSTERIOR_STATE, parts, strict=True)))
-    return posterior
+def _posterior(cls: Any) -> Kind:
+    def join(*parts: Any) -> Any:
+        posterior = object.__new__(cls)
+        posterior.__setstate__(dict(zip(_POSTERIOR_STATE, parts, strict=True)))
+        return posterior
+
+    return attributes(cls, *_POSTERIOR_STATE)._replace(join=join, settings=())
 
 
-def _estimator_parts(estimator: SemiSupervisedClassifier) -> list[Any]:
-    learned = {name: value for name, value in vars(estimator).items() if name.endswith("_")}
-    return [*(getattr(estimator, name) for name in _PARAMETERS), learned]
+def _estimator(cls: Any) -> Kind:
+    parameters = tuple(cls().get_params(deep=False))
 
+    def split(estimator: Any) -> list[Any]:
+        learned = {name: value for name, value in vars(estimator).items() if name.endswith("_")}
+        return [*(getattr(estimator, name) for name in parameters), learned]
 
-def _estimator(*parts: Any) -> SemiSupervisedClassifier:
-    estimator = SemiSupervisedClassifier(**dict(zip(_PARAMETERS, parts[:-1], strict=True)))
-    for name, value in parts[-1].items():
-        setattr(estimator, name, value)
-    return estimator
+    def join(*parts: Any) -> Any:
+        estimator = cls(**dict(zip(parameters, parts[:-1], strict=True)))
+        vars(estimator).update(parts[-1])
+        return estimator
+
+    return Kind(cls, (*parameters, "learned"), split, join, settings=parameters)
 
 
 def _function(function: Any) -> Kind:
@@ -122,16 +125,13 @@ KINDS: dict[str, Kind] = {
     **VALUES,
     **DISTRIBUTIONS,
     **{tag: record(cls) for tag, cls in _RECORDS.items()},
+    **{f"model.{name}": record(cls) for name, cls in models.ZOO.items()},
     **{tag: _function(function) for tag, function in _FUNCTIONS.items()},
     "encoder": record(Encoder)._replace(settings=("model",)),
-    "posterior": attributes(Posterior, *_POSTERIOR_STATE)._replace(join=_posterior, settings=()),
-    "estimator": Kind(
-        SemiSupervisedClassifier,
-        (*_PARAMETERS, "learned"),
-        _estimator_parts,
-        _estimator,
-        settings=_PARAMETERS,
-    ),
+    "posterior": _posterior(Posterior),
+    "posterior.regression": _posterior(RegressionPosterior),
+    "estimator": _estimator(SemiSupervisedClassifier),
+    "estimator.regression": _estimator(SemiSupervisedRegressor),
 }
 _TAGS = {kind.cls: tag for tag, kind in KINDS.items()}
 

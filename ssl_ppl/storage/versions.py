@@ -10,8 +10,16 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+
+def _add_real_targets(manifest: dict[str, Any], arrays: list[NDArray[Any]]) -> None:
+    added = {"dataset": "target", "encoder": "target_summary"}
+    for entry in manifest["objects"]:
+        if isinstance(entry["type"], str) and entry["type"] in added:
+            entry["fields"][added[entry["type"]]] = None
+
+
 #: The first step turns version 1 into version 2, and so on.
-MIGRATIONS: list[Callable[[dict[str, Any], list[NDArray[Any]]], None]] = []
+MIGRATIONS: list[Callable[[dict[str, Any], list[NDArray[Any]]], None]] = [_add_real_targets]
 
 
 def current() -> int:

@@ -1,0 +1,131 @@
+"""Real targets, and adaptive regularisation."""
+
+import jax
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pandas as pd
+import pytest
+from cases import point
+from numpyro.infer.util import log_density
+from scipy import integrate, stats
+
+import ssl_ppl
+from ssl_ppl.models import AdaptiveRegularization, Logistic
+
+rng = np.random.default_rng(0)
+X = rng.normal(size=(300, 2))
+truth = 1000 + X @ [20.0, -10.0]
+y = np.where(np.arange(300) < 30, truth + 3 * rng.normal(size=300), np.nan)
+
+
+def regress(model, X, y, **options):
+    return ssl_ppl.fit(model, X, y, task="regression", **options)
+
+
+def rms(errors):
+    return np.sqrt(np.mean(np.square(errors)))
+
+
+def test_evidence_and_predictions_are_those_of_a_gaussian_process():
+    fitted = regress(Logistic(scaling="none", strength=5.0), X, y, num_samples=2000)
+    mean, width = y[:30].mean(), y[:30].std()
+    Z = (X - X[:30].mean(0)) / np.sqrt(X[:30].var(0).sum())
+    K, noise = width**2 * (Z @ Z.T + 1), point(fitted)["noise"]
+    gain = np.linalg.solve(K[:30, :30] + noise**2 * np.eye(30), K[:30]).T
+    predicted, std = fitted.predict(X, return_std=True)
+    np.testing.assert_allclose(predicted, mean + gain @ (y[:30] - mean), rtol=1e-9)
+    epistemic = np.diag(K - gain @ K[:30])
+    np.testing.assert_allclose(fitted.uncertainty(X).epistemic, epistemic, rtol=0.15)
+    np.testing.assert_allclose(std**2, epistemic + noise**2, rtol=0.05)
+
+    def joint(s):
+        given = stats.multivariate_normal(cov=K[:30, :30] + s**2 * np.eye(30)).logpdf(y[:30] - mean)
+        return np.exp(given - fitted.evidence) * stats.lognorm(1, scale=0.3 * width).pdf(s)
+
+    assert integrate.quad(joint, 0.5, 20)[0] == pytest.approx(1, abs=0.1)
+
+
+def student_line(data):
+    mean, width = data.target_summary
+    slopes = numpyro.sample("slopes", dist.Normal(0, width).expand([2]).to_event(1))
+    level = numpyro.sample("level", dist.Normal(mean, width))
+    ssl_ppl.observe_labels(data, dist.StudentT(4.0, level + data.X @ slopes, 3.0))
+
+
+@pytest.mark.filterwarnings("ignore::ssl_ppl.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("model", "method"), [(student_line, "map"), (student_line, "svi"), ("logistic", "nuts")]
+)
+def test_back_ends(model, method):
+    ssl_ppl.check(model, X, y, task="regression")
+    fitted = regress(model, X, y, method=method, **{"num_samples": 100} if method != "map" else {})
+    assert rms(fitted.predict(X) - truth) < 3
+    assert rms(fitted.posterior_predictive(X, num_draws=50).y - truth) < 6
+    assert fitted.to_arviz()["observed_data"]["y"].values.tolist() == y[:30].tolist()
+
+
+def test_the_pool_helps_along_a_spiral():
+    turn = np.linspace(3, 15, 1200)
+    points = turn[:, None] * np.column_stack([np.cos(turn), np.sin(turn)])
+    height = np.cos(turn / 2)  # Neighbouring arms are opposite.
+    known = np.where(np.arange(1200) % 150 == 75, height, np.nan)
+    frame = pd.DataFrame(points + 0.1 * np.random.default_rng(0).normal(size=points.shape))
+    regressor = ssl_ppl.SemiSupervisedRegressor().fit(frame, known)
+    alone = regress("gp", points, known).predict(points)
+    assert rms(regressor.transduction_ - height) < 0.5 * rms(alone - height)
+    assert regressor.score(frame, np.where(np.isnan(known), height, np.nan)) > 0.9
+    predicted, std = regressor.predict(frame, return_std=True)
+    assert np.mean(abs(predicted - height) < 2 * std) > 0.85
+
+
+@pytest.mark.parametrize(
+    ("model", "targets", "method", "message"),
+    [
+        ("joint-mixture", y, "auto", "predicts classes"),
+        ("gp", y, "em", "does not apply to real targets"),
+        ("gp", y * np.nan, "auto", "no target"),
+        ("gp", ["1.5", "high"] * 150, "auto", "must be numbers"),
+        ("gp", np.where(y > 1000, np.inf, y), "auto", "infinity"),
+        (ssl_ppl.Auto(), y, "auto", "weighs classifiers"),
+    ],
+)
+def test_refusals(model, targets, method, message):
+    with pytest.raises(ValueError, match=message):
+        regress(model, X, targets, method=method)
+
+
+def step_function(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(size=(300, 1))
+    truth = 1.0 * (x[:, 0] > 0.5)
+    return x, np.where(np.arange(300) < 12, truth + 0.05 * rng.normal(size=300), np.nan), truth
+
+
+@pytest.mark.filterwarnings("ignore::ssl_ppl.ConvergenceWarning")
+def test_adaptive_regularization_curbs_overfitting():
+    def error(criterion):
+        model = AdaptiveRegularization(criterion=criterion, degree=10, strength=1000.0)
+        problems = map(step_function, range(4))
+        return np.mean([rms(regress(model, x, t).predict(x) - true) for x, t, true in problems])
+
+    plain = error(None)
+    for criterion in ("multiplicative", "additive", "tri", "adj"):
+        assert error(criterion) < min(0.5, plain / 2), criterion
+
+
+def test_the_adaptive_log_density_is_a_plain_sum():
+    x, t, _ = step_function(0)
+    model, w = AdaptiveRegularization(degree=2), np.array([[0.3], [-0.2], [0.1]])
+    with jax.enable_x64(True):
+        data = ssl_ppl.Data.from_arrays(x, t, task="regression")
+        total, _ = log_density(model, (data,), {}, {"coefficients": w, "noise": 0.4})
+        terms = np.asarray(model.prepared(data).X)[:12]
+    z = (x[:, 0] - x.mean()) / abs(x - x.mean()).max()
+    z *= np.sign(z[0] * terms[0, 0])
+    f = 10 * (0.3 * 3**0.5 * z - 0.2 * 5**0.5 * (3 * z**2 - 1) / 2) + 5 * 0.1
+    mean, width = t[:12].mean(), t[:12].std()
+    expected = stats.norm.logpdf(w).sum() + stats.lognorm(1, scale=0.3 * width).logpdf(0.4)
+    expected += stats.norm(mean + width / 5 * f[:12], 0.4).logpdf(t[:12]).sum()
+    expected -= 12 * np.hypot(np.log(rms(f) / rms(f[:12])), 0.03)
+    assert float(total) == pytest.approx(expected, abs=1e-4)
