@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ssl_ppl.inference import em, laplace, map, nuts, svi
+from ssl_ppl.inference import em, gibbs, laplace, map, nuts, svi
 from ssl_ppl.inference.problem import Problem, Result
 
 BACK_ENDS: dict[str, Callable[..., Result]] = {
@@ -11,6 +11,7 @@ BACK_ENDS: dict[str, Callable[..., Result]] = {
     "laplace": laplace.laplace,
     "svi": svi.svi,
     "nuts": nuts.nuts,
+    "gibbs": gibbs.gibbs,
 }
 
 __all__ = ["BACK_ENDS", "Problem", "Result"]

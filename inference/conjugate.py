@@ -1,20 +1,23 @@
-"""Closed-form M-steps, for each site whose prior is conjugate to the parameter that it feeds."""
+"""The conditional of each site whose prior is conjugate to the parameter that it feeds."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpyro.distributions as dist
-from jax import Array
+from jax import Array, random
 
 from ssl_ppl.core import families
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.kernel import Mixture, Statistics
 from ssl_ppl.core.program import Program, Role, Site
 from ssl_ppl.core.tracing import Values, run_at
+from ssl_ppl.inference import conditionals
+from ssl_ppl.inference.conditionals import Conditional
 from ssl_ppl.inference.energy import mixture_of
 
-_FLOOR = 1e-12  # A mode on the boundary stops here, where every density is still finite.
+#: A family's other parameters wait for its means, and see their new values.
+_STAGES = {"scale": 1, "scale_tril": 1}
 
 
 class _View(NamedTuple):
@@ -34,59 +37,71 @@ class _View(NamedTuple):
         )
 
 
-def _dirichlet(view: _View, counts: Array) -> Array:
-    mass = jnp.maximum(view.total(counts) + view.prior("concentration") - 1, _FLOOR)
-    return mass / mass.sum(-1, keepdims=True)
+def _dirichlet(view: _View, counts: Array) -> Conditional:
+    return conditionals.Dirichlet(view.total(counts) + view.prior("concentration"))
 
 
-def _beta(view: _View) -> Array:
+def _beta(view: _View) -> Conditional:
     count, ones = jnp.broadcast_arrays(view.statistics.mass, view.statistics.features[:, 0])
-    yes = jnp.maximum(view.total(ones) + view.prior("concentration1") - 1, _FLOOR)
-    no = jnp.maximum(view.total(count - ones) + view.prior("concentration0") - 1, _FLOOR)
-    return jnp.minimum(yes / (yes + no), 1 - _FLOOR)
+    return conditionals.Beta(
+        view.total(ones) + view.prior("concentration1"),
+        view.total(count - ones) + view.prior("concentration0"),
+    )
 
 
-def _gamma(view: _View) -> Array:
+def _gamma(view: _View) -> Conditional:
     count, events = jnp.broadcast_arrays(view.statistics.mass, view.statistics.features[:, 0])
-    shape = jnp.maximum(view.total(events) + view.prior("concentration") - 1, _FLOOR)
-    return shape / (view.total(count) + view.prior("rate"))
+    return conditionals.Gamma(
+        view.total(events) + view.prior("concentration"), view.total(count) + view.prior("rate")
+    )
 
 
-def _normal_mean(view: _View) -> Array:
-    precision, own = view.owner.scale**-2, view.prior("scale") ** -2
-    pull = view.total(view.statistics.first * precision) + own * (view.prior("loc") - view.value)
-    return view.value + pull / (view.total(view.statistics.mass * precision) + own)
+def _normal(view: _View, slope: Array, precision: Array) -> Conditional:
+    """A normal prior, times a likelihood with this slope and precision at the site's value."""
+    own = view.prior("scale") ** -2
+    slope = view.total(slope) + own * (view.prior("loc") - view.value)
+    return conditionals.Normal(view.value, slope, view.total(precision) + own)
 
 
-def _multivariate_mean(view: _View) -> Array:
+def _joint_normal(view: _View, slope: Array, precision: Array) -> Conditional:
+    """The same, where the likelihood ties the entries along the last axis together."""
+    own = view.prior("scale") ** -2
+    slope = view.total(slope) + own * (view.prior("loc") - view.value)
+    precision = precision.sum(0, keepdims=True) if len(slope) == 1 else precision
+    precision += own[..., None] * jnp.eye(own.shape[-1])
+    return conditionals.MultivariateNormal(view.value, slope, precision)
+
+
+def _normal_mean(view: _View) -> Conditional:
+    precision = view.owner.scale**-2
+    return _normal(view, view.statistics.first * precision, view.statistics.mass * precision)
+
+
+def _multivariate_mean(view: _View) -> Conditional:
     whiten = families.multivariate.invert_lower(view.owner.scale_tril)
-    precision, own = whiten.mT @ whiten, view.prior("scale") ** -2
-    pull = view.total((precision @ view.statistics.first[..., None])[..., 0])
-    pull += own * (view.prior("loc") - view.value)
-    stiffness = view.statistics.mass[:, None, None] * precision
-    stiffness = stiffness.sum(0, keepdims=True) if len(pull) == 1 else stiffness
-    stiffness += own[..., None] * jnp.eye(own.shape[-1])
-    return view.value + jnp.linalg.solve(stiffness, pull[..., None])[..., 0]
+    precision = whiten.mT @ whiten
+    slope = (precision @ view.statistics.first[..., None])[..., 0]
+    return _joint_normal(view, slope, view.statistics.mass[:, None, None] * precision)
 
 
-def _inverse_gamma(view: _View) -> Array:
+def _inverse_gamma(view: _View) -> Conditional:
     squares = view.total(jnp.maximum(view.owner.squares(view.statistics, view.anchor), 0))
     count = view.total(view.statistics.mass)
-    return (view.prior("rate") + squares / 2) / (view.prior("concentration") + 1 + count / 2)
+    return conditionals.InverseGamma(
+        view.prior("concentration") + count / 2, view.prior("rate") + squares / 2
+    )
 
 
-def _inverse_wishart(view: _View) -> Array:
+def _inverse_wishart(view: _View) -> Conditional:
     scatter = view.owner.scatter(view.statistics, view.anchor)
     count = view.statistics.mass.sum() if view.owner.is_tied else view.statistics.mass
-    freedom = jnp.reshape(count, (-1, 1, 1)) + view.prior("concentration") + scatter.shape[-1] + 1
-    covariance = (view.prior("scale_matrix") + (scatter + scatter.mT) / 2) / freedom
-    # Statistics taken very far from a component's rows can be indefinite. The next are not.
-    definite = jnp.isfinite(jnp.linalg.cholesky(covariance)).all((1, 2), keepdims=True)
-    return jnp.where(definite, covariance, view.value)
+    freedom = jnp.reshape(count, (-1, 1, 1)) + view.prior("concentration")[:, :1, :1]
+    scale = view.prior("scale_matrix") + (scatter + scatter.mT) / 2
+    return conditionals.InverseWishart(freedom, scale, view.value)
 
 
-#: (owner, parameter, how the site reaches it, prior) -> the site's mode given all the others
-_UPDATES: dict[tuple[type, str, str, type], Callable[[_View], Array]] = {
+#: (owner, parameter, how the site reaches it, prior) -> the site given all the others
+_UPDATES: dict[tuple[type, str, str, type], Callable[[_View], Conditional]] = {
     (Mixture, "weights", "same", dist.Dirichlet): lambda v: _dirichlet(v, v.statistics.counts),
     (Mixture, "table", "same", dist.Dirichlet): lambda v: _dirichlet(v, v.statistics.table),
     (families.Multinomial, "probs", "same", dist.Dirichlet): lambda v: _dirichlet(v, v.statistics),
@@ -106,12 +121,30 @@ def conjugate_sites(program: Program) -> tuple[str, ...]:
 
 def update(program: Program, values: Values, statistics: Statistics, data: Data) -> Values:
     """Maximise EM's objective over each conjugate site: means first, then spreads about them."""
+    return _visit(program, values, statistics, data, lambda _, given: given.mode())
+
+
+def draw(
+    program: Program, values: Values, statistics: Statistics, data: Data, key: Array
+) -> Values:
+    """Draw each conjugate site in the same order, given the statistics of drawn components."""
+    keys = dict(zip(program.sites, random.split(key, len(program.sites)), strict=True))
+    return _visit(program, values, statistics, data, lambda name, given: given.draw(keys[name]))
+
+
+def _visit(
+    program: Program,
+    values: Values,
+    statistics: Statistics,
+    data: Data,
+    choose: Callable[[str, Conditional], Array],
+) -> Values:
     anchor, values = run_at(program.model, data, values), dict(values)
-    for spreads in (False, True):
-        latest = mixture_of(run_at(program.model, data, values) if spreads else anchor)
+    for stage in sorted({0, *_STAGES.values()}):
+        latest = mixture_of(run_at(program.model, data, values) if stage else anchor)
         for name, site in program.sites.items():
             step, role = _update_for(program, site), site.role
-            if step is None or role is None or spreads != (role.link != "same"):
+            if step is None or role is None or stage != _STAGES.get(role.field, 0):
                 continue
             owner = _owner(latest, role)
             shape = getattr(owner, role.field).shape
@@ -122,11 +155,11 @@ def update(program: Program, values: Values, statistics: Statistics, data: Data)
                 values[name].reshape(shape),
                 _prior_parameters(anchor.latent[name]["fn"], site, shape),
             )
-            values[name] = step(view).reshape(site.shape)
+            values[name] = choose(name, step(view)).reshape(site.shape)
     return values
 
 
-def _update_for(program: Program, site: Site) -> Callable[[_View], Array] | None:
+def _update_for(program: Program, site: Site) -> Callable[[_View], Conditional] | None:
     if (role := site.role) is None or not role.field:
         return None
     return _UPDATES.get((type(_owner(program.mixture, role)), role.field, role.link, site.prior))

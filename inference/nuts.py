@@ -1,27 +1,23 @@
 """The No-U-Turn sampler, in coordinates whitened by the curvature at the posterior mode."""
 
-from collections.abc import Callable
 from functools import partial
-from threading import Event
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax, random
+from jax import Array, random
 from numpyro.infer.hmc import hmc
 from numpyro.infer.util import ParamInfo
 
-from ssl_ppl.core.dataset import Floats
-from ssl_ppl.core.numerics import in_threads
 from ssl_ppl.inference import diagnostics
+from ssl_ppl.inference.chains import Chain, require_chains, run_chains, take_steps
 from ssl_ppl.inference.curvature import Geometry
 from ssl_ppl.inference.descent import Descent
 from ssl_ppl.inference.energy import Energy
 from ssl_ppl.inference.modes import Landscape
 from ssl_ppl.inference.problem import Problem, Result, require_counts
 
-_CHUNK = 50
 _DENSE_LIMIT = 1000
 _ADAPT_MASS_FROM = 400  # Fewer draws measure the posterior's scales worse than its curvature does.
 
@@ -53,29 +49,19 @@ def nuts(
         num_warmup = 200 if program.mixture is not None and program.size <= _DENSE_LIMIT else 500
     if target_accept_prob is None:
         target_accept_prob = 0.95 if program.strengths else 0.8
-    require_counts(num_samples=num_samples, num_chains=num_chains, max_tree_depth=max_tree_depth)
+    require_chains(problem, num_samples, num_warmup, num_chains)
+    require_counts(max_tree_depth=max_tree_depth)
     restarts = max(num_chains, 3) if restarts is None else restarts
-    require_counts(0, num_warmup=num_warmup)
-    advice = "Lower num_samples or num_chains, or use method='svi' or 'em'."
-    problem.require_memory(num_chains * (3 * num_samples + 200), advice)
 
     landscape = Landscape.of(problem, restarts)
     energy, modes = landscape.energy, _distinct(problem, landscape.modes)[:num_chains]
     geometries = [landscape.geometry(mode, _DENSE_LIMIT) for mode in modes]
     settings = (num_warmup, target_accept_prob, max_tree_depth)
-    stop = Event()
-
-    with problem.progress_bar("NUTS", num_chains * (num_warmup + num_samples)) as bar:
-        chains = [
-            _chain(energy, geometries[i % len(modes)], settings, num_samples, rng, bar.update, stop)
-            for i, rng in enumerate(problem.rng.spawn(num_chains))
-        ]
-        try:
-            finished = in_threads(lambda chain: chain(), chains)
-        finally:
-            stop.set()  # An interrupted fit leaves no chain running.
-
-    stats = {name: np.stack([chain[name] for chain in finished]) for name in finished[0]}
+    chains = [
+        _chain(energy, geometries[index % len(modes)], settings, rng)
+        for index, rng in enumerate(problem.rng.spawn(num_chains))
+    ]
+    stats = run_chains(problem, "NUTS", chains, num_warmup, num_samples)
     draws = energy.draws(stats.pop("vector"))
     concerns = diagnostics.sampler_concerns(problem, draws, stats)
     return Result(draws, concerns, sample_stats=stats, evidence=landscape.evidence)
@@ -94,33 +80,11 @@ def _distinct(problem: Problem, modes: list[Descent]) -> list[Descent]:
 
 
 def _chain(
-    energy: Energy,
-    geometry: Geometry,
-    settings: tuple[int, float, int],
-    num_samples: int,
-    rng: np.random.Generator,
-    tick: Callable[[int], Any],
-    stop: Event,
-) -> Callable[[], dict[str, Any]]:
-    """A chain that is compiled and ready to run in any thread."""
-    geometry, total = jax.device_put(geometry), settings[0] + num_samples
+    energy: Energy, geometry: Geometry, settings: tuple[int, float, int], rng: np.random.Generator
+) -> Chain:
+    geometry = jax.device_put(geometry)
     z, seed = _start(energy, geometry, rng), rng.integers(2**31)
-    first = _initial_state(settings, z, seed)
-    _advance(energy, geometry, settings, first, 0)
-
-    def run() -> dict[str, Any]:
-        state, chunks = first, []
-        for done in range(0, total, _CHUNK):
-            if stop.is_set():
-                return {}
-            steps = min(_CHUNK, total - done)
-            state, chunk = _advance(energy, geometry, settings, state, steps)
-            kept = slice(max(settings[0] - done, 0), steps)
-            chunks.append({name: np.array(np.asarray(x)[kept]) for name, x in chunk.items()})
-            tick(steps)
-        return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
-
-    return run
+    return Chain(partial(_advance, energy, geometry, settings), _initial_state(settings, z, seed))
 
 
 def _start(energy: Energy, geometry: Geometry, rng: np.random.Generator) -> Any:
@@ -164,8 +128,9 @@ def _advance(
     start = ParamInfo(state.z, state.potential_energy, state.z_grad)
     _, transition = _kernels(jax.jit(lambda z: energy(geometry(z))), settings, start, 0)
 
-    def record(state: Any) -> dict[str, Floats]:
-        return {
+    def step(state: Any) -> tuple[Any, dict[str, Array]]:
+        state = transition(state)
+        return state, {
             "vector": state.z,
             "lp": -state.potential_energy,
             "energy": state.energy,
@@ -175,10 +140,5 @@ def _advance(
             "step_size": state.adapt_state.step_size,
         }
 
-    def step(index: Array, carry: Any) -> Any:
-        state = transition(carry[0])
-        return state, jax.tree.map(lambda log, x: log.at[index].set(x), carry[1], record(state))
-
-    empty = jax.tree.map(lambda x: jnp.zeros((_CHUNK, *x.shape), x.dtype), record(state))
-    state, log = lax.fori_loop(0, steps, step, (state, empty))
+    state, log = take_steps(step, state, steps)
     return state, log | {"vector": geometry(log["vector"])}

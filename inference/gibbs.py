@@ -1,0 +1,135 @@
+"""Blocked Gibbs sampling: every row's component at once, then each conjugate site."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, random
+from jaxtyping import Float
+
+from ssl_ppl.core import families, kernel
+from ssl_ppl.core.data import Data
+from ssl_ppl.core.program import Program
+from ssl_ppl.core.rows import DenseRows
+from ssl_ppl.core.tracing import run_at
+from ssl_ppl.inference import conjugate, diagnostics
+from ssl_ppl.inference.chains import Chain, require_chains, run_chains, take_steps
+from ssl_ppl.inference.energy import mixture_of, needs_care
+from ssl_ppl.inference.modes import starting_values
+from ssl_ppl.inference.problem import Problem, Result
+
+
+def gibbs(
+    problem: Problem,
+    *,
+    num_samples: int = 1000,
+    num_warmup: int = 200,
+    num_chains: int = 2,
+    restarts: int | None = None,
+) -> Result:
+    """Draws from the posterior of a mixture whose sites are all conjugate. A step is one sweep.
+
+    A row of weight 2.3 is three copies with components of their own, and the last counts for 0.3
+    of a row. With whole weights that is exact. Fractions keep the posterior's centre, but
+    understate its spread where components overlap.
+
+    Args:
+        num_samples: draws to keep from each chain.
+        num_warmup: steps to discard first.
+        num_chains: how many chains. They run side by side, from the modes that restarts find.
+        restarts: how many starts to try; by default one a chain, and at least 3.
+    """
+    program = problem.program
+    require_chains(problem, num_samples, num_warmup, num_chains)
+    _require_exact_conditionals(program, problem.data)
+    restarts = max(num_chains, 3) if restarts is None else restarts
+    starts = [
+        {name: np.asarray(values[name], float) for name in program.sites}
+        for values in starting_values(problem, restarts, em_steps=100)
+    ]
+    data = replace(problem.data, careful=needs_care(program, problem.sample, starts))
+    advance = partial(_advance, program, bool(np.max(np.asarray(data.weight)) > 1), data)
+    chains = [
+        Chain(advance, (starts[index % len(starts)], random.key(seed)))
+        for index, seed in enumerate(problem.rng.integers(2**31, size=num_chains))
+    ]
+    draws, lp = run_chains(problem, "Gibbs", chains, num_warmup, num_samples)
+    if not np.isfinite(lp).all():
+        raise ValueError(
+            "The log density is not finite at some draws. Check init, the priors, "
+            "and the scale of the columns."
+        )
+    draws = {name: draws[name] for name in (*program.sites, *program.reported)}
+    # A draw from a conditional takes one step, is always accepted, and cannot diverge.
+    constant = {"n_steps": 1, "acceptance_rate": 1.0, "diverging": False}
+    stats = {"lp": lp} | {name: np.full(lp.shape, value) for name, value in constant.items()}
+    return Result(draws, diagnostics.sampler_concerns(problem, draws, stats), sample_stats=stats)
+
+
+def _require_exact_conditionals(program: Program, data: Data) -> None:
+    """Refuse a site that is not conjugate, or whose statistics the kernel only has on average."""
+    if program.mixture is None:
+        raise ValueError(
+            "method='gibbs' needs a program that ends in observe_mixture. Use method='nuts'."
+        )
+    closed = conjugate.conjugate_sites(program)
+    for name, site in program.sites.items():
+        if name not in closed or site.role is None:
+            reason = (
+                f"its {site.prior.__name__} prior is not conjugate, or it feeds more than one "
+                "parameter of the mixture as it stands"
+            )
+        elif site.role.field == "table" and _has_soft_labels(data):
+            reason = "soft labels leave its counts unknown"
+        elif _lacks_joined_cells(program.mixture, site.role.part, site.role.field, data):
+            reason = "its columns depend on each other, and some of their cells are missing"
+        else:
+            continue
+        raise ValueError(f"method='gibbs' cannot draw site '{name}': {reason}. Use method='nuts'.")
+
+
+def _has_soft_labels(data: Data) -> bool:
+    return data.soft is not None and bool(((np.asarray(data.soft) > 0).sum(1) > 1).any())
+
+
+def _lacks_joined_cells(mixture: Any, part: tuple[int, ...], field: str, data: Data) -> bool:
+    if field in ("weights", "table") or not isinstance(rows := data.rows, DenseRows):
+        return False
+    family, columns = mixture.family, np.arange(data.num_features)
+    for index in part:
+        family, columns = family.parts[index], columns[list(family.groups[index])]
+    is_joined = isinstance(family, families.MultivariateNormal | families.Multinomial)
+    return is_joined and bool(np.isnan(np.asarray(rows.tiles).min((0, 2))[columns]).any())
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _advance(program: Program, repeats: bool, data: Data, state: Any, steps: int) -> Any:
+    def step(state: Any) -> Any:
+        values, (key, for_rows, for_sites) = state[0], random.split(state[1], 3)
+        run = run_at(program.model, data, values)
+        assign = partial(_drawn_shares, for_rows, repeats)
+        likelihood, statistics = kernel.sweep(mixture_of(run), data, assign=assign)
+        reported = {name: run.deterministic[name] for name in program.reported}
+        following = conjugate.draw(program, values, statistics, data, for_sites)
+        return (following, key), (values | reported, likelihood + run.log_prior())
+
+    return take_steps(step, state, steps)
+
+
+def _drawn_shares(
+    key: Array, repeats: bool, logits: Float[Array, "component row"], labels: Data, index: Array
+) -> tuple[Array, Array]:
+    """Each row's log likelihood, and how much of its weight each component draws."""
+    rows, _ = kernel.posterior_shares(logits, labels)
+    p, keys = jax.nn.softmax(logits, 0), random.split(random.fold_in(key, index))
+    weight, edges = labels.weight, jnp.cumsum(p, 0)
+    point = (1 - random.uniform(keys[0], weight.shape, p.dtype)) * edges[-1]
+    drawn = jnp.arange(len(p))[:, None] == jnp.argmax((edges >= point) & (p > 0), 0)
+    if not repeats:
+        return rows, drawn * weight
+    whole = jnp.floor(weight)
+    copies = random.multinomial(keys[1], whole.astype(float), p.T.astype(float)).T
+    return rows, copies + drawn * (weight - whole)
