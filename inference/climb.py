@@ -1,106 +1,115 @@
-"""The EM loop of a mixture, and runs of it from several starts."""
+"""EM on a mixture, and runs of it from several starts."""
 
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import islice
-from typing import Any, NamedTuple
+from itertools import count, islice
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from ssl_ppl.core import kernel
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Floats
-from ssl_ppl.core.numerics import in_threads, num_cores, on_cpu
-from ssl_ppl.core.program import Program
-from ssl_ppl.core.tracing import Run, Values, run_at
-from ssl_ppl.inference import conjugate, starts
+from ssl_ppl.core.families.product import Product
+from ssl_ppl.core.numerics import padded_size
+from ssl_ppl.core.tracing import Values
+from ssl_ppl.inference import conjugate, e_step, m_step, starts
 from ssl_ppl.inference.descent import descend
-from ssl_ppl.inference.energy import Energy, mixture_of
+from ssl_ppl.inference.energy import Energy
+from ssl_ppl.inference.loop import Loop
 from ssl_ppl.inference.problem import Problem, require_counts
+from ssl_ppl.inference.stages import Rule, Stage
 
 _M_STEPS = 15  # L-BFGS iterations in an M-step with no closed form
 
 
-class _Bound(NamedTuple):
-    """The expected complete log likelihood, from statistics taken at `values`."""
-
-    values: Values
-    statistics: kernel.Statistics
-
-    def __call__(self, program: Program, run: Run) -> Array:
-        anchor = run_at(program.model, run.observation.data, self.values)
-        return mixture_of(run).expected(self.statistics, mixture_of(anchor))
-
-
 @dataclass
-class Climb:
-    """One run of EM."""
+class Climb(Loop):
+    """EM over each row's component."""
 
-    program: Program
-    sample: Data  #: enough to run the program for its priors
-    values: Values
     careful: bool = False
-    history: list[float] = field(default_factory=list)
-    converged: bool = False
-    units: Floats | None = None  #: of the sites that have no closed form
+    #: of the sites that have no closed form, by their names
+    units: dict[tuple[str, ...], Floats] = field(default_factory=dict)
 
-    def run(self, data: Data, max_iter: int, tol: float, tick: Callable[[], Any] = int) -> "Climb":
-        threshold = tol * np.asarray(data.weight).sum(dtype=float)
-        objective, statistics = self._expect(data)
-        self.history, self.converged = [objective], False
-        for _ in range(max_iter):
-            self._maximise(data, statistics)
-            objective, statistics = self._expect(data)
-            change = abs(objective - self.history[-1])
-            self.history.append(objective)
-            tick()
-            if change < threshold or not np.isfinite(objective):
-                break
-        # With no tolerance the caller asked for a number of steps, not for convergence.
-        self.converged = bool(change < threshold or tol == 0)
-        return self
+    @property
+    def turns(self) -> int:
+        if not self.stage.co_teach:
+            return self.stage.shares
+        assert self.program.mixture and isinstance(self.program.mixture.family, Product)
+        return len(self.program.mixture.family.parts)
 
-    def _expect(self, data: Data) -> tuple[float, kernel.Statistics]:
-        data = replace(data, careful=self.careful)
-        lanes = _lanes(self.program, data)
-        shares = in_threads(
-            lambda lane: _e_step(self.program, self.values, data, lane, lanes), range(lanes)
-        )
-        scalars = np.array([np.asarray(scalars) for scalars, _ in shares])
-        likelihood, (_, log_prior, needs_care) = scalars[:, 0].sum(), scalars[0]
-        if needs_care and not self.careful:
-            self.careful = True
-            return self._expect(data)
-        statistics = [statistics for _, statistics in shares]
-        if lanes > 1:
-            statistics = [jax.tree.map(lambda *parts: sum(map(np.asarray, parts)), *statistics)]
-        return float(likelihood + log_prior), statistics[0]
+    def e_steps(self, data: Data) -> Iterator[tuple[float, Any]]:
+        inputs = _labelled_inputs(data) if self.stage.conditional else None
+        for found in self._expectations(data):
+            marginal = 0.0 if inputs is None else self._expect(inputs, Rule()).likelihood
+            yield float(found.likelihood + found.log_prior - marginal), (found.statistics, inputs)
 
-    def _maximise(self, data: Data, statistics: kernel.Statistics) -> None:
-        program, anchor = self.program, self.values
-        closed = conjugate.conjugate_sites(program)
+    def maximise(self, data: Data, statistics: Any) -> None:
+        program, stage, anchor = self.program, self.stage, self.values
+        sums, inputs = statistics
+        closed = () if stage.conditional else conjugate.conjugate_sites(program)
         if closed:
-            self.values = _closed_form(program, anchor, statistics, self.sample)
-        if not (rest := tuple(name for name in program.sites if name not in closed)):
-            return
-        assert program.mixture is not None
-        if program.mixture.family.is_exponential and not program.pool_terms:
-            data = self.sample
-        energy = Energy(program, replace(data, careful=self.careful), rest, fixed=self.values)
-        if program.mixture.family.is_exponential:
-            energy = replace(energy, bound=_Bound(anchor, statistics))
-        step = descend(energy, energy.vector(self.values), _M_STEPS, self.units)
-        self.values, self.units = energy.values(step.vector), step.scale
+            self.values = _closed_form(program, anchor, sums, self.sample)
+        if rest := tuple(name for name in program.sites if name not in closed):
+            energy = self._energy(data, rest, anchor, sums, inputs)
+            start, steps = energy.vector(self.values), stage.m_steps or _M_STEPS
+            step = descend(energy, start, steps, self.units.get(rest))
+            self.values, self.units = energy.values(step.vector), {rest: step.scale}
+        if stage.covariance:
+            self.values = m_step.narrowed(program, self.values, stage.covariance, sums.counts)
+
+    def _expectations(self, data: Data) -> Iterator[e_step.Expectation]:
+        program, rule = self.program, self.stage.rule
+        if self.stage.co_teach:
+            return e_step.by_views(
+                program,
+                self.sample,
+                self.turns,
+                lambda v: self._expect(data, replace(rule, voices=v)),
+            )
+        if self.turns > 1:
+            return e_step.by_shares(program, data, self.turns, lambda d: self._expect(d, rule))
+        return (self._expect(data, rule) for _ in count())
+
+    def _expect(self, data: Data, rule: Rule) -> e_step.Expectation:
+        found = e_step.expect(self.program, self.values, replace(data, careful=self.careful), rule)
+        if found.needs_care and not self.careful:
+            self.careful = True
+            return self._expect(data, rule)
+        return found
+
+    def _energy(
+        self,
+        data: Data,
+        names: tuple[str, ...],
+        anchor: Values,
+        sums: kernel.Statistics,
+        inputs: Data | None,
+    ) -> Energy:
+        """What the M-step descends over the sites `names`."""
+        assert self.program.mixture is not None
+        bound: Any = m_step.Direct(self.stage.rule)
+        if self.program.mixture.family.is_exponential:
+            bound = m_step.Bound(anchor, sums)
+            data = data if self.program.pool_terms else self.sample
+        if inputs is not None:
+            bound = m_step.Conditional(bound, replace(inputs, careful=self.careful))
+        data = replace(data, careful=self.careful)
+        return Energy(self.program, data, names, fixed=self.values, bound=bound)
 
 
-def climbs(problem: Problem, restarts: int | None, max_iter: int, tol: float) -> list[Climb]:
+def climbs(
+    problem: Problem,
+    restarts: int | None,
+    max_iter: int,
+    tol: float,
+    schedule: Sequence[Stage] = (Stage(),),
+) -> list[Climb]:
     """Runs on the sample from the user's values, or else from label-informed starts; best first."""
     free = starts.with_clamp(problem.sample)
-    runs = _beginnings(problem, restarts, free)
+    runs = _beginnings(problem, restarts, free, Stage(covariance=schedule[0].covariance))
+    runs = [climb.approach(schedule, free, tol, problem.rng) for climb in runs]
     if problem.data is not problem.sample:
         if len(runs) == 1:
             return runs
@@ -112,7 +121,7 @@ def climbs(problem: Problem, restarts: int | None, max_iter: int, tol: float) ->
     return sorted(runs, key=lambda climb: np.nan_to_num(-climb.history[-1], nan=np.inf))
 
 
-def _beginnings(problem: Problem, restarts: int | None, free: Data) -> list[Climb]:
+def _beginnings(problem: Problem, restarts: int | None, free: Data, stage: Stage) -> list[Climb]:
     program = problem.program
     if restarts is not None:
         require_counts(restarts=restarts)
@@ -123,26 +132,13 @@ def _beginnings(problem: Problem, restarts: int | None, free: Data) -> list[Clim
         restarts = 1
     restarts = restarts or (1 if starts.labels_pin_components(problem, table) else 3)
     guesses = islice(starts.guesses(problem, table), restarts)
-    runs = [Climb(program, free, centre).run(guess, 3, 0) for guess in guesses]
+    runs = [Climb(program, free, centre, stage).run(guess, 3, 0) for guess in guesses]
     return [replace(runs[0], values={**runs[0].values, **given}) for given in problem.init] or runs
 
 
-def _lanes(program: Program, data: Data) -> int:
-    """How many threads share the rows: as many as have a millisecond of work."""
-    assert program.mixture is not None
-    cells = jax.tree.leaves(data.rows)[0].size * program.mixture.weights.size
-    return max(1, min(num_cores(), cells // 2**22, data.num_rows // 4096)) if on_cpu() else 1
-
-
-@partial(jax.jit, static_argnums=(0, 4))
-def _e_step(
-    program: Program, values: Values, data: Data, lane: int, lanes: int
-) -> tuple[Array, kernel.Statistics]:
-    run = run_at(program.model, data, values)
-    mixture = mixture_of(run)
-    likelihood, statistics = kernel.sweep(mixture, data, (lane, lanes) if lanes > 1 else (0, 1))
-    needs_care = mixture.family.needs_care(kernel.layout_of(data))
-    return jnp.stack([likelihood, run.log_prior(), needs_care]), statistics
+def _labelled_inputs(data: Data) -> Data:
+    rows = np.flatnonzero(np.asarray(data.y) >= 0)
+    return replace(e_step.subset(data, rows, padded_size(len(rows))).without_labels(), clamp=None)
 
 
 _closed_form = jax.jit(conjugate.update, static_argnums=0)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import count
 from typing import Any
 
 import jax
@@ -15,7 +14,7 @@ from scipy.optimize import linear_sum_assignment
 
 from ssl_ppl.core import clustering
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Floats, Indices
+from ssl_ppl.core.dataset import Floats, Indices, Matrix
 from ssl_ppl.core.program import Program
 from ssl_ppl.core.tracing import Values, run
 from ssl_ppl.inference.energy import mixture_of
@@ -60,36 +59,53 @@ def guesses(problem: Problem, table: Floats | None) -> Iterator[Data]:
     k-means from them. The rest cluster from random seeds, and match clusters to the labels.
     """
     rows, rng = problem.sample_rows, problem.rng
-    num_classes, labelled = len(rows.classes), rows.y >= 0
-    if num_classes == 0:  # A model of the inputs alone: all its components are one class.
-        assert problem.program.mixture is not None
-        num_classes, table = 1, np.ones((*problem.program.mixture.weights.shape, 1))
-    by_class, is_pinned = table is None, labels_pin_components(problem, table)
-    table = np.eye(num_classes) if table is None else table
-
-    def clamped(component: Indices) -> Data:
-        allowed = ~labelled | ((table[component, rows.y] > 0) & (not by_class))
-        return with_clamp(problem.sample, np.where(allowed, component, -1))
-
+    count, num_classes = _ties(problem, table).shape
     Z = clustering.comparable_rows(rows)
     class_means, totals = clustering.group_means(Z, rows.weight, rows.y, num_classes)
-    if is_pinned:
+    if labels_pin_components(problem, table):
         # The pool adds about one row's weight to each class, so that no variance is zero.
-        pool = rows.weight[~labelled].sum()
+        pool = rows.weight[rows.y < 0].sum()
         weight = np.zeros(problem.sample.num_rows, problem.sample.weight.dtype)
-        weight[: len(rows)] = rows.weight * np.where(labelled, 1, num_classes / (pool or 1))
-        guess = clamped(clustering.remoteness(Z, class_means).argmin(1))
+        weight[: len(rows)] = rows.weight * np.where(rows.y >= 0, 1, num_classes / (pool or 1))
+        guess = _clamped(problem, table, clustering.remoteness(Z, class_means).argmin(1))
         yield replace(guess, weight=jax.device_put(weight))
 
-    for attempt in count():
-        seeds = class_means[totals > 0] if attempt == 0 else class_means[:0]
-        seeds = clustering.spread_seeds(Z, rows.weight, seeds[: len(table)], len(table), rng)
-        cluster, centres = clustering.lloyd(Z, rows.weight, seeds)
-        votes = np.zeros((len(table), num_classes))
-        np.add.at(votes, (cluster[labelled], rows.y[labelled]), rows.weight[labelled])
-        distance = clustering.remoteness(centres, class_means) * (totals > 0)
-        affinity = votes - 0.5 * distance / (np.ptp(distance) or 1)
-        yield clamped(linear_sum_assignment(affinity @ table.T, maximize=True)[1][cluster])
+    seeds = class_means[totals > 0][:count]
+    while True:
+        spread = clustering.spread_seeds(Z, rows.weight, seeds, count, rng)
+        yield from_clusters(problem, table, Z, *clustering.lloyd(Z, rows.weight, spread))
+        seeds = seeds[:0]
+
+
+def from_clusters(
+    problem: Problem, table: Floats | None, Z: Matrix, cluster: Indices, centres: Any = None
+) -> Data:
+    """The sample with each cluster of its rows `Z` clamped to a component that suits its labels."""
+    rows, ties = problem.sample_rows, _ties(problem, table)
+    labelled = rows.y >= 0
+    if centres is None:
+        centres, _ = clustering.group_means(Z, rows.weight, cluster, len(ties))
+    class_means, totals = clustering.group_means(Z, rows.weight, rows.y, ties.shape[1])
+    votes = np.zeros(ties.shape)
+    np.add.at(votes, (cluster[labelled], rows.y[labelled]), rows.weight[labelled])
+    distance = clustering.remoteness(centres, class_means) * (totals > 0)
+    affinity = votes - 0.5 * distance / (np.ptp(distance) or 1)
+    component = linear_sum_assignment(affinity @ ties.T, maximize=True)[1]
+    return _clamped(problem, table, component[cluster])
+
+
+def _ties(problem: Problem, table: Floats | None) -> Floats:
+    """`P(t | k)` for any mixture. In a model of the inputs alone, all components are one class."""
+    assert problem.program.mixture is not None
+    if not len(problem.sample_rows.classes):
+        return np.ones((problem.program.mixture.weights.size, 1))
+    return np.eye(len(problem.sample_rows.classes)) if table is None else table
+
+
+def _clamped(problem: Problem, table: Floats | None, component: Indices) -> Data:
+    y = problem.sample_rows.y
+    allowed = (y < 0) | ((_ties(problem, table)[component, y] > 0) & (table is not None))
+    return with_clamp(problem.sample, np.where(allowed, component, -1))
 
 
 @partial(jax.jit, static_argnums=0)

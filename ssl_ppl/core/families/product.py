@@ -19,6 +19,8 @@ from ssl_ppl.core.rows import static
 class Product(Family):
     parts: tuple[Family, ...]
     groups: tuple[tuple[int, ...], ...] = static()
+    #: For co-EM, a factor on each part's log density. A silent part still gets its statistics.
+    voices: Array | None = None
 
     @property
     def is_exponential(self) -> bool:
@@ -29,13 +31,13 @@ class Product(Family):
 
         def score(block: Block) -> tuple[Array, Collect]:
             scored = [s.score(block.select(g)) for s, g in zip(scorers, self.groups, strict=True)]
-            logits = _total([logits for logits, _ in scored])
+            logits = self._heard([logits for logits, _ in scored])
             return logits, lambda r: [collect(r) for _, collect in scored]
 
         def finish(sums: list[Any], count: Array) -> list[Any]:
             return [s.finish(own, count) for s, own in zip(scorers, sums, strict=True)]
 
-        bias = _total([scorer.bias for scorer in scorers])
+        bias = self._heard([scorer.bias for scorer in scorers])
         return Scorer(bias, score, finish, sum(scorer.width for scorer in scorers))
 
     def expected(self, statistics: list[Any], anchor: Self) -> Array:
@@ -57,6 +59,11 @@ class Product(Family):
         for part, group in zip(self.parts, self.groups, strict=True):
             if type(part).validate is not Family.validate:  # Spare the copy of its columns.
                 part.validate(X[:, list(group)])
+
+    def _heard(self, terms: list[Array]) -> Array:
+        if self.voices is None:
+            return _total(terms)
+        return _total([v.astype(x.dtype) * x for v, x in zip(self.voices, terms, strict=True)])
 
     def _with_layouts(self, layout: Layout) -> list[tuple[Family, Layout]]:
         return [

@@ -1,0 +1,101 @@
+"""The one loop of EM, for mixtures and diagnostic programs alike."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Self
+
+import jax
+import numpy as np
+from jax import Array
+
+from ssl_ppl.core.data import Data
+from ssl_ppl.core.dataset import Floats
+from ssl_ppl.core.program import Program
+from ssl_ppl.core.tracing import Values, run_at
+from ssl_ppl.inference.stages import Stage
+
+STILL_CLIMBING = "EM was still climbing after max_iter={} iterations."
+_EARLY_STEPS = 30  # the most iterations of a stage before the last
+
+
+@dataclass
+class Loop(ABC):
+    """One run of EM."""
+
+    program: Program
+    sample: Data  #: enough to run the program for its priors
+    values: Values
+    stage: Stage = field(default_factory=Stage)
+    history: list[float] = field(default_factory=list)
+    converged: bool = False
+
+    @abstractmethod
+    def e_steps(self, data: Data) -> Iterator[tuple[float, Any]]:
+        """Without end: the objective at the latest values, and the statistics for an M-step."""
+
+    @abstractmethod
+    def maximise(self, data: Data, statistics: Any) -> None:
+        """Move to better values."""
+
+    @property
+    def turns(self) -> int:
+        """How many M-steps an iteration has."""
+        return 1
+
+    def run(self, data: Data, max_iter: int, tol: float, tick: Callable[[], Any] = int) -> Self:
+        """Iterate in the present stage, until the objective changes by less than `tol` a row."""
+        if self.stage.unlabeled_weight != 1:
+            data = _with_pool_times(data, self.stage.unlabeled_weight)
+        threshold = tol * np.asarray(data.weight).sum(dtype=float)
+        e_steps = self.e_steps(data)
+        objective, statistics = next(e_steps)
+        self.history, self.converged = [objective], False
+        for _ in range(max_iter):
+            for _ in range(self.turns):
+                self.maximise(data, statistics)
+                objective, statistics = next(e_steps)
+            change = abs(objective - self.history[-1])
+            self.history.append(objective)
+            tick()
+            if change < threshold or not np.isfinite(objective):
+                break
+        # With no tolerance the caller asked for a number of steps, not for convergence.
+        self.converged = bool(change < threshold or tol == 0)
+        return self
+
+    def approach(
+        self, schedule: Sequence[Stage], data: Data, tol: float, rng: np.random.Generator
+    ) -> Self:
+        """Run every stage but the last, and stand ready in that one."""
+        for self.stage in schedule[:-1]:
+            factor = np.ones(data.num_rows)
+            if self.stage.admitted < 1:
+                factor *= self._surest(data, self.stage.admitted)
+            if noise := self.stage.noise:
+                factor *= rng.gamma(1 / noise, noise, data.num_rows)
+            self.run(_with_pool_times(data, factor), _EARLY_STEPS, tol / 100)
+        self.stage = schedule[-1]
+        return self
+
+    def _surest(self, data: Data, share: float) -> Any:
+        """Which unlabelled rows are in the most confident `share` of their predicted class."""
+        log_p = np.asarray(_class_log_probs(self.program, self.values, data))
+        margin, predicted = np.ptp(np.sort(log_p, 0)[-2:], 0), log_p.argmax(0)
+        pool = (np.asarray(data.y) < 0) & (np.asarray(data.weight) > 0)
+        chosen = np.zeros(data.num_rows, bool)
+        for label in range(len(log_p)):
+            rows = np.flatnonzero(pool & (predicted == label))
+            chosen[rows[np.argsort(-margin[rows])[: int(np.ceil(share * len(rows)))]]] = True
+        return chosen
+
+
+def _with_pool_times(data: Data, factor: float | Floats) -> Data:
+    weight = np.asarray(data.weight) * np.where(np.asarray(data.y) < 0, factor, 1)
+    return replace(data, weight=jax.device_put(weight.astype(data.weight.dtype)))
+
+
+@partial(jax.jit, static_argnums=0)
+def _class_log_probs(program: Program, values: Values, data: Data) -> Array:
+    return run_at(program.model, data, values).observation.class_log_probs()

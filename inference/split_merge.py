@@ -1,0 +1,77 @@
+"""Split and merge: move a component from where there are too many to where there are too few."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import combinations, islice, product
+
+import jax
+import numpy as np
+from jax import Array
+
+from ssl_ppl.core import clustering, kernel
+from ssl_ppl.core.data import Data
+from ssl_ppl.core.dataset import Floats, Indices, Matrix
+from ssl_ppl.core.program import Program
+from ssl_ppl.core.tracing import Values, run_at
+from ssl_ppl.inference import starts
+from ssl_ppl.inference.climb import Climb
+from ssl_ppl.inference.energy import mixture_of
+from ssl_ppl.inference.problem import Problem
+from ssl_ppl.inference.stages import Stage
+
+
+def split_and_merge(problem: Problem, best: Climb, tries: int, max_iter: int, tol: float) -> Climb:
+    """On the sample, keep each move that leads higher, until `tries` in a row have failed."""
+    rows, free = problem.sample_rows, best.sample
+    centre, table = starts.prior_centre(problem)
+    Z = clustering.comparable_rows(rows)
+    worthwhile = max(100 * tol, 1e-4) * rows.weight.sum()
+
+    def trial(cluster: Indices) -> Climb:
+        guess = starts.from_clusters(problem, table, Z, cluster)
+        climb = replace(best, values=centre, stage=Stage()).run(guess, 3, 0)
+        return replace(climb, stage=best.stage).run(free, max_iter, tol)
+
+    if not best.history or problem.data is not problem.sample:
+        best.run(free, max_iter, tol)
+    while True:
+        log_joint = np.asarray(_log_joint(problem.program, best.values, free))[:, : len(rows)]
+        moves = _moves(Z, rows.weight, log_joint.argmax(0), len(log_joint), problem.rng)
+        trials = map(trial, islice(moves, tries))
+        higher = next((t for t in trials if t.history[-1] > best.history[-1] + worthwhile), None)
+        if higher is None:
+            return best
+        best = higher
+
+
+def _moves(
+    Z: Matrix, weight: Floats, cluster: Indices, count: int, rng: np.random.Generator
+) -> Iterator[Indices]:
+    """Clusterings with two merged and a third split, by how much they lower the sum of squares."""
+    halves, gains = {}, {}
+    for k in np.flatnonzero(np.bincount(cluster) > 1):
+        own = np.flatnonzero(cluster == k)
+        seeds = clustering.spread_seeds(Z[own], weight[own], np.zeros((0, Z.shape[1])), 2, rng)
+        side, _ = clustering.lloyd(Z[own], weight[own], seeds)
+        halves[k] = own[side == 1]
+        gains[k] = _merging_costs(Z[own], weight[own], side, 2)[0, 1]
+    costs = _merging_costs(Z, weight, cluster, count)
+    pairs = sorted(combinations(range(count), 2), key=lambda pair: costs[pair])[: 2 * count]
+    moves = [(pair, k) for pair, k in product(pairs, gains) if k not in pair]
+    for (kept, freed), k in sorted(moves, key=lambda move: costs[move[0]] - gains[move[1]]):
+        moved = np.where(cluster == freed, kept, cluster)
+        moved[halves[k]] = freed
+        yield moved
+
+
+def _merging_costs(Z: Matrix, weight: Floats, cluster: Indices, count: int) -> Floats:
+    """How much each pair of clusters would add to the sum of squares as one."""
+    means, sizes = clustering.group_means(Z, weight, cluster, count)
+    reduced = np.outer(sizes, sizes) / np.maximum(np.add.outer(sizes, sizes), 1e-300)
+    return reduced * clustering.squared_distances(means, means)
+
+
+@partial(jax.jit, static_argnums=0)
+def _log_joint(program: Program, values: Values, data: Data) -> Array:
+    return kernel.log_joint(mixture_of(run_at(program.model, data, values)), data)
