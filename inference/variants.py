@@ -1,7 +1,7 @@
 """Which variants of EM a program can take, and why it cannot take the others."""
 
 import numbers
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from ssl_ppl.core.families.product import Product
@@ -13,7 +13,7 @@ from ssl_ppl.inference.m_step import FORMS, spread_sites
 from ssl_ppl.inference.problem import require_counts
 
 _COUNTS = ("m_steps", "keep", "shares", "split_merge", "stages")
-_RANGES = {
+_RANGES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "e_anneal": ("a temperature above 1", lambda x: 1 < x < 1e30),
     "m_anneal": ("a variance above 0", lambda x: 0 < x < 1e30),
     "admit": ("a share between 0 and 1", lambda x: 0 < x < 1),
