@@ -1,0 +1,71 @@
+"""Logistic experts and the gates that choose among them (Seeger 2002, sections 2.1 and 5.2)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpyro.distributions as dist
+from jax import Array
+from jax.scipy.special import logsumexp
+from jaxtyping import Float
+
+from ssl_ppl.core.data import Data
+from ssl_ppl.core.model import GRADIENT_BASED, Model
+from ssl_ppl.models.priors import Prior, parameter
+from ssl_ppl.models.spaces import Scaling
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExpertModel(Model):
+    """`p(t | x) = sum_k P(k | x) softmax(x @ shared + (x - centre_k) @ own_k + bias_k)`.
+
+    An expert that sees no label falls back on the shared slopes. Each scale below is a fixed
+    value or a prior, for rows of total variance one.
+
+    Args:
+        strength: the scale of the slopes that the experts share.
+        spread: the scale of each expert's own slopes.
+        bias_scale: the scale of each expert's intercepts.
+    """
+
+    strength: Prior = None
+    spread: Prior = None
+    bias_scale: Prior = None
+    scaling: Scaling = "standard"
+
+    reads_pool = False
+    back_ends = GRADIENT_BASED
+
+    def experts(
+        self, data: Data, features: Array, centres: Any, width: Any = 1.0
+    ) -> Float[Array, "row expert class"]:
+        """`log p(t | x, k)`, for experts whose rows lie about `width` from their `centres`."""
+        (k, d), c = centres.shape, data.num_classes
+        shared = scaled_normal("shared", "strength", self.strength, 5.0, data, basis=d, class_=c)
+        own = scaled_normal("own", "spread", self.spread, 3.0, data, basis=d, expert=k, class_=c)
+        bias = scaled_normal("bias", "bias_scale", self.bias_scale, 2.0, data, expert=k, class_=c)
+        offset = bias - jnp.einsum("kd,dkc->kc", centres, own) / width
+        return jax.nn.log_softmax(
+            jnp.tensordot(features, shared[:, None] + own / width, 1) + offset
+        )
+
+
+def linear_gate(data: Data, count: int, scale: Prior) -> Float[Array, "row expert"]:
+    """`log P(k | x)` by softmax regression. The last row of the site "gate" is the intercept."""
+    d = data.num_features
+    gate = scaled_normal("gate", "gate_scale", scale, 5.0, data, gate_basis=d + 1, expert=count)
+    return jax.nn.log_softmax(data.X @ gate[:-1] + gate[-1])
+
+
+def mixed(log_gate: Array, log_experts: Array) -> Float[Array, "row class"]:
+    """`log p(t | x)`, with the choice of expert summed out."""
+    return logsumexp(log_gate[..., None] + log_experts, 1)
+
+
+def scaled_normal(
+    name: str, scale_name: str, scale: Prior, default: float, data: Data, **dims: int
+) -> Array:
+    """Normal weights in non-centred form: the site `name` is standard normal."""
+    standard = parameter(name, None, dist.Normal(), data, **dims)
+    return parameter(scale_name, scale, default, data) * standard

@@ -1,0 +1,54 @@
+"""Experts under a diagnostic gate, trained on the labels alone (Seeger 2002, section 5.2)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ssl_ppl.core.clustering import lloyd, spread_seeds, squared_norms
+from ssl_ppl.core.data import Data
+from ssl_ppl.core.dataset import Dataset, Floats
+from ssl_ppl.core.sites import observe_labels
+from ssl_ppl.models.experts import ExpertModel, linear_gate, mixed
+from ssl_ppl.models.landmarks import LinearBasis
+from ssl_ppl.models.priors import Prior
+from ssl_ppl.models.settings import require_positive
+from ssl_ppl.models.spaces import Space
+
+_SAMPLE = 2048
+
+
+@dataclass(frozen=True, kw_only=True)
+class MixtureOfExperts(ExpertModel):
+    """The boundary is made of a few flat pieces. Unlabelled rows set only the columns' units.
+
+    Args:
+        num_experts: how many pieces.
+        gate_scale: the scale of the gate's weights, or its prior.
+    """
+
+    num_experts: int = 4
+    gate_scale: Prior = None
+
+    def prepare(self, dataset: Dataset) -> tuple[LinearBasis, Floats]:
+        """The features, and a first gate: the cells of k-means on the labelled rows."""
+        require_positive(num_experts=self.num_experts)
+        basis = LinearBasis.of(dataset, Space.of(dataset, self.scaling))
+        labelled = np.flatnonzero(dataset.y >= 0)
+        rows, _ = (dataset[labelled] if len(labelled) else dataset).sample(_SAMPLE)
+        Z, rng = basis(rows), np.random.default_rng(0)
+        seeds = spread_seeds(Z, rows.weight, Z[:0], self.num_experts, rng)
+        _, centres = lloyd(Z, rows.weight, seeds)
+        return basis, np.vstack([centres.T, -squared_norms(centres) / 2])
+
+    def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
+        return replace(dataset, X=state[0](dataset), extras={}, columns=None), None
+
+    def start(self, state: Any) -> Mapping[str, Any]:
+        return {"gate": state[1]}
+
+    def program(self, data: Data) -> None:
+        gate = linear_gate(data, self.num_experts, self.gate_scale)
+        experts = self.experts(data, data.X, np.zeros((self.num_experts, data.num_features)))
+        observe_labels(data, mixed(gate, experts))
