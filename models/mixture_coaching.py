@@ -1,0 +1,60 @@
+"""A coaching variable chooses the expert in training (Seeger 2002, section 4.2, eq. 22)."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import logsumexp
+
+from ssl_ppl.core.data import Data
+from ssl_ppl.core.dataset import Dataset
+from ssl_ppl.core.numerics import safe_log
+from ssl_ppl.core.rows import Fixed
+from ssl_ppl.core.sites import add_row_terms, observe_labels
+from ssl_ppl.models.coach import COACH, Partition
+from ssl_ppl.models.experts import ExpertModel, linear_gate, mixed
+from ssl_ppl.models.landmarks import LinearBasis
+from ssl_ppl.models.priors import Prior
+from ssl_ppl.models.settings import require_positive
+from ssl_ppl.models.spaces import Space
+
+
+@dataclass(frozen=True, kw_only=True)
+class MixtureCoaching(ExpertModel):
+    """A variable seen only in training says which of several linear rules gives a row's class.
+
+    `p(t | x) = sum_k P(z in group k | x) p(t | x, k)`, with `z` in `extras["coach"]`. Every row
+    with a known `z` teaches the gate, labelled or not.
+
+    Args:
+        num_ranges: into how many groups a quantity is cut. Levels each have their own.
+        gate_scale: the scale of the gate's weights, or its prior.
+    """
+
+    num_ranges: int = 4
+    gate_scale: Prior = None
+
+    training_extras = (COACH,)
+
+    def prepare(self, dataset: Dataset) -> tuple[LinearBasis, Partition]:
+        require_positive(num_ranges=self.num_ranges)
+        partition = Partition.of(dataset, self.num_ranges)
+        return LinearBasis.of(dataset, Space.of(dataset, self.scaling)), partition
+
+    def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
+        basis, partition = state
+        rows = replace(dataset, X=basis(dataset), extras={COACH: partition(dataset)}, columns=None)
+        return rows, Fixed(partition.size)
+
+    def program(self, data: Data) -> None:
+        count, group = data.state.value, data.extras[COACH]
+        gate = linear_gate(data, count, self.gate_scale)
+        experts = self.experts(data, data.X, np.zeros((count, data.num_features)))
+        # p(t, k | x) = p(t | x) P(k | x, t), and prediction needs the first factor alone.
+        label = jnp.where(data.y >= 0, safe_log(data.label_likelihood()), 0).T
+        given_label = jax.nn.log_softmax(gate + logsumexp(experts + label[:, None], 2))
+        coached = jnp.where(group[:, None] == jnp.arange(count), given_label, 0).sum(1)
+        add_row_terms(COACH, coached @ data.weight, "density")
+        observe_labels(data, mixed(gate, experts))
