@@ -15,6 +15,7 @@ from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.memory import require_memory
 from ssl_ppl.core.program import Program
 from ssl_ppl.core.tracing import Values
+from ssl_ppl.inference.checkpoint import Checkpoint
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Problem:
     progress: bool | None = None
     #: Whether the evidence is worth a few more steps, to measure how sharp the strengths' peak is.
     exact_evidence: bool = True
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
 
     @property
     def init_is_complete(self) -> bool:

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from ssl_ppl.auto import Auto
     from ssl_ppl.checking import check
     from ssl_ppl.core.data import Data
+    from ssl_ppl.core.devices import connect
     from ssl_ppl.core.sites import (
         observe_features,
         observe_inputs,
@@ -40,6 +41,7 @@ __all__ = [
     "SemiSupervisedRegressor",
     "check",
     "compare",
+    "connect",
     "fit",
     "learning_curve",
     "load",
@@ -67,6 +69,7 @@ _HOMES = {
     "SemiSupervisedRegressor": "estimator",
     "check": "checking",
     "compare": "evaluation",
+    "connect": "core.devices",
     "fit": "api",
     "learning_curve": "evaluation",
     "load": "storage",

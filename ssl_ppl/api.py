@@ -1,19 +1,26 @@
 """`fit`: any model, under any back end."""
 
+import secrets
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
+import jax
+import numpy as np
+
 from ssl_ppl.auto import Auto
 from ssl_ppl.core.dataset import Dataset
+from ssl_ppl.core.devices import gathered, own_devices, resolve_devices, spans_processes
+from ssl_ppl.core.duplicates import merged
 from ssl_ppl.core.model import ModelLike
 from ssl_ppl.core.shares import read_proportions
 from ssl_ppl.core.tracing import Values
 from ssl_ppl.fitting import ConvergenceWarning, fit_dataset, require_classes, resolve
 from ssl_ppl.posterior import Posterior
 from ssl_ppl.regression import FOR_REAL_TARGETS
-from ssl_ppl.tables import read_dataset
+from ssl_ppl.tables.training import read_training
 
 
 def fit(
@@ -33,6 +40,7 @@ def fit(
     inputs: str | None = None,
     init: Values | Posterior | None = None,
     progress: bool | None = None,
+    device: Any = None,
     **options: Any,
 ) -> Any:
     """Fit a model to partly labelled rows, and return its `Posterior`.
@@ -42,7 +50,10 @@ def fit(
             `Auto`, which weighs several models and returns an `Ensemble`.
         X: the rows: an array, a data frame or a SciPy sparse matrix. NaN marks a missing cell.
             A pandas or Polars frame may also hold categories, dates, text and identifiers.
+            A memory-mapped array, a lazy Polars frame, or the path of a .npy file or of Parquet
+            files stays on disk.
         y: one label a row, with -1, None or NaN where it is unknown; or a matrix of soft labels.
+            For Parquet files and lazy frames, also the name of a column.
         method: "em", "map", "laplace", "svi", "nuts" or "gibbs". "auto" is EM for a mixture, and
             MAP for any other program.
         task: "regression" reads `y` as real targets, with NaN where they are unknown.
@@ -58,18 +69,28 @@ def fit(
         inputs: how to treat a declared input model: "plugin", "averaged" or "joint".
         init: starting values by site name, or another posterior.
         progress: whether to show a bar. By default long fits do, in a terminal or a notebook.
-        **options: those of the back end, such as `max_iter` or `num_samples`.
+        device: "cpu", "gpu" or a JAX device. With "all" or a list, a mixture's rows are shared
+            among them; after `connect`, each process passes its own part of the table.
+        **options: those of the back end, such as `max_iter` or `num_samples`. `checkpoint` names a
+            file in which a long fit keeps its state, every `checkpoint_every` seconds.
     """
     labelling = {"sample_weight": sample_weight, "classes": classes, "unlabeled": unlabeled}
-    dataset = read_dataset(X, y, column_types, extras=extras, task=task, **labelling)
+    devices = resolve_devices(device)
+    dataset, whole, among = read_training(
+        X, y, column_types, devices, extras=extras, task=task, **labelling
+    )
     require_classes(dataset)
     if class_proportions is not None:
         class_proportions = read_proportions(class_proportions, dataset.classes)
-    posterior = fit_any(
-        model, dataset, method, seed, inputs, init=init, progress=progress, **options
-    )
-    if class_proportions is not None:
-        posterior = posterior.with_class_proportions(class_proportions)
+    if seed is None and spans_processes(devices):
+        seed = gathered(lambda: secrets.randbits(32), devices)[0]
+    with jax.default_device(own_devices(devices)[0]) if devices else nullcontext():
+        options |= {"init": init, "progress": progress}
+        posterior = fit_any(model, dataset, method, seed, inputs, whole, devices, **options)
+        if among is not None:
+            posterior = posterior._renumbered(*among)
+        if class_proportions is not None:
+            posterior = posterior.with_class_proportions(class_proportions)
     if posterior.concerns:
         warnings.warn(" ".join(posterior.concerns), ConvergenceWarning, stacklevel=2)
     return posterior
@@ -89,12 +110,22 @@ def fit_any(
     method: str,
     seed: int | None,
     inputs: str | None = None,
+    whole: Dataset | None = None,
+    devices: Sequence[Any] = (),
     **options: Any,
 ) -> Any:
-    if isinstance(model, str) and model == "auto":
-        model = Auto() if dataset.target is None else FOR_REAL_TARGETS
-    if isinstance(model, Auto):
+    is_default = isinstance(model, str) and model == "auto"
+    if is_default and dataset.target is not None:
+        distinct, destination = merged(dataset)
+        first = np.unique(destination, return_index=True)[1][-len(distinct) :]
+        fitted = fit_dataset(FOR_REAL_TARGETS, distinct, method, seed, **options)
+        return fitted._renumbered(first, len(dataset))
+    if is_default or isinstance(model, Auto):
         if dataset.target is not None:
             raise ValueError("Auto weighs classifiers. For real targets, add parts up by Combined.")
-        return _with_inputs(model, inputs).fit(dataset, method, seed, **options)
-    return fit_dataset(_with_inputs(resolve(model), inputs), dataset, method, seed, **options)
+        if options.get("checkpoint") is not None:
+            raise ValueError("checkpoint= needs a single model; auto fits several, all briefly.")
+        model = _with_inputs(Auto() if is_default else model, inputs)
+        return model.fit(dataset, method, seed, **options)
+    model = _with_inputs(resolve(model), inputs)
+    return fit_dataset(model, dataset, method, seed, whole=whole, devices=devices, **options)

@@ -142,6 +142,17 @@ class Ensemble(Predictor):
         weight = self._sample.weight * (unlabelled if unlabelled.any() else 1)
         return weight / weight.sum()
 
+    def _renumbered(self, positions: Indices, num_rows: int) -> Self:
+        """The fit was to the rows at `positions` of a table of `num_rows`."""
+        assert self._notes is not None
+        suspects = self._notes.suspect_labels
+        notes = self._notes._replace(
+            num_unlabeled=self._notes.num_unlabeled + num_rows - len(positions),
+            suspect_labels={int(positions[row]): name for row, name in suspects.items()},
+            far_rows=positions[self._notes.far_rows],
+        )
+        return replace(self, _notes=notes)
+
     def _on_sample(self) -> Floats:
         return self._average(self._sample)[0]
 

@@ -24,6 +24,7 @@ from ssl_ppl.ensemble import Ensemble
 from ssl_ppl.files import PathLike
 from ssl_ppl.summary import Summary
 from ssl_ppl.tables.frames import needs_typing
+from ssl_ppl.tables.sources import Source, is_on_disk
 
 
 class _Estimator(BaseEstimator):
@@ -40,6 +41,9 @@ class _Estimator(BaseEstimator):
         X = self._validated(X, reset=True)
         if y is None:
             raise ValueError("The estimator requires y to be passed, but the target y is None.")
+        if isinstance(y, str):
+            source, y = Source(X).without(y)
+            X = source.X
         if np.asarray(y).shape[1:] == (1,):
             y = column_or_1d(y, warn=True)
         self.posterior_ = fit(
@@ -61,6 +65,8 @@ class _Estimator(BaseEstimator):
         return tags
 
     def _validated(self, X: Any, reset: bool) -> Any:
+        if is_on_disk(X):
+            return X  # Each block is checked as it is read.
         if reset and needs_typing(X, self.column_types):
             return validate_data(self, X, skip_check_array=True)
         if not reset and self.posterior_.columns is not None:

@@ -1,9 +1,10 @@
 """Fit one program to a validated table: lay out its rows, and call a back end."""
 
 import inspect
+import re
 import warnings
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,8 +16,11 @@ from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.model import Encoder, Model, ModelLike
 from ssl_ppl.core.numerics import full_precision, one_blas_thread
 from ssl_ppl.core.program import Program
+from ssl_ppl.core.sharding import pack_all
 from ssl_ppl.core.tracing import Values
+from ssl_ppl.files import PathLike
 from ssl_ppl.inference import BACK_ENDS, Problem
+from ssl_ppl.inference.checkpoint import Checkpoint
 from ssl_ppl.models import ZOO
 from ssl_ppl.posterior import Posterior
 from ssl_ppl.regression import RegressionPosterior
@@ -41,8 +45,14 @@ def fit_dataset(
     init: Values | Posterior | None = None,
     progress: bool | None = None,
     exact_evidence: bool = True,
+    *,
+    whole: Dataset | None = None,
+    devices: Sequence[Any] = (),
+    checkpoint: PathLike | None = None,
+    checkpoint_every: float = 30.0,
     **options: Any,
 ) -> Posterior:
+    """`whole` is this process's part of the table, if `dataset` is only a sample of it."""
     require_method(method, options)
     if isinstance(model, Model) and method not in ("auto", *model.back_ends):
         raise ValueError(
@@ -56,7 +66,7 @@ def fit_dataset(
     with full_precision():
         encoder, encoded, needed = Encoder.fit(model, dataset)
         rows, positions = encoded.sample(SAMPLE_ROWS)
-        program, data, sample = _lay_out(encoder, encoded, rows, is_wide)
+        program, data, sample = _lay_out(encoder, encoded, rows, is_wide, whole, devices)
         if method == "auto":
             method = "map" if program.mixture is None else "em"
             if is_regression and program.is_latent_gaussian:  # It is exact, and gives error bars.
@@ -68,9 +78,12 @@ def fit_dataset(
         if isinstance(model, Model) and (own := model.start(encoder.state)):
             starts = [{**own, **given} for given in starts or [{}]]
         rng = np.random.default_rng(seed)
-        problem = Problem(program, data, sample, rows, rng, starts, progress, exact_evidence)
+        identity = _identity(program, method, seed, starts, options) if checkpoint else None
+        saved = Checkpoint(checkpoint, checkpoint_every, identity, data, devices)
+        problem = Problem(program, data, sample, rows, rng, starts, progress, exact_evidence, saved)
         with one_blas_thread:
             result = BACK_ENDS[method](problem, **options)
+        saved.discard()
     for outer in (needed, kept):
         positions = positions if outer is None else outer[positions]
     copy = replace(rows, X=rows.X.copy(), weight=np.array(rows.weight))
@@ -94,8 +107,21 @@ def fit_inputs(
     return posterior._encoder, posterior._flat_draws()
 
 
+def _identity(program: Program, method: str, seed: int | None, starts: Any, options: Any) -> str:
+    """What a checkpoint must share with the fit that takes it up, besides the rows."""
+    if seed is None:
+        raise ValueError("checkpoint= needs a seed, so that a resumed fit can repeat its start.")
+    settings = re.sub(r" at 0x\w+", "", repr((starts, sorted(options.items()))))
+    return f"{program.fingerprint} {method} {seed} {settings}"
+
+
 def _lay_out(
-    encoder: Encoder, encoded: Dataset, rows: Dataset, is_wide: bool
+    encoder: Encoder,
+    encoded: Dataset,
+    rows: Dataset,
+    is_wide: bool,
+    whole: Dataset | None,
+    devices: Sequence[Any],
 ) -> tuple[Program, Data, Data]:
     """The program, all the rows that it needs, and a bounded sample of them."""
     model, labelled = encoder.model, np.flatnonzero(encoded.y >= 0)
@@ -116,6 +142,15 @@ def _lay_out(
                 "A program that ends in observe_inputs has no classes. "
                 "Use it as the input_model of InputDependent or FisherKernel."
             )
+        if program.mixture is not None and (whole is not None or len(devices) > 1):
+            family = program.mixture.family
+
+            def encode(part: Dataset) -> Dataset:
+                part = part if whole is None else encoder.encode(part)
+                family.validate(part.X)
+                return part
+
+            return program, pack_all(whole or encoded, encode, sample, devices), sample
         if program.pool_terms or not program.is_diagnostic:
             return program, sample if rows is encoded else encoder.pack(encoded, dtype), sample
     data = encoder.pack(encoded[labelled] if len(labelled) else encoded[:1], np.float64)

@@ -145,6 +145,10 @@ class Posterior(Predictor):
     def _training_extras(self) -> tuple[str, ...]:
         return getattr(self.model, "training_extras", ())
 
+    def _renumbered(self, positions: Indices, num_rows: int) -> Self:
+        """The fit was to the rows at `positions` of a table of `num_rows`."""
+        return replace(self, _positions=positions[self._positions])
+
     def _encode(self, rows: Dataset) -> Dataset:
         encoded = self._encoder.encode(rows)
         if self._program.mixture is not None:

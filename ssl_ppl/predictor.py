@@ -12,6 +12,7 @@ from scipy.special import entr, softmax
 from ssl_ppl.core.dataset import Dataset, Floats
 from ssl_ppl.core.shares import matching_shift, read_proportions
 from ssl_ppl.files import PathLike
+from ssl_ppl.tables.sources import Source, is_on_disk
 
 if TYPE_CHECKING:
     from ssl_ppl.tables.columns import Columns
@@ -66,6 +67,10 @@ class Predictor(ABC):
         """`P(class | row)`, averaged over the draws, with columns in the order of `classes`."""
         return self._average(self._read(X, extras=extras))[0]
 
+    def predict_proba_blocks(self, X: Any, *, extras: Extras = None) -> Iterator[Floats]:
+        """The same a block of rows at a time, for more probabilities than fit in memory."""
+        return (p for p, _ in self._averages(self._read(X, extras=extras)))
+
     def predict(self, X: Any, *, min_confidence: float = 0, extras: Extras = None) -> NDArray[Any]:
         """The most probable class of each row.
 
@@ -109,7 +114,10 @@ class Predictor(ABC):
         return ()
 
     def _read(self, X: Any, y: Any = None, extras: Extras = None) -> Dataset:
-        X = X if self.columns is None else self.columns.encode(X)
+        if is_on_disk(X):
+            X = Source(X).encoded(self.columns, self._schema.columns)
+        elif self.columns is not None:
+            X = self.columns.encode(X)
         task = "classification" if self._schema.target is None else "regression"
         rows = Dataset.from_arrays(X, y, classes=self.classes, extras=extras, task=task)
         return rows.like(self._schema, self._takes_any_width, self._training_extras)

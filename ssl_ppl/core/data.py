@@ -1,6 +1,6 @@
 """`Data`: the one argument of every program."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -13,6 +13,9 @@ from jaxtyping import Float, Int
 from ssl_ppl.core.dataset import Dataset, Summary
 from ssl_ppl.core.numerics import padded_size
 from ssl_ppl.core.rows import DenseRows, Rows, SparseRows, aligned_empty, static
+
+ROWS = "rows"  #: the axis of a mesh
+_LABELS = ("y", "weight", "soft", "extras", "clamp", "target")
 
 
 @jax.tree_util.register_dataclass
@@ -36,6 +39,7 @@ class Data:
     careful: bool = static(default=True)  #: centre each component by itself, at some cost
     target: Float[Array, " row"] | None = None  #: in regression; the mean where it is unknown
     target_summary: Summary | None = None  #: of the training targets
+    mesh: Any = static(default=None)  #: the devices that share the rows, if several do
 
     @classmethod
     def from_arrays(cls, X: Any, y: Any = None, **options: Any) -> "Data":
@@ -58,9 +62,11 @@ class Data:
         dtype: Any,
         state: Any = None,
         target_summary: Summary | None = None,
+        size: int | None = None,
+        piece: int | None = None,
     ) -> Self:
-        """Pad the rows and put them on the device."""
-        size = padded_size(len(dataset))
+        """Pad the rows to `size` and put them on the device. Sparse ones go in `piece`s."""
+        size = size or padded_size(len(dataset))
 
         def pad(values: Any, dtype: Any, fill: Any) -> Array:
             padded = aligned_empty((size, *values.shape[1:]), dtype)
@@ -73,7 +79,7 @@ class Data:
             target = pad(filled, jnp.result_type(float), target_summary.mean)
         rows: Rows
         if dataset.is_sparse:
-            rows = SparseRows.pack(dataset.X, size, dtype)
+            rows = SparseRows.pack(dataset.X, size, dtype, piece)
         else:
             rows = DenseRows.pack(dataset.X, size, dtype, dataset.has_missing)
         return cls(
@@ -89,6 +95,12 @@ class Data:
             target_summary=jax.device_put(target_summary),
         )
 
+    def like(self, dataset: Dataset, size: int) -> Self:
+        """Other rows, laid out as these are."""
+        piece = self.rows.values.shape[1] if isinstance(self.rows, SparseRows) else None
+        learned = self.state, self.target_summary
+        return self.pack(dataset, self.summary, self.rows.dtype, *learned, size, piece)
+
     @property
     def X(self) -> Any:
         """The rows: an array with NaN for missing cells, or a sparse matrix that supports `@`."""
@@ -103,14 +115,30 @@ class Data:
     def num_features(self) -> int:
         return self.rows.shape[1]
 
+    def aligned(self) -> dict[str, Any]:
+        """The fields that grow with the rows, along their first axes."""
+        return {name: getattr(self, name) for name in ("rows", *_LABELS)}
+
     def map_labels(self, pick: Callable[[Array], Array]) -> Self:
         """Apply `pick` to everything row-aligned but the rows themselves."""
-        names = ("y", "weight", "soft", "extras", "clamp", "target")
-        aligned: Mapping[str, Any] = {name: getattr(self, name) for name in names}
-        return replace(self, **jax.tree.map(pick, aligned))
+        return replace(self, **jax.tree.map(pick, {name: getattr(self, name) for name in _LABELS}))
 
     def take(self, rows: Int[Array, " row"]) -> Self:
-        return replace(self.map_labels(lambda values: values[rows]), rows=self.rows.take(rows))
+        labels = self.map_labels(lambda values: values[rows])
+        return replace(labels, rows=self.rows.take(rows), mesh=None)
+
+    def sum_over_devices(self, function: Callable[..., Any], *shared: Any) -> Any:
+        """Add up `function(share, *shared)` over each device's share of the rows."""
+
+        def local(aligned: Any, rest: Data, shared: Any) -> Any:
+            return jax.lax.psum(function(replace(rest, **aligned, mesh=None), *shared), ROWS)
+
+        aligned, everywhere = self.aligned(), jax.P()
+        specs = (jax.P(ROWS), everywhere, everywhere)
+        summed = jax.shard_map(
+            local, mesh=self.mesh, in_specs=specs, out_specs=everywhere, check_vma=False
+        )
+        return summed(aligned, replace(self, **dict.fromkeys(aligned)), shared)
 
     def without_labels(self) -> Self:
         soft = None if self.soft is None else jnp.zeros_like(self.soft)

@@ -25,6 +25,21 @@ class Summary(NamedTuple):
     scale: Any  #: the standard deviation; a constant column borrows the typical one
 
 
+@dataclass(frozen=True)
+class OnDisk:
+    """Stands in for `X` until some rows are taken. Models only ever see those."""
+
+    read: Callable[[Indices | slice], Any]
+    shape: tuple[int, int]
+
+    def __getitem__(self, rows: Indices | slice) -> Matrix:
+        numbers = range(self.shape[0])[rows] if isinstance(rows, slice) else rows
+        if isinstance(rows, slice) or (np.diff(rows) >= 0).all():
+            return _read_matrix(self.read(rows), numbers)
+        order = np.argsort(rows)
+        return self[rows[order]][np.argsort(order)]
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """What a model's `prepare` and `encode` steps see."""
@@ -53,7 +68,7 @@ class Dataset:
         task: str = "classification",
     ) -> Self:
         columns = tuple(map(str, X.columns)) if hasattr(X, "columns") else None
-        X = _read_matrix(X)
+        X = X if isinstance(X, OnDisk) else _read_matrix(X)
         size = X.shape[0]
         if task not in ("classification", "regression"):
             raise ValueError(f"task must be 'classification' or 'regression', not {task!r}.")
@@ -83,7 +98,8 @@ class Dataset:
         return len(self.y)
 
     def __getitem__(self, rows: Indices | slice) -> Self:
-        if isinstance(rows, slice) and len(self) and rows.indices(len(self)) == (0, len(self), 1):
+        is_all = isinstance(rows, slice) and rows.indices(len(self)) == (0, len(self), 1)
+        if is_all and len(self) and not self.is_on_disk:
             return self  # It keeps the work that is shared.
         return replace(
             self,
@@ -98,6 +114,10 @@ class Dataset:
     @property
     def is_sparse(self) -> bool:
         return sparse.issparse(self.X)
+
+    @property
+    def is_on_disk(self) -> bool:
+        return isinstance(self.X, OnDisk)
 
     @property
     def num_features(self) -> int:
@@ -184,7 +204,7 @@ class Dataset:
         """
         limit += int((self.y >= 0).sum()) if keep_labelled else 0
         if len(self) <= limit:
-            return self, np.arange(len(self))
+            return self[:], np.arange(len(self))
         rng = np.random.default_rng(0)
         labelled = np.flatnonzero(self.y >= 0)
         pool_size = len(self) - len(labelled)
@@ -225,7 +245,8 @@ def row_slices(X: Matrix, cells: int = 2**17) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, X.shape[0], step))
 
 
-def _read_matrix(X: Any) -> Matrix:
+def _read_matrix(X: Any, numbers: Any = None) -> Matrix:
+    """`numbers` are the rows' own, if they are part of a larger table."""
     X = sparse.csr_array(X) if sparse.issparse(X) else _read_dense(X)
     if X.ndim != 2 or 0 in X.shape:
         raise ValueError(f"X must be a table with rows and columns, but its shape is {X.shape}.")
@@ -239,6 +260,7 @@ def _read_matrix(X: Any) -> Matrix:
             X.sum_duplicates()
     elif np.isinf([np.fmin.reduce(X, None), np.fmax.reduce(X, None)]).any():
         row, column = np.argwhere(np.isinf(X))[0]
+        row = row if numbers is None else numbers[row]
         raise ValueError(
             f"X holds infinity in row {row}, column {column}. Use NaN for a missing cell."
         )

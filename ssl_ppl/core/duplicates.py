@@ -29,6 +29,8 @@ def merged(dataset: Dataset) -> tuple[Dataset, Indices]:
     if dataset.extras:  # They may tell equal rows apart, or refer to rows by position.
         return dataset, np.arange(len(dataset))
     labels = (dataset.y + 1)[:, None] if dataset.soft is None else dataset.soft
+    if dataset.target is not None:
+        labels = np.column_stack([labels, np.nan_to_num(dataset.target)])
     present = np.flatnonzero(dataset.weight)
     keys = (row_hashes(dataset.X) * np.uint64(3) + row_hashes(labels))[present]
     _, first, group = np.unique(keys, return_index=True, return_inverse=True)

@@ -58,6 +58,12 @@ def read_targets(y: Any, unlabeled: Any = "auto") -> NDArray[np.float64]:
     return np.where(target == unlabeled, np.nan, target) if marks else target
 
 
+def distinct_labels(y: Any) -> list[Any]:
+    """The values of `y`, blanks included. Soft labels have none."""
+    values = _as_array(y)
+    return _distinct(values.ravel()) if values.size == len(values) else []
+
+
 def _as_array(y: Any) -> NDArray[Any]:
     if np.ma.isMaskedArray(y):
         y = y.tolist()

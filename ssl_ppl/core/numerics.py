@@ -48,7 +48,23 @@ def rounded(x: Array, dtype: Any) -> Array:
 
 
 def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+    device = _default_device() or jax.default_backend()
+    return getattr(device, "platform", device) == "cpu"
+
+
+def _default_device() -> Any:
+    return jax.config.jax_default_device  # type: ignore[attr-defined]
+
+
+def _on_this_device(function: Callable[[T], R]) -> Callable[[T], R]:
+    """For another thread: each has a default device of its own."""
+    device = _default_device()
+
+    def call(item: T) -> R:
+        with jax.default_device(device):
+            return function(item)
+
+    return call
 
 
 def floor_power_of_two(x: float) -> int:
@@ -111,16 +127,19 @@ one_blas_thread = _OneBlasThread()
 def side_by_side(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """Map whole jobs, such as fits, over the cores. Some work while others await a compiler."""
     with one_blas_thread, ThreadPoolExecutor(3 * num_cores()) as pool:
-        return list(pool.map(function, items))
+        return list(pool.map(_on_this_device(function), items))
 
 
-def in_threads(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """Map a compiled function over items side by side: XLA runs one loop on one core."""
+def in_threads(function: Callable[[T], R], items: Sequence[T], in_turn: bool = False) -> list[R]:
+    """Map a compiled function over items side by side: XLA runs one loop on one core.
+
+    Functions that sum over devices must go `in_turn`, or the devices may await different sums.
+    """
 
     def call(item: T) -> R:
         with full_precision():
             return jax.block_until_ready(function(item))
 
-    if len(items) == 1:
-        return [function(items[0])]
-    return list(_workers(os.getpid()).map(call, items))
+    if in_turn or len(items) == 1:
+        return [function(item) for item in items]
+    return list(_workers(os.getpid()).map(_on_this_device(call), items))

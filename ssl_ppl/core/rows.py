@@ -100,9 +100,9 @@ class SparseRows:
     has_missing = False
 
     @classmethod
-    def pack(cls, X: Matrix, size: int, dtype: Any) -> Self:
+    def pack(cls, X: Matrix, size: int, dtype: Any, width: int | None = None) -> Self:
         lengths = np.diff(X.indptr)
-        width = min(16, floor_power_of_two(X.nnz / len(lengths) / 2))
+        width = width or min(16, floor_power_of_two(X.nnz / len(lengths) / 2))
         count = np.pad(-(-lengths // width), (0, size - len(lengths))).astype(np.int32)
         first = (np.cumsum(count) - count).astype(np.int32)
         shape = (padded_size(int(count.sum())), width)

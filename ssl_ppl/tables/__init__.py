@@ -9,13 +9,16 @@ from ssl_ppl.tables.frames import needs_typing
 
 
 def read_dataset(
-    X: Any, y: Any, column_types: Mapping[str, str] | None = None, **options: Any
+    X: Any, y: Any, column_types: Mapping[str, str] | None = None, num_rows: int = 0, **options: Any
 ) -> Dataset:
-    """Training rows. A frame with more than numbers in it is typed and encoded first."""
+    """Training rows. A frame with more than numbers in it is typed and encoded first.
+
+    `num_rows` is the size of the table, if `X` is a sample of it.
+    """
     if not needs_typing(X, column_types):
         return Dataset.from_arrays(X, y, **options)
     from ssl_ppl.tables.kinds import fit_columns  # Arrays do without Polars.
 
-    columns = fit_columns(X, column_types or {})
+    columns = fit_columns(X, column_types or {}, num_rows)
     dataset = Dataset.from_arrays(columns.encode(X), y, **options)
     return replace(dataset, columns=columns.feature_names, encoding=columns)

@@ -31,7 +31,7 @@ _NAMED_AS_IDENTIFIER = re.compile(r"[a-z]I[dD]$|(?i:(^|[\W_])(id|key|index)$|^id
 _NAMED_AS_NAME = re.compile(r"(?i)(full|first|last|sur)?[ _]?name")
 
 
-def fit_columns(X: Any, column_types: Mapping[str, str]) -> Columns:
+def fit_columns(X: Any, column_types: Mapping[str, str], num_rows: int = 0) -> Columns:
     """A declared type is one of `KINDS`. A format may follow, as in "date:%d/%m/%Y"."""
     names = names_of(X)
     if not len(X):
@@ -39,7 +39,8 @@ def fit_columns(X: Any, column_types: Mapping[str, str]) -> Columns:
     declared = {require_column(str(n), names): _declared(t) for n, t in column_types.items()}
     cells = {name: cells_of(X, name) for name in names}
     filled = {name: _sample(own.drop_nulls()) for name, own in cells.items()}
-    types = {name: declared.get(name) or (_guess(filled[name], len(X)), "") for name in names}
+    num_rows = num_rows or len(X)
+    types = {name: declared.get(name) or (_guess(filled[name], num_rows), "") for name in names}
     kinds = {kind for kind, _ in types.values()} - {*LEFT_OUT, "empty"}
     numbers = (read_numbers(filled[n]) for n in names if types[n][0] in ("real", "count"))
     has_commas = any(own.format == COMMA and own.rival is None for own in numbers)

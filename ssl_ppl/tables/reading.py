@@ -19,8 +19,9 @@ from python_calamine import CalamineError, CalamineWorkbook
 from ssl_ppl.tables.cells import require_usable
 from ssl_ppl.tables.formulas import unguarded
 from ssl_ppl.tables.frames import folded, listed, suggestion
+from ssl_ppl.tables.sources import PARQUET
 
-PARQUET, _SPREADSHEETS = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _TOP_ROWS, _TOP_CHARACTERS, _SNIFFED_CHARACTERS = 50, 2**20, 20_000
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum):?")
 

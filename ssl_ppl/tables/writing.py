@@ -13,7 +13,8 @@ from ssl_ppl.core.dataset import Floats
 from ssl_ppl.files import atomic_path
 from ssl_ppl.tables.formulas import guarded
 from ssl_ppl.tables.frames import folded
-from ssl_ppl.tables.reading import PARQUET, Table
+from ssl_ppl.tables.reading import Table
+from ssl_ppl.tables.sources import PARQUET
 
 _FORMATS = (".csv", ".tsv", ".txt", ".xlsx", *PARQUET)
 _SHEET_ROWS, _CELL_CHARACTERS = 2**20 - 1, 2**15 - 1

@@ -1,0 +1,114 @@
+"""The state of a long fit, kept in a file so that the fit can go on after a kill.
+
+A back end is deterministic given its seed. So a resumed fit repeats its short opening, and its
+main loop then takes up the saved state.
+"""
+
+import time
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from threading import Lock
+from typing import Any, TypeVar
+from zipfile import BadZipFile
+
+import jax
+import numpy as np
+from jax import random
+
+from ssl_ppl.core.data import Data
+from ssl_ppl.core.devices import gathered
+from ssl_ppl.files import PathLike, atomic_path
+
+T = TypeVar("T")
+
+
+class Checkpoint:
+    """With no path it keeps nothing. Of several processes, the first reads and writes the file."""
+
+    def __init__(
+        self,
+        path: PathLike | None = None,
+        every: float = 30.0,
+        fit: Any = None,
+        data: Data | None = None,
+        devices: Sequence[Any] = (),
+    ) -> None:
+        self._path, self._every = None if path is None else Path(path), every
+        self._states: dict[str, list[Any]] = {}
+        self._lock, self._written = Lock(), time.monotonic()
+        if self._path is None:
+            return
+        self._is_writer = len(devices) < 2 or devices[0].process_index == jax.process_index()
+        self._fit = repr((fit, gathered(lambda: _digest(data), devices)))
+        self._states = gathered(self._read, devices)[0]
+
+    def resume(self, name: str, start: T) -> T:
+        """The saved state of the loop `name`, or else `start`, a pytree of the same structure."""
+        if name not in self._states:
+            return start
+        leaves, structure = jax.tree.flatten(start)
+        pairs = zip(leaves, self._states[name], strict=True)
+        return jax.tree.unflatten(structure, [_restored(*pair) for pair in pairs])
+
+    def keep(self, name: str, state: Any) -> None:
+        """Note a loop's state, and write them all if it is time to."""
+        if self._path is None or not self._is_writer:
+            return
+        with self._lock:
+            self._states[name] = jax.tree.leaves(state)
+            if time.monotonic() - self._written >= self._every:
+                self._write(self._path)
+
+    def discard(self) -> None:
+        if self._path is not None and self._is_writer:
+            self._path.unlink(missing_ok=True)
+
+    def _write(self, path: Path) -> None:
+        arrays: dict[str, Any] = {
+            f"{name}/{index}": random.key_data(leaf) if _is_key(leaf) else leaf
+            for name, leaves in self._states.items()
+            for index, leaf in enumerate(leaves)
+        }
+        with atomic_path(path) as temporary, temporary.open("wb") as file:
+            np.savez(file, fit=self._fit, **arrays)
+        self._written = time.monotonic()
+
+    def _read(self) -> dict[str, list[Any]]:
+        assert self._path is not None
+        if not self._is_writer:
+            return {}
+        if not self._path.exists():
+            self._write(self._path)  # A path that cannot be written fails now.
+        try:
+            with np.lib.npyio.NpzFile(self._path) as file:
+                arrays = dict(file)
+        except (BadZipFile, ValueError):
+            arrays = {}
+        if str(arrays.pop("fit", "")) != self._fit:
+            raise ValueError(
+                f"{self._path} is not a checkpoint of this fit: the model, the rows, the options "
+                "and the seed must all be the same. Delete it, or name another file."
+            )
+        states: dict[str, list[Any]] = {}
+        for key, array in arrays.items():
+            states.setdefault(key.rpartition("/")[0], []).append(array)
+        return states
+
+
+def _digest(data: Data | None) -> int:
+    digest = 0
+    for leaf in jax.tree.leaves(data):
+        for shard in leaf.addressable_shards:
+            digest = zlib.crc32(np.ascontiguousarray(shard.data).data, digest)
+    return digest
+
+
+def _is_key(leaf: Any) -> bool:
+    return isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def _restored(like: Any, saved: Any) -> Any:
+    if _is_key(like):
+        return random.wrap_key_data(saved)
+    return saved.item() if type(like) in (bool, int, float) else saved

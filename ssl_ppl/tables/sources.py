@@ -1,0 +1,132 @@
+"""Tables that stay on disk: memory-mapped arrays, Parquet files and Polars' lazy frames."""
+
+import mmap
+import os
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ssl_ppl.core.dataset import Indices, OnDisk
+from ssl_ppl.tables.frames import is_frame, is_pandas, listed, require_column
+
+PARQUET = (".parquet", ".pq")
+_CHUNK_CELLS = 2**23
+
+
+def is_on_disk(X: Any) -> bool:
+    return isinstance(X, str | os.PathLike) or _is_lazy(X) or _mapping(X) is not None
+
+
+class Source:
+    """Rows that are read a bounded number at a time, as an array or a frame."""
+
+    def __init__(self, X: Any) -> None:
+        self.X = X = _opened(X) if isinstance(X, str | os.PathLike) else X
+        if _is_lazy(X):
+            import polars as pl
+
+            try:
+                self.shape = X.select(pl.len()).collect().item(), len(X.collect_schema())
+            except pl.exceptions.PolarsError as error:
+                raise ValueError(f"Cannot read the table. {error}") from None
+        else:
+            self.X = X = (
+                X
+                if is_frame(X)
+                else sparse.csr_array(X)
+                if sparse.issparse(X)
+                else np.asanyarray(X)
+            )
+            self.shape = X.shape
+        if len(self.shape) != 2 or 0 in self.shape:
+            raise ValueError(f"X must have rows and columns, but its shape is {self.shape}.")
+        self.step = step = max(1024, _CHUNK_CELLS // self.shape[1])
+        self._chunk = lru_cache(2)(lambda number: X.slice(number * step, step).collect())
+        self._lock = Lock()
+
+    def without(self, column: str) -> tuple["Source", Any]:
+        """The other columns, and this one's cells."""
+        if not _is_lazy(self.X):
+            raise ValueError("y can name a column only of a Parquet file or a lazy frame.")
+        column = require_column(column, self.X.collect_schema().names())
+        return Source(self.X.drop(column)), self.X.select(column).collect().to_series()
+
+    def read(self, rows: Indices | slice) -> Any:
+        """`rows` are in ascending order."""
+        if not _is_lazy(self.X):
+            cells = self.X.iloc[rows] if is_pandas(self.X) else self.X[rows]
+            if (mapping := _mapping(self.X)) is not None:
+                cells = np.array(cells)
+                _release(mapping)
+            return cells
+        rows = np.arange(*rows.indices(self.shape[0])) if isinstance(rows, slice) else rows
+        if not len(rows):
+            return self.X.clear().collect()
+        parts = np.split(rows, np.flatnonzero(np.diff(rows // self.step)) + 1)
+        with self._lock:
+            return stacked(
+                [self._chunk(int(own[0] // self.step))[own % self.step] for own in parts]
+            )
+
+    def encoded(self, encoding: Any, names: Sequence[str] | None) -> OnDisk:
+        """As numbers: by a fit's `encoding` if it has one, and else its columns `names`."""
+        head = self.read(slice(1))
+        if encoding is not None:
+            shape = self.shape[0], encoding.encode(head).shape[1]
+            return OnDisk(lambda rows: encoding.encode(self.read(rows)), shape)
+        if not (names and _is_lazy(self.X)):
+            return OnDisk(self.read, self.shape)
+        if absent := [name for name in names if name not in head.columns]:
+            raise ValueError(f"X lacks the columns {listed(absent)}, which the fit had.")
+        return OnDisk(lambda rows: self.read(rows)[list(names)], (self.shape[0], len(names)))
+
+
+def stacked(parts: Sequence[Any]) -> Any:
+    """Arrays or frames, one below the other."""
+    if is_pandas(parts[0]):
+        import pandas as pd
+
+        return pd.concat(parts)
+    if is_frame(parts[0]):
+        import polars as pl
+
+        return pl.concat(parts, how="vertical_relaxed")
+    return sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
+
+
+def _opened(path: Any) -> Any:
+    path = Path(path)
+    if path.suffix.lower() == ".npy":
+        return np.load(path, mmap_mode="r")
+    if not (path.is_dir() or path.suffix.lower() in PARQUET):
+        raise ValueError(
+            f"X is the path {path}, but only .npy files, Parquet files and folders of those can be "
+            "read from disk. Load any other table first."
+        )
+    import polars as pl
+
+    return pl.scan_parquet(path, glob=not path.exists())
+
+
+def _is_lazy(X: Any) -> bool:
+    return type(X).__name__ == "LazyFrame"
+
+
+def _mapping(X: Any) -> np.memmap[Any, Any] | None:
+    """The memory-mapped array of which `X` is a view, if any."""
+    while isinstance(X, np.ndarray):
+        if isinstance(X, np.memmap) and isinstance(X.base, mmap.mmap):
+            return X
+        X = X.base
+    return None
+
+
+def _release(array: Any) -> None:
+    """Hand the pages that were read back to the file cache. Private changes would be lost."""
+    if array.mode != "c" and hasattr(mmap, "MADV_DONTNEED"):
+        array.base.madvise(mmap.MADV_DONTNEED)

@@ -1,0 +1,73 @@
+"""The training rows of a fit: all at hand, or a bounded sample that stands for them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from ssl_ppl.core.dataset import Dataset, Indices, OnDisk
+from ssl_ppl.core.devices import gathered, spans_processes
+from ssl_ppl.core.labels import distinct_labels, read_labels
+from ssl_ppl.core.memory import require_memory
+from ssl_ppl.tables import read_dataset
+from ssl_ppl.tables.sources import Source, is_on_disk, stacked
+
+SAMPLE_ROWS, _SAMPLE_CELLS = 65_536, 2**25
+
+
+class Training(NamedTuple):
+    rows: Dataset
+    whole: Dataset | None = None  #: this process's table, if `rows` are a sample
+    among: tuple[Indices, int] | None = None  #: then their positions, among how many rows in all
+
+
+def read_training(
+    X: Any, y: Any, column_types: Mapping[str, str] | None, devices: Sequence[Any], **options: Any
+) -> Training:
+    """The sample holds every labelled row. It is the same however processes share the table."""
+    if not (is_on_disk(X) or spans_processes(devices)):
+        return Training(read_dataset(X, y, column_types, **options))
+    source: Any = None
+
+    def open_source() -> list[Any]:
+        nonlocal source, y
+        source = Source(X)
+        if isinstance(y, str):
+            source, y = source.without(y)
+        return distinct_labels(y) if spans_processes(devices) and is_classification else []
+
+    is_classification = options.get("task") != "regression"
+    if seen := [label for own in gathered(open_source, devices) for label in own]:
+        options["classes"] = read_labels(seen, options["classes"], options["unlabeled"]).classes
+
+    def read_own_labels() -> Dataset:
+        labels = Dataset.from_arrays(OnDisk(source.read, source.shape), y, **options)
+        return replace(labels, X=np.empty((len(labels), 0)))
+
+    parts = gathered(read_own_labels, devices)
+    process = jax.process_index() if len(parts) > 1 else 0
+    everyone, first = _stacked_labels(parts), sum(map(len, parts[:process]))
+    count = int((everyone.y >= 0).sum())
+    require_memory(2 * count * source.shape[1], f"{count:,} labelled rows", "Use fewer labels.")
+    limit = int(np.clip(_SAMPLE_CELLS // source.shape[1], 4096, SAMPLE_ROWS))
+    sample, positions = everyone.sample(limit, keep_labelled=True)
+    own = positions[(positions >= first) & (positions < first + source.shape[0])] - first
+    cells = stacked(gathered(lambda: source.read(own), devices))
+    read = read_dataset(cells, None, column_types, num_rows=len(everyone))
+    sample = replace(sample, X=read.X, columns=read.columns, encoding=read.encoding)
+    if len(parts) == 1 and len(sample) == len(everyone):
+        return Training(sample)
+    whole = replace(parts[process], X=source.encoded(read.encoding, read.columns))
+    return Training(sample, whole, (positions, len(everyone)))
+
+
+def _stacked_labels(parts: Sequence[Dataset]) -> Dataset:
+    if len(parts) == 1:
+        return parts[0]
+    aligned = [
+        {name: getattr(part, name) for name in ("X", "y", "weight", "soft", "target", "extras")}
+        for part in parts
+    ]
+    return replace(parts[0], **jax.tree.map(lambda *arrays: stacked(arrays), *aligned))
