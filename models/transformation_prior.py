@@ -12,7 +12,7 @@ from ssl_ppl.models.congealing import congeal, warped
 from ssl_ppl.models.neighbour_rule import Distances, NeighbourModel
 from ssl_ppl.models.settings import require_positive
 
-_IMAGES, _PIXELS = 512, 2**19  # the most that congealing aligns
+_IMAGES, _PIXELS = 512, 2**18  # the most that congealing aligns
 _COPIES = 2**13  # of all the examples together
 
 
