@@ -47,26 +47,27 @@ def run_chains(
     """The records after the warm-up, as arrays `[chain, draw, ...]`. Each chain has a thread."""
     total, stop = num_warmup + num_samples, Event()
 
-    def run(chain: Chain) -> Any:
-        state, logs = chain.first, []
-        for done in range(0, total, _CHUNK):
-            if stop.is_set():
-                return None
+    def run(index: int) -> Any:
+        slot, advance = problem.checkpoint.slot(f"chain {index}"), chains[index].advance
+        empty = jax.tree.map(lambda x: np.zeros((num_samples, *x.shape[1:]), x.dtype), like)
+        done, state, records = slot.resume((0, chains[index].first, empty))
+        bar.update(done)
+        while done < total and not stop.is_set():
             steps = min(_CHUNK, total - done)
-            state, log = chain.advance(state, steps)
-            logs.append(_part(log, slice(max(num_warmup - done, 0), steps)))
+            state, log = advance(state, steps)
+            kept = np.arange(max(num_warmup - done, 0), steps)
+            for whole, part in zip(*map(jax.tree.leaves, (records, log)), strict=True):
+                whole[kept + done - num_warmup] = np.asarray(part)[kept]
+            done += steps
+            slot.keep((done, state, records))
             bar.update(steps)
-        return jax.tree.map(lambda *parts: np.concatenate(parts), *logs)
+        return records
 
     with problem.progress_bar(title, len(chains) * total) as bar:
         for chain in chains:  # Compile before the threads set out.
-            chain.advance(chain.first, 0)
+            _, like = chain.advance(chain.first, 0)
         try:
-            finished = in_threads(run, chains)
+            finished = in_threads(run, range(len(chains)), in_turn=problem.data.mesh is not None)
         finally:
             stop.set()  # An interrupted fit leaves no chain running.
     return jax.tree.map(lambda *logs: np.stack(logs), *finished)
-
-
-def _part(log: Any, kept: slice) -> Any:
-    return jax.tree.map(lambda x: np.array(np.asarray(x)[kept]), log)

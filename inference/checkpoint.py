@@ -6,10 +6,11 @@ main loop then takes up the saved state.
 
 import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from zipfile import BadZipFile
 
 import jax
@@ -43,26 +44,21 @@ class Checkpoint:
         self._fit = repr((fit, gathered(lambda: _digest(data), devices)))
         self._states = gathered(self._read, devices)[0]
 
-    def resume(self, name: str, start: T) -> T:
-        """The saved state of the loop `name`, or else `start`, a pytree of the same structure."""
-        if name not in self._states:
-            return start
-        leaves, structure = jax.tree.flatten(start)
-        pairs = zip(leaves, self._states[name], strict=True)
-        return jax.tree.unflatten(structure, [_restored(*pair) for pair in pairs])
+    def slot(self, name: str) -> "Slot":
+        """The place of one loop's state."""
+        return Slot(self._states.get(name), partial(self._keep, name))
 
-    def keep(self, name: str, state: Any) -> None:
-        """Note a loop's state, and write them all if it is time to."""
+    def discard(self) -> None:
+        if self._path is not None and self._is_writer:
+            self._path.unlink(missing_ok=True)
+
+    def _keep(self, name: str, state: Any) -> None:
         if self._path is None or not self._is_writer:
             return
         with self._lock:
             self._states[name] = jax.tree.leaves(state)
             if time.monotonic() - self._written >= self._every:
                 self._write(self._path)
-
-    def discard(self) -> None:
-        if self._path is not None and self._is_writer:
-            self._path.unlink(missing_ok=True)
 
     def _write(self, path: Path) -> None:
         arrays: dict[str, Any] = {
@@ -94,6 +90,19 @@ class Checkpoint:
         for key, array in arrays.items():
             states.setdefault(key.rpartition("/")[0], []).append(array)
         return states
+
+
+class Slot(NamedTuple):
+    leaves: list[Any] | None = None
+    #: takes the latest state, and writes all states if it is time to
+    keep: Callable[[Any], None] = lambda _: None
+
+    def resume(self, start: T) -> T:
+        """The saved state, or else `start`, a pytree of the same structure."""
+        if self.leaves is None:
+            return start
+        leaves, structure = jax.tree.flatten(start)
+        return jax.tree.unflatten(structure, list(map(_restored, leaves, self.leaves)))
 
 
 def _digest(data: Data | None) -> int:

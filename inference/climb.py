@@ -1,7 +1,7 @@
 """EM on a mixture, and runs of it from several starts."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import count, islice
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from ssl_ppl.core import kernel
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Floats
+from ssl_ppl.core.devices import on_host
 from ssl_ppl.core.families.product import Product
 from ssl_ppl.core.numerics import padded_size
 from ssl_ppl.core.tracing import Values
@@ -18,7 +18,7 @@ from ssl_ppl.inference import conjugate, e_step, m_step, starts
 from ssl_ppl.inference.descent import descend
 from ssl_ppl.inference.energy import Energy
 from ssl_ppl.inference.loop import Loop
-from ssl_ppl.inference.problem import Problem, require_counts
+from ssl_ppl.inference.problem import Past, Problem, require_counts
 from ssl_ppl.inference.stages import Rule, Stage
 
 _M_STEPS = 15  # L-BFGS iterations in an M-step with no closed form
@@ -28,9 +28,7 @@ _M_STEPS = 15  # L-BFGS iterations in an M-step with no closed form
 class Climb(Loop):
     """EM over each row's component."""
 
-    careful: bool = False
-    #: of the sites that have no closed form, by their names
-    units: dict[tuple[str, ...], Floats] = field(default_factory=dict)
+    past: Past | None = None
 
     @property
     def turns(self) -> int:
@@ -42,6 +40,8 @@ class Climb(Loop):
     def e_steps(self, data: Data) -> Iterator[tuple[float, Any]]:
         inputs = _labelled_inputs(data) if self.stage.conditional else None
         for found in self._expectations(data):
+            if self.past is not None:
+                found = e_step.with_past(self.program, self.sample, self.past, found)
             marginal = 0.0 if inputs is None else self._expect(inputs, Rule()).likelihood
             yield float(found.likelihood + found.log_prior - marginal), (found.statistics, inputs)
 
@@ -54,8 +54,8 @@ class Climb(Loop):
         if rest := tuple(name for name in program.sites if name not in closed):
             energy = self._energy(data, rest, anchor, sums, inputs)
             start, steps = energy.vector(self.values), stage.m_steps or _M_STEPS
-            step = descend(energy, start, steps, self.units.get(rest))
-            self.values, self.units = energy.values(step.vector), {rest: step.scale}
+            step = descend(energy, start, steps, self.units_for(start))
+            self.values, self.units = energy.values(step.vector), step.scale
         if stage.covariance:
             self.values = m_step.narrowed(program, self.values, stage.covariance, sums.counts)
 
@@ -116,7 +116,7 @@ def climbs(
         tol = max(tol, 1e-4)
     with problem.progress_bar("EM", len(runs) * max_iter) as bar:
         for index, climb in enumerate(runs):
-            climb.run(free, max_iter, tol, bar.update)
+            climb.run(free, max_iter, tol, bar.update, problem.checkpoint.slot(f"start {index}"))
             bar.update((index + 1) * max_iter - bar.n)
     return sorted(runs, key=lambda climb: np.nan_to_num(-climb.history[-1], nan=np.inf))
 
@@ -126,7 +126,7 @@ def _beginnings(problem: Problem, restarts: int | None, free: Data, stage: Stage
     if restarts is not None:
         require_counts(restarts=restarts)
     if problem.init_is_complete:
-        return [Climb(program, free, given) for given in problem.init]
+        return [Climb(program, free, given, past=problem.past) for given in problem.init]
     centre, table = starts.prior_centre(problem)
     if problem.init or (table is None and (problem.sample_rows.y >= 0).all()):
         restarts = 1
@@ -137,7 +137,7 @@ def _beginnings(problem: Problem, restarts: int | None, free: Data, stage: Stage
 
 
 def _labelled_inputs(data: Data) -> Data:
-    rows = np.flatnonzero(np.asarray(data.y) >= 0)
+    rows = np.flatnonzero(on_host(data.y) >= 0)
     return replace(e_step.subset(data, rows, padded_size(len(rows))).without_labels(), clamp=None)
 
 

@@ -20,6 +20,7 @@ from ssl_ppl.core.numerics import in_threads, num_cores, on_cpu, padded_size
 from ssl_ppl.core.program import Program
 from ssl_ppl.core.tracing import Values, run_at
 from ssl_ppl.inference.energy import mixture_of
+from ssl_ppl.inference.problem import Past
 from ssl_ppl.inference.stages import Rule
 
 _GAUSSIAN = (families.Normal, families.MultivariateNormal)
@@ -45,6 +46,13 @@ def expect(program: Program, values: Values, data: Data, rule: Rule) -> Expectat
     if lanes > 1:
         statistics = [jax.tree.map(lambda *parts: sum(map(np.asarray, parts)), *statistics)]
     return Expectation(values, scalars[:, 0].sum(), statistics[0], *scalars[0, 1:])
+
+
+def with_past(program: Program, sample: Data, past: Past, found: Expectation) -> Expectation:
+    """Add the statistics of rows that an earlier fit saw, which keep their responsibilities."""
+    statistics = jax.tree.unflatten(jax.tree.structure(found.statistics), past.statistics)
+    earlier = Expectation(past.values, 0.0, statistics, 0.0, False)
+    return _combined(found, [(1, _carried(program, sample, earlier, found.values))])
 
 
 def by_shares(
@@ -99,8 +107,10 @@ def _take(data: Data, rows: Array, count: Array) -> Data:
 def _lanes(program: Program, data: Data) -> int:
     """How many threads share the rows: as many as have a millisecond of work."""
     assert program.mixture is not None
+    if data.mesh is not None or not on_cpu():
+        return 1
     cells = jax.tree.leaves(data.rows)[0].size * program.mixture.weights.size
-    return max(1, min(num_cores(), cells // 2**22, data.num_rows // 4096)) if on_cpu() else 1
+    return max(1, min(num_cores(), cells // 2**22, data.num_rows // 4096))
 
 
 @partial(jax.jit, static_argnums=(0, 5))

@@ -1,12 +1,14 @@
 """Expectation-maximisation of the posterior density (Seeger 2002, sections 2.2 and 2.4)."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import jax
 import numpy as np
 
 from ssl_ppl.inference.climb import climbs
 from ssl_ppl.inference.descent import require_bounded
+from ssl_ppl.inference.e_step import keeps_statistics
 from ssl_ppl.inference.energy import as_draws
 from ssl_ppl.inference.latent_labels import fill_in, take_turns
 from ssl_ppl.inference.loop import STILL_CLIMBING
@@ -93,9 +95,13 @@ def em(
         best = split_and_merge(problem, best, split_merge, max_iter, tol)
     if problem.data is not problem.sample:
         with problem.progress_bar("EM", max_iter) as bar:
-            best.run(problem.data, max_iter, tol, bar.update)
+            best.run(problem.data, max_iter, tol, bar.update, problem.checkpoint.slot("all rows"))
     values = jax.device_get(best.values)
     require_bounded(problem.program, problem.data, values, best.history[-1])
     concerns = () if best.converged else (STILL_CLIMBING.format(max_iter),)
     draws = as_draws(problem.program, problem.sample, values)
-    return Result(draws, concerns, np.array(best.history))
+    assert problem.program.mixture is not None
+    result = Result(draws, concerns, np.array(best.history))
+    if final.conditional or not keeps_statistics(problem.program.mixture.family):
+        return result
+    return replace(result, statistics=[np.array(x) for x in jax.tree.leaves(best.statistics[0])])

@@ -15,7 +15,6 @@ import numpy as np
 from jax import Array
 
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Floats
 from ssl_ppl.core.numerics import safe_log
 from ssl_ppl.core.observations import LabelObservation
 from ssl_ppl.core.program import Program
@@ -34,7 +33,6 @@ class _LabelLoop(Loop):
     """Its statistics are the weight of each label of each row, `[class, row]`."""
 
     by_view: bool = False  #: whether each view must explain the labels by itself
-    units: Floats | None = None
 
     def e_steps(self, data: Data) -> Iterator[tuple[float, Any]]:
         while True:
@@ -48,7 +46,11 @@ class _LabelLoop(Loop):
         energy = Energy.of(self.program, self.sample, jacobian=False, fixed=strengths)
         energy = replace(energy, bound=_Imputed(data, statistics, self.by_view))
         start, steps = energy.vector(self.values), self.stage.m_steps
-        step = descend(energy, start, steps, self.units) if steps else minimise(energy, start, 1e-4)
+        step = (
+            descend(energy, start, steps, self.units_for(start))
+            if steps
+            else minimise(energy, start, 1e-4)
+        )
         self.values, self.units = energy.values(step.vector), step.scale
 
 

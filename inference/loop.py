@@ -12,8 +12,10 @@ from jax import Array
 
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Floats
+from ssl_ppl.core.devices import on_host
 from ssl_ppl.core.program import Program
 from ssl_ppl.core.tracing import Values, run_at
+from ssl_ppl.inference.checkpoint import Slot
 from ssl_ppl.inference.stages import Stage
 
 STILL_CLIMBING = "EM was still climbing after max_iter={} iterations."
@@ -30,6 +32,9 @@ class Loop(ABC):
     stage: Stage = field(default_factory=Stage)
     history: list[float] = field(default_factory=list)
     converged: bool = False
+    statistics: Any = None  #: of the latest E-step
+    units: Floats = field(default_factory=lambda: np.zeros(0))  #: of the latest numerical M-step
+    careful: bool = False
 
     @abstractmethod
     def e_steps(self, data: Data) -> Iterator[tuple[float, Any]]:
@@ -44,26 +49,46 @@ class Loop(ABC):
         """How many M-steps an iteration has."""
         return 1
 
-    def run(self, data: Data, max_iter: int, tol: float, tick: Callable[[], Any] = int) -> Self:
+    def run(
+        self,
+        data: Data,
+        max_iter: int,
+        tol: float,
+        tick: Callable[[], Any] = int,
+        slot: Slot | None = None,
+    ) -> Self:
         """Iterate in the present stage, until the objective changes by less than `tol` a row."""
         if self.stage.unlabeled_weight != 1:
             data = _with_pool_times(data, self.stage.unlabeled_weight)
-        threshold = tol * np.asarray(data.weight).sum(dtype=float)
+        threshold = tol * on_host(data.weight).sum(dtype=float)
+        slot = slot or Slot()
+        state, earlier = slot.resume((self._state(), np.zeros(0)))
+        vars(self).update(state)
         e_steps = self.e_steps(data)
-        objective, statistics = next(e_steps)
-        self.history, self.converged = [objective], False
-        for _ in range(max_iter):
+        objective, self.statistics = next(e_steps)
+        self.history = history = [*earlier[:-1], objective]
+
+        def has_settled() -> bool:
+            return len(history) > 1 and abs(history[-1] - history[-2]) < threshold
+
+        while len(history) <= max_iter and not has_settled():
             for _ in range(self.turns):
-                self.maximise(data, statistics)
-                objective, statistics = next(e_steps)
-            change = abs(objective - self.history[-1])
-            self.history.append(objective)
+                self.maximise(data, self.statistics)
+                objective, self.statistics = next(e_steps)
+            history.append(objective)
+            slot.keep((self._state(), np.array(history)))
             tick()
-            if change < threshold or not np.isfinite(objective):
+            if not np.isfinite(objective):
                 break
         # With no tolerance the caller asked for a number of steps, not for convergence.
-        self.converged = bool(change < threshold or tol == 0)
+        self.converged = has_settled() or tol == 0
         return self
+
+    def units_for(self, vector: Floats) -> Floats | None:
+        return self.units if len(self.units) == len(vector) else None
+
+    def _state(self) -> dict[str, Any]:
+        return {"values": self.values, "units": self.units, "careful": self.careful}
 
     def approach(
         self, schedule: Sequence[Stage], data: Data, tol: float, rng: np.random.Generator
@@ -92,8 +117,9 @@ class Loop(ABC):
 
 
 def _with_pool_times(data: Data, factor: float | Floats) -> Data:
-    weight = np.asarray(data.weight) * np.where(np.asarray(data.y) < 0, factor, 1)
-    return replace(data, weight=jax.device_put(weight.astype(data.weight.dtype)))
+    weight = on_host(data.weight) * np.where(on_host(data.y) < 0, factor, 1)
+    placed = None if data.mesh is None else data.weight.sharding
+    return replace(data, weight=jax.device_put(weight.astype(data.weight.dtype), placed))
 
 
 @partial(jax.jit, static_argnums=0)

@@ -1,21 +1,28 @@
 """What every back end is given, and what it gives back."""
 
-import numbers
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from ssl_ppl.core.counts import require_counts as require_counts
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.memory import require_memory
 from ssl_ppl.core.program import Program
 from ssl_ppl.core.tracing import Values
 from ssl_ppl.inference.checkpoint import Checkpoint
+
+
+class Past(NamedTuple):
+    """All that EM needs of the rows that it has seen."""
+
+    values: Values
+    statistics: list[NDArray[Any]]  #: their leaves, taken at those values
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,7 @@ class Problem:
     #: Whether the evidence is worth a few more steps, to measure how sharp the strengths' peak is.
     exact_evidence: bool = True
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
+    past: Past | None = None  #: of earlier batches
 
     @property
     def init_is_complete(self) -> bool:
@@ -57,9 +65,4 @@ class Result:
     evidence: float | None = None  #: log p(labels | all inputs)
     #: log probabilities [row, class] of the `stratified` labelled rows, each without its label
     left_out: NDArray[Any] | None = None
-
-
-def require_counts(minimum: int = 1, **options: Any) -> None:
-    for name, value in options.items():
-        if not isinstance(value, numbers.Integral) or int(value) < minimum:
-            raise ValueError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
+    statistics: list[NDArray[Any]] | None = None  #: from EM on a mixture, for a later `Past`

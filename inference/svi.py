@@ -11,7 +11,9 @@ from jax import Array, lax, random
 
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Floats
+from ssl_ppl.core.devices import on_host
 from ssl_ppl.core.numerics import padded_size
+from ssl_ppl.core.rows import SparseRows
 from ssl_ppl.inference.guides import KINDS, GaussianGuide, Guide, OwnGuide
 from ssl_ppl.inference.modes import Landscape
 from ssl_ppl.inference.problem import Problem, Result, require_counts
@@ -59,15 +61,16 @@ def svi(
     else:
         family, parameters = OwnGuide.start(guide, energy, energy.values(mode.vector), init_key)
 
-    state, losses = _optimizer(optimizer, num_steps).init(parameters), []
+    slot, state = problem.checkpoint.slot("svi"), _optimizer(optimizer, num_steps).init(parameters)
+    parameters, state, history = slot.resume((parameters, state, np.zeros(0)))
     with problem.progress_bar("SVI", num_steps) as bar:
-        for done in range(0, num_steps, _CHUNK):
-            parameters, state, chunk = _advance(
+        for done in range(len(history), num_steps, _CHUNK):
+            parameters, state, losses = _advance(
                 family, optimizer, batches, parameters, state, fit_key, done, num_steps
             )
-            losses.append(np.asarray(chunk)[: num_steps - done])
-            bar.update(len(losses[-1]))
-    history = -np.concatenate(losses)
+            history = np.append(history, -np.asarray(losses)[: num_steps - done])
+            slot.keep((parameters, state, history))
+            bar.update(len(history) - bar.n)
     draws = family.draws(parameters, draw_key, num_samples)
     return Result(
         draws, _concerns(history, problem.program.size), history, evidence=landscape.evidence
@@ -82,15 +85,16 @@ class _Batches(NamedTuple):
     is_drawn: Array
     pool: Array
     pool_size: Array
+    run: Array  #: how many consecutive rows are drawn together
 
     @classmethod
     def of(cls, data: Data, batch_size: int | None) -> "_Batches | None":
         if batch_size is None:
             return None
         require_counts(batch_size=batch_size)
-        y, weight = np.asarray(data.y), np.asarray(data.weight)
+        y, weight = on_host(data.y), on_host(data.weight)
         labelled, pool = np.flatnonzero(y >= 0), np.flatnonzero((y < 0) & (weight > 0))
-        if batch_size >= len(pool):
+        if batch_size >= len(pool) or (data.mesh is not None and isinstance(data.rows, SparseRows)):
             return None
         size = padded_size(len(labelled) + batch_size)
         counts = [len(labelled), batch_size, size - len(labelled) - batch_size]
@@ -100,11 +104,15 @@ class _Batches(NamedTuple):
             np.repeat([False, True, False], counts),
             np.pad(pool, (0, len(y) - len(pool))).astype(np.int32),
             len(pool),
+            # From a pool that may lie on disk, single rows would each cost a read.
+            max(1, min(batch_size // 64, 64)) if len(pool) > 2**20 else 1,
         )
         return cls(*jax.device_put(fields))
 
     def draw(self, data: Data, key: Array) -> Data:
-        drawn = self.pool[random.randint(key, self.rows.shape, 0, self.pool_size)]
+        run, place = jnp.divmod(jnp.arange(len(self.rows)), self.run)
+        first = random.randint(key, self.rows.shape, 0, self.pool_size)[run]
+        drawn = self.pool[(first + place) % self.pool_size]
         batch = data.take(jnp.where(self.is_drawn, drawn, self.rows))
         return replace(batch, weight=batch.weight * self.multiplier)
 

@@ -3,6 +3,7 @@
 from ssl_ppl.core.model import Model
 from ssl_ppl.models.adaptive_regularization import AdaptiveRegularization
 from ssl_ppl.models.cluster_kernel import ClusterKernel
+from ssl_ppl.models.cluster_then_label import ClusterThenLabel
 from ssl_ppl.models.co_training import CoTraining
 from ssl_ppl.models.components import (
     Bernoulli,
@@ -21,11 +22,18 @@ from ssl_ppl.models.graph_prior import GraphPrior
 from ssl_ppl.models.input_dependent import InputDependent
 from ssl_ppl.models.joint_mixture import JointMixture
 from ssl_ppl.models.kernel_proportions import KernelProportions
+from ssl_ppl.models.local_experts import LocalExperts
 from ssl_ppl.models.logistic import Logistic
+from ssl_ppl.models.mixture_coaching import MixtureCoaching
+from ssl_ppl.models.mixture_metric import MixtureMetric
+from ssl_ppl.models.mixture_of_experts import MixtureOfExperts
+from ssl_ppl.models.multitask import Multitask
 from ssl_ppl.models.principal_prior import PrincipalPrior
+from ssl_ppl.models.response_coaching import ResponseCoaching
 from ssl_ppl.models.restricted_bayes import RestrictedBayes
 from ssl_ppl.models.separator_mixture import SeparatorMixture
 from ssl_ppl.models.text_mixture import TextMixture
+from ssl_ppl.models.transformation_prior import TransformationPrior
 
 ZOO: dict[str, type[Model]] = {
     "joint-mixture": JointMixture,
@@ -41,6 +49,14 @@ ZOO: dict[str, type[Model]] = {
     "kernel-proportions": KernelProportions,
     "adaptive-regularization": AdaptiveRegularization,
     "restricted-bayes": RestrictedBayes,
+    "cluster-then-label": ClusterThenLabel,
+    "mixture-metric": MixtureMetric,
+    "local-experts": LocalExperts,
+    "mixture-of-experts": MixtureOfExperts,
+    "mixture-coaching": MixtureCoaching,
+    "response-coaching": ResponseCoaching,
+    "multitask": Multitask,
+    "transformation-prior": TransformationPrior,
 }
 
 __all__ = [
@@ -50,6 +66,7 @@ __all__ = [
     "Bernoulli",
     "Categorical",
     "ClusterKernel",
+    "ClusterThenLabel",
     "CoTraining",
     "Combined",
     "FeatureModel",
@@ -60,16 +77,23 @@ __all__ = [
     "InputDependent",
     "JointMixture",
     "KernelProportions",
+    "LocalExperts",
     "Logistic",
+    "MixtureCoaching",
     "MixtureDensity",
+    "MixtureMetric",
+    "MixtureOfExperts",
     "Model",
     "Multinomial",
+    "Multitask",
     "Poisson",
     "PrincipalPrior",
     "Product",
+    "ResponseCoaching",
     "RestrictedBayes",
     "SeparatorMixture",
     "StudentT",
     "TextMixture",
+    "TransformationPrior",
     "pad_sequences",
 ]

@@ -10,13 +10,13 @@ import numpyro.distributions as dist
 from scipy.special import softmax
 
 from ssl_ppl.core.clustering import squared_norms
+from ssl_ppl.core.counts import require_counts
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset, Floats
 from ssl_ppl.core.model import GRADIENT_BASED, Model
 from ssl_ppl.models.components import Gaussian
 from ssl_ppl.models.densities import MixtureDensity
 from ssl_ppl.models.inputs import FittedInputs
-from ssl_ppl.models.settings import require_positive
 from ssl_ppl.models.spaces import Principal, Scaling
 
 _SAMPLE = 8192
@@ -70,7 +70,7 @@ class ClusterModel(Model):
 
     def clusters(self, dataset: Dataset, default_count: int) -> Clusters:
         count = default_count if self.num_components is None else self.num_components
-        require_positive(num_components=count, num_axes=self.num_axes)
+        require_counts(num_components=count, num_axes=self.num_axes)
         return Clusters.of(dataset, count, self.num_axes, self.scaling)
 
 

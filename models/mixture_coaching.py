@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import logsumexp
 
+from ssl_ppl.core.counts import require_counts
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.numerics import safe_log
@@ -17,7 +18,6 @@ from ssl_ppl.models.coach import COACH, Partition
 from ssl_ppl.models.experts import ExpertModel, linear_gate, mixed
 from ssl_ppl.models.landmarks import LinearBasis
 from ssl_ppl.models.priors import Prior
-from ssl_ppl.models.settings import require_positive
 from ssl_ppl.models.spaces import Space
 
 
@@ -39,7 +39,7 @@ class MixtureCoaching(ExpertModel):
     training_extras = (COACH,)
 
     def prepare(self, dataset: Dataset) -> tuple[LinearBasis, Partition]:
-        require_positive(num_ranges=self.num_ranges)
+        require_counts(num_ranges=self.num_ranges)
         partition = Partition.of(dataset, self.num_ranges)
         return LinearBasis.of(dataset, Space.of(dataset, self.scaling)), partition
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from ssl_ppl.core.clustering import lloyd, spread_seeds, squared_norms
+from ssl_ppl.core.counts import require_counts
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset, Floats
 from ssl_ppl.core.sites import observe_labels
 from ssl_ppl.models.experts import ExpertModel, linear_gate, mixed
 from ssl_ppl.models.landmarks import LinearBasis
 from ssl_ppl.models.priors import Prior
-from ssl_ppl.models.settings import require_positive
 from ssl_ppl.models.spaces import Space
 
 _SAMPLE = 2048
@@ -33,7 +33,7 @@ class MixtureOfExperts(ExpertModel):
 
     def prepare(self, dataset: Dataset) -> tuple[LinearBasis, Floats]:
         """The features, and a first gate: the cells of k-means on the labelled rows."""
-        require_positive(num_experts=self.num_experts)
+        require_counts(num_experts=self.num_experts)
         basis = LinearBasis.of(dataset, Space.of(dataset, self.scaling))
         labelled = np.flatnonzero(dataset.y >= 0)
         rows, _ = (dataset[labelled] if len(labelled) else dataset).sample(_SAMPLE)

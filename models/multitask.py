@@ -8,6 +8,7 @@ import numpy as np
 import numpyro.distributions as dist
 from numpy.typing import NDArray
 
+from ssl_ppl.core.counts import require_counts
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.model import GRADIENT_BASED, Model
@@ -17,7 +18,6 @@ from ssl_ppl.models.experts import scaled_normal
 from ssl_ppl.models.landmarks import LinearBasis
 from ssl_ppl.models.levels import codes, distinct_names, required_extra
 from ssl_ppl.models.priors import Prior, parameter
-from ssl_ppl.models.settings import require_positive
 from ssl_ppl.models.spaces import Scaling, Space
 
 TASK = "task"
@@ -48,7 +48,7 @@ class Multitask(Model):
     back_ends = GRADIENT_BASED
 
     def prepare(self, dataset: Dataset) -> tuple[LinearBasis, list[str]]:
-        require_positive(rank=self.rank)
+        require_counts(rank=self.rank)
         names = distinct_names(_tasks(dataset)[dataset.y >= 0])
         return LinearBasis.of(dataset, Space.of(dataset, self.scaling)), names
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ssl_ppl.core.clustering import lloyd, spread_seeds, squared_distances
+from ssl_ppl.core.counts import require_counts
 from ssl_ppl.core.dataset import Dataset, Floats, Indices
 from ssl_ppl.models.congealing import congeal, warped
 from ssl_ppl.models.neighbour_rule import Distances, NeighbourModel
-from ssl_ppl.models.settings import require_positive
 
 _IMAGES, _PIXELS = 512, 2**18  # the most that congealing aligns
 _COPIES = 2**13  # of all the examples together
@@ -32,7 +32,7 @@ class TransformationPrior(NeighbourModel):
     num_copies: int = 256
 
     def distances(self, dataset: Dataset, examples: Dataset) -> Distances:
-        require_positive(num_copies=self.num_copies)
+        require_counts(num_copies=self.num_copies)
         canvas = Canvas.of(dataset, self.shape)
         warps = congeal(*self._groups(dataset, canvas))
         count = max(1, min(self.num_copies, _COPIES // len(examples)))

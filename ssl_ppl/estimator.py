@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import (
     check_consistent_length,
     check_is_fitted,
@@ -79,6 +80,12 @@ class _Estimator(BaseEstimator):
         )
 
 
+def _has_one_model(estimator: Any) -> bool:
+    if isinstance(estimator.model, Auto) or estimator.model == "auto":
+        raise AttributeError("partial_fit needs a mixture, such as model='joint-mixture'.")
+    return True
+
+
 class SemiSupervisedClassifier(ClassifierMixin, _Estimator):
     """A classifier that also learns from rows whose label is -1, None or NaN.
 
@@ -125,18 +132,26 @@ class SemiSupervisedClassifier(ClassifierMixin, _Estimator):
         self.options = options
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        X, y = self._fit(
-            X,
-            y,
-            sample_weight,
-            classes=self.classes,
-            unlabeled=self.unlabeled,
-            class_proportions=self.class_proportions,
-        )
-        self.classes_ = self.posterior_.classes
-        codes = self._codes(y)
-        self.transduction_ = np.where(codes >= 0, self.classes_[codes], self.posterior_.predict(X))
-        return self
+        return self._first_fit(X, y, sample_weight, self.classes)
+
+    @available_if(_has_one_model)
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one more batch, for a mixture under EM. `transduction_` is the batch's.
+
+        The first batch sets the priors' scales, and must hold every class or name it in `classes`.
+        """
+        if not hasattr(self, "posterior_"):
+            return self._first_fit(
+                X, y, sample_weight, self.classes if classes is None else classes
+            )
+        if classes is not None and set(classes) != set(self.classes_):
+            raise ValueError(f"classes= is {classes}, but the first batch had {self.classes_}.")
+        X = self._validated(X, reset=False)
+        labelling = {"sample_weight": sample_weight, "unlabeled": self.unlabeled}
+        fitted = self.posterior_.partial_fit(X, y, **labelling, **(self.options or {}))
+        shares = self.class_proportions
+        self.posterior_ = fitted if shares is None else fitted.with_class_proportions(shares)
+        return self._transduce(X, y)
 
     @property
     def class_proportions_(self) -> Floats:
@@ -178,8 +193,15 @@ class SemiSupervisedClassifier(ClassifierMixin, _Estimator):
         correct = truth.classes[truth.codes[labelled]] == predicted[labelled]
         return float(np.average(correct, weights=weight))
 
-    def _codes(self, y: Any) -> NDArray[np.int32]:
-        return read_labels(y, self.classes_, self.unlabeled).codes
+    def _first_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
+        labelling = {"unlabeled": self.unlabeled, "class_proportions": self.class_proportions}
+        return self._transduce(*self._fit(X, y, sample_weight, classes=classes, **labelling))
+
+    def _transduce(self, X: Any, y: Any) -> Self:
+        self.classes_ = self.posterior_.classes
+        codes = read_labels(y, self.classes_, self.unlabeled).codes
+        self.transduction_ = np.where(codes >= 0, self.classes_[codes], self.posterior_.predict(X))
+        return self
 
 
 class SemiSupervisedRegressor(RegressorMixin, _Estimator):

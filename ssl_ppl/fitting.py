@@ -21,6 +21,7 @@ from ssl_ppl.core.tracing import Values
 from ssl_ppl.files import PathLike
 from ssl_ppl.inference import BACK_ENDS, Problem
 from ssl_ppl.inference.checkpoint import Checkpoint
+from ssl_ppl.inference.problem import Past
 from ssl_ppl.models import ZOO
 from ssl_ppl.posterior import Posterior
 from ssl_ppl.regression import RegressionPosterior
@@ -48,11 +49,15 @@ def fit_dataset(
     *,
     whole: Dataset | None = None,
     devices: Sequence[Any] = (),
+    previous: Posterior | None = None,
     checkpoint: PathLike | None = None,
     checkpoint_every: float = 30.0,
     **options: Any,
 ) -> Posterior:
-    """`whole` is this process's part of the table, if `dataset` is only a sample of it."""
+    """`whole` is this process's part of the table, if `dataset` is only a sample of it.
+
+    `previous` is a fit to earlier batches, whose priors and statistics carry over.
+    """
     require_method(method, options)
     if isinstance(model, Model) and method not in ("auto", *model.back_ends):
         raise ValueError(
@@ -64,7 +69,10 @@ def fit_dataset(
     dataset, kept = dataset.without_weightless()
     is_wide = jax.config.jax_enable_x64  # type: ignore[attr-defined]
     with full_precision():
-        encoder, encoded, needed = Encoder.fit(model, dataset)
+        if previous is None:
+            encoder, encoded, needed = Encoder.fit(model, dataset)
+        else:
+            encoder, encoded, needed = previous._encoder, previous._encode(dataset), None
         rows, positions = encoded.sample(SAMPLE_ROWS)
         program, data, sample = _lay_out(encoder, encoded, rows, is_wide, whole, devices)
         if method == "auto":
@@ -81,6 +89,8 @@ def fit_dataset(
         identity = _identity(program, method, seed, starts, options) if checkpoint else None
         saved = Checkpoint(checkpoint, checkpoint_every, identity, data, devices)
         problem = Problem(program, data, sample, rows, rng, starts, progress, exact_evidence, saved)
+        if previous is not None:
+            problem = replace(problem, past=Past(starts[0], previous._result.statistics or []))
         with one_blas_thread:
             result = BACK_ENDS[method](problem, **options)
         saved.discard()
@@ -89,6 +99,17 @@ def fit_dataset(
     copy = replace(rows, X=rows.X.copy(), weight=np.array(rows.weight))
     kind = RegressionPosterior if is_regression else Posterior
     return kind(method, result, program, encoder, dataset[np.zeros(0, int)], copy, positions)
+
+
+def fit_more(previous: Posterior, batch: Dataset, **options: Any) -> Posterior:
+    """Incremental EM: the batch joins the statistics of the rows so far."""
+    if previous._result.statistics is None:
+        raise ValueError(
+            "partial_fit needs a mixture that was fitted by EM, and whose components have "
+            "sufficient statistics. Student t and factor components have none."
+        )
+    batch = replace(batch[:], encoding=previous.columns, columns=previous._schema.columns)
+    return fit_dataset(previous.model, batch, "em", init=previous, previous=previous, **options)
 
 
 def fit_inputs(

@@ -104,6 +104,25 @@ class Posterior(Predictor):
         """As `posterior_predictive`, with parameters drawn from the prior."""
         return self._simulate(None, X, num_draws, seed, extras)
 
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        unlabeled: Any = "auto",
+        extras: Extras = None,
+        **options: Any,
+    ) -> "Posterior":
+        """A new fit by EM to all the rows so far and these, without visiting the earlier ones.
+
+        Those keep the responsibilities that they had. `options` are EM's.
+        """
+        from ssl_ppl.fitting import fit_more
+
+        batch = self._read(X, y, extras, sample_weight=sample_weight, unlabeled=unlabeled)
+        return fit_more(self, batch, **options)
+
     def thin(self, num_draws: int) -> Self:
         """Keep at most `num_draws` evenly spaced draws a chain, for faster prediction."""
         step = -(-next(iter(self.draws.values())).shape[1] // num_draws)

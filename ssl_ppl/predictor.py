@@ -113,13 +113,13 @@ class Predictor(ABC):
     def _training_extras(self) -> tuple[str, ...]:
         return ()
 
-    def _read(self, X: Any, y: Any = None, extras: Extras = None) -> Dataset:
+    def _read(self, X: Any, y: Any = None, extras: Extras = None, **options: Any) -> Dataset:
         if is_on_disk(X):
             X = Source(X).encoded(self.columns, self._schema.columns)
         elif self.columns is not None:
             X = self.columns.encode(X)
         task = "classification" if self._schema.target is None else "regression"
-        rows = Dataset.from_arrays(X, y, classes=self.classes, extras=extras, task=task)
+        rows = Dataset.from_arrays(X, y, classes=self.classes, extras=extras, task=task, **options)
         return rows.like(self._schema, self._takes_any_width, self._training_extras)
 
     def _average(self, rows: Dataset) -> tuple[Floats, Floats]:

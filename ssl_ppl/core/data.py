@@ -7,7 +7,7 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jaxtyping import Float, Int
 
 from ssl_ppl.core.dataset import Dataset, Summary
@@ -127,18 +127,17 @@ class Data:
         labels = self.map_labels(lambda values: values[rows])
         return replace(labels, rows=self.rows.take(rows), mesh=None)
 
-    def sum_over_devices(self, function: Callable[..., Any], *shared: Any) -> Any:
-        """Add up `function(share, *shared)` over each device's share of the rows."""
+    def sum_over_devices(self, function: Callable[["Data", Any], Any]) -> Any:
+        """Add up `function` of each device's share of the rows, and of the device's number."""
+        if self.mesh is None:
+            return function(self, 0)
 
-        def local(aligned: Any, rest: Data, shared: Any) -> Any:
-            return jax.lax.psum(function(replace(rest, **aligned, mesh=None), *shared), ROWS)
+        def local(aligned: Any) -> Any:
+            own = replace(self, **aligned, mesh=None)
+            return lax.psum(function(own, lax.axis_index(ROWS)), ROWS)
 
-        aligned, everywhere = self.aligned(), jax.P()
-        specs = (jax.P(ROWS), everywhere, everywhere)
-        summed = jax.shard_map(
-            local, mesh=self.mesh, in_specs=specs, out_specs=everywhere, check_vma=False
-        )
-        return summed(aligned, replace(self, **dict.fromkeys(aligned)), shared)
+        specs: dict[str, Any] = {"in_specs": jax.P(ROWS), "out_specs": jax.P()}
+        return jax.shard_map(local, mesh=self.mesh, check_vma=False, **specs)(self.aligned())
 
     def without_labels(self) -> Self:
         soft = None if self.soft is None else jnp.zeros_like(self.soft)

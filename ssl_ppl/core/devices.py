@@ -10,10 +10,8 @@ from numpy.typing import NDArray
 
 T = TypeVar("T")
 
-_PATIENCE = 30  # seconds of silence after which a process counts as lost
 
-
-def connect(coordinator: str, num_processes: int, process_id: int) -> None:
+def connect(coordinator: str, num_processes: int, process_id: int, timeout: int = 60) -> None:
     """Join several processes, on one machine or many, for `fit(..., device="all")`.
 
     Call it in each of them before any other use of JAX. The connections have no authentication,
@@ -23,13 +21,14 @@ def connect(coordinator: str, num_processes: int, process_id: int) -> None:
         coordinator: "host:port" of process 0, which listens on that address alone.
         num_processes: how many there are.
         process_id: this one's number, from 0.
+        timeout: after how many seconds of silence a process counts as lost, which ends the others.
     """
     jax.distributed.initialize(
         coordinator,
         num_processes,
         process_id,
         coordinator_bind_address=coordinator,
-        heartbeat_timeout_seconds=_PATIENCE,
+        heartbeat_timeout_seconds=timeout,
     )
 
 

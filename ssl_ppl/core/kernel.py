@@ -69,6 +69,12 @@ def sweep(
     mixture: Mixture, data: Data, share: Any = (0, 1), assign: Assign = posterior_shares
 ) -> tuple[Array, Statistics]:
     """The log likelihood, less `log_base`, and the statistics, of share i of n of the rows."""
+    return data.sum_over_devices(lambda own, device: _sweep(mixture, own, share, assign, device))
+
+
+def _sweep(
+    mixture: Mixture, data: Data, share: Any, assign: Assign, device: Any
+) -> tuple[Array, Statistics]:
     with jax.default_matmul_precision("highest"):
         scorer = mixture.family.scorer(layout_of(data))
         exact_bias = scorer.bias + safe_log(mixture.weights)
@@ -80,7 +86,7 @@ def sweep(
             logits, collect = scorer.score(data.rows.block(index, size))
             logits += bias.astype(logits.dtype)[:, None]
             logits, collect_table = _admit_labels(logits, mixture.table, labels)
-            rows, r = assign(logits, labels, index)
+            rows, r = assign(logits, labels, device * (data.num_rows // size) + index)
             r = r.astype(data.rows.dtype)
             return rows.sum(dtype=bias.dtype), r.sum(1), collect_table(r), collect(r)
 

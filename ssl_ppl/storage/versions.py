@@ -11,15 +11,17 @@ from typing import Any
 from numpy.typing import NDArray
 
 
-def _add_real_targets(manifest: dict[str, Any], arrays: list[NDArray[Any]]) -> None:
-    added = {"dataset": "target", "encoder": "target_summary"}
+def _add_targets_and_statistics(manifest: dict[str, Any], arrays: list[NDArray[Any]]) -> None:
+    added = {"dataset": "target", "encoder": "target_summary", "result": "statistics"}
     for entry in manifest["objects"]:
         if isinstance(entry["type"], str) and entry["type"] in added:
             entry["fields"][added[entry["type"]]] = None
 
 
 #: The first step turns version 1 into version 2, and so on.
-MIGRATIONS: list[Callable[[dict[str, Any], list[NDArray[Any]]], None]] = [_add_real_targets]
+MIGRATIONS: list[Callable[[dict[str, Any], list[NDArray[Any]]], None]] = [
+    _add_targets_and_statistics
+]
 
 
 def current() -> int:

@@ -51,7 +51,7 @@ def read_training(
     everyone, first = _stacked_labels(parts), sum(map(len, parts[:process]))
     count = int((everyone.y >= 0).sum())
     require_memory(2 * count * source.shape[1], f"{count:,} labelled rows", "Use fewer labels.")
-    limit = int(np.clip(_SAMPLE_CELLS // source.shape[1], 4096, SAMPLE_ROWS))
+    limit = min(max(_SAMPLE_CELLS // source.shape[1], 4096), SAMPLE_ROWS)
     sample, positions = everyone.sample(limit, keep_labelled=True)
     own = positions[(positions >= first) & (positions < first + source.shape[0])] - first
     cells = stacked(gathered(lambda: source.read(own), devices))

@@ -1,0 +1,65 @@
+"""Several devices, several processes, and a GPU if there is one."""
+
+import os
+import socket
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+import scale_jobs
+from cases import blobs
+
+import ssl_ppl
+
+pytestmark = pytest.mark.filterwarnings("ignore::ssl_ppl.ConvergenceWarning")
+needs_a_gpu = pytest.mark.skipif(jax.default_backend() != "gpu", reason="JAX has no GPU")
+
+
+def require_alike(found, expected):
+    for name, p in expected.items():
+        np.testing.assert_allclose(found[name], p, atol=0.03 if name in ("svi", "nuts") else 1e-4)
+
+
+def test_two_processes_of_two_devices_equal_one_and_do_not_outlive_each_other(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "2", "JAX_PLATFORMS": "cpu"}
+    outs = [tmp_path / f"{number}.npz" for number in "01"]
+    processes = [
+        subprocess.Popen(
+            [sys.executable, scale_jobs.__file__, "share", address, out.stem, out], env=environment
+        )
+        for out in outs
+    ]
+    try:
+        expected = scale_jobs.predictions()
+        codes = [process.wait(400) for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+    assert codes[0] != 0 and codes[1] == 9
+    first, second = (dict(np.load(out)) for out in outs)
+    assert "Process 1 failed" in str(first.pop("error")) and "1900 rows" in str(second.pop("error"))
+    np.testing.assert_equal(first, second)
+    require_alike(first, expected)
+
+
+@pytest.mark.parametrize(("device", "message"), [("tpu", "no 'tpu' device"), (0, "must be 'cpu'")])
+def test_an_absent_device_is_refused(device, message):
+    with pytest.raises(ValueError, match=message):
+        ssl_ppl.fit("joint-mixture", *blobs()[:2], device=device)
+
+
+@needs_a_gpu
+def test_a_gpu_agrees_with_the_cpu_under_each_back_end():
+    require_alike(scale_jobs.predictions(device="gpu"), scale_jobs.predictions(device="cpu"))
+
+
+@needs_a_gpu
+@pytest.mark.parametrize("model", [ssl_ppl.models.JointMixture(covariance="full"), "gp", "auto"])
+def test_a_gpu_keeps_full_float32_precision(model):
+    X, y, _ = blobs(50_000, columns=64, gap=2.0)
+    on_cpu, on_gpu = (ssl_ppl.fit(model, X, y, device=device) for device in ("cpu", "gpu"))
+    np.testing.assert_allclose(on_gpu.predict_proba(X), on_cpu.predict_proba(X), atol=1e-3)
