@@ -15,9 +15,10 @@ from ssl_ppl.core.tracing import Values, run_at
 from ssl_ppl.inference import conditionals
 from ssl_ppl.inference.conditionals import Conditional
 from ssl_ppl.inference.energy import mixture_of
+from ssl_ppl.inference.expansion import standardise_factors
 
-#: A family's other parameters wait for its means, and see their new values.
-_STAGES = {"scale": 1, "scale_tril": 1}
+#: Parameters that wait for a family's means, and see the new values of the earlier stages.
+_STAGES = {"loadings": 1, "scale": 2, "scale_tril": 2, "noise": 2}
 
 
 class _View(NamedTuple):
@@ -84,6 +85,16 @@ def _multivariate_mean(view: _View) -> Conditional:
     return _joint_normal(view, slope, view.statistics.mass[:, None, None] * precision)
 
 
+def _factor_mean(view: _View) -> Conditional:
+    slope, precision = view.owner.regression(view.statistics, view.anchor)
+    return _normal(view, slope[..., 0], precision[..., 0, 0])
+
+
+def _loadings(view: _View) -> Conditional:
+    slope, precision = view.owner.regression(view.statistics, view.anchor)
+    return _joint_normal(view, slope[..., 1:], precision[..., 1:, 1:])
+
+
 def _inverse_gamma(view: _View) -> Conditional:
     squares = view.total(jnp.maximum(view.owner.squares(view.statistics, view.anchor), 0))
     count = view.total(view.statistics.mass)
@@ -112,6 +123,9 @@ _UPDATES: dict[tuple[type, str, str, type], Callable[[_View], Conditional]] = {
     (families.Normal, "scale", "sqrt", dist.InverseGamma): _inverse_gamma,
     (families.MultivariateNormal, "loc", "same", dist.Normal): _multivariate_mean,
     (families.MultivariateNormal, "scale_tril", "cholesky", dist.InverseWishart): _inverse_wishart,
+    (families.LowRankNormal, "loc", "same", dist.Normal): _factor_mean,
+    (families.LowRankNormal, "loadings", "same", dist.Normal): _loadings,
+    (families.LowRankNormal, "noise", "same", dist.InverseGamma): _inverse_gamma,
 }
 
 
@@ -121,7 +135,10 @@ def conjugate_sites(program: Program) -> tuple[str, ...]:
 
 def update(program: Program, values: Values, statistics: Statistics, data: Data) -> Values:
     """Maximise EM's objective over each conjugate site: means first, then spreads about them."""
-    return _visit(program, values, statistics, data, lambda _, given: given.mode())
+    values = _visit(program, values, statistics, data, lambda _, given: given.mode())
+    if len(conjugate_sites(program)) < len(program.sites):  # Their step needs the same factors.
+        return values
+    return _with_standard_factors(program, values, statistics, data)
 
 
 def draw(
@@ -140,11 +157,13 @@ def _visit(
     choose: Callable[[str, Conditional], Array],
 ) -> Values:
     anchor, values = run_at(program.model, data, values), dict(values)
-    for stage in sorted({0, *_STAGES.values()}):
+    roles = {name: program.sites[name].role for name in conjugate_sites(program)}
+    stages = {name: _STAGES.get(role.field, 0) for name, role in roles.items() if role}
+    for stage in sorted(set(stages.values())):
         latest = mixture_of(run_at(program.model, data, values) if stage else anchor)
         for name, site in program.sites.items():
             step, role = _update_for(program, site), site.role
-            if step is None or role is None or stage != _STAGES.get(role.field, 0):
+            if step is None or role is None or stages[name] != stage:
                 continue
             owner = _owner(latest, role)
             shape = getattr(owner, role.field).shape
@@ -156,6 +175,30 @@ def _visit(
                 _prior_parameters(anchor.latent[name]["fn"], site, shape),
             )
             values[name] = choose(name, step(view)).reshape(site.shape)
+    return values
+
+
+def _with_standard_factors(
+    program: Program, values: Values, statistics: Statistics, data: Data
+) -> Values:
+    """Speed up each factor analyser whose components have means and loadings of their own."""
+    sites, values = program.sites, dict(values)
+    by_role = {site.role: name for name, site in sites.items() if site.role}
+    for role, name in by_role.items():
+        if role.field != "loadings" or not (mean := by_role.get(role._replace(field="loc"))):
+            continue
+        owner = _owner(program.mixture, role)
+        if owner.loc.shape == owner.loadings.shape[:2] == owner.shape:
+            latent = run_at(program.model, data, values).latent
+            shapes = {mean: (*owner.shape, 1), name: owner.loadings.shape}
+            priors = [_prior_parameters(latent[n]["fn"], sites[n], s) for n, s in shapes.items()]
+            joined = standardise_factors(
+                jnp.concatenate([values[n].reshape(s) for n, s in shapes.items()], -1),
+                *(jnp.concatenate([prior(p) for prior in priors], -1) for p in ("loc", "scale")),
+                _statistics(statistics, role).factors,
+            )
+            values[mean] = joined[..., 0].reshape(sites[mean].shape)
+            values[name] = joined[..., 1:].reshape(sites[name].shape)
     return values
 
 

@@ -48,13 +48,15 @@ def sampler_concerns(
 def _watched(problem: Problem, draws: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
     """Quantities on which chains must agree, each as [chain, draw, entry].
 
-    Components with a table can swap without changing the model, so there it is predictions.
+    Components with a table can swap, and factors can rotate, without changing the model. So
+    there it is predictions.
     """
     program = problem.program
     if program.mixture is not None and not problem.data.num_classes:
         return {}
     leading = next(iter(draws.values())).shape[:2]
-    if program.mixture is None or program.mixture.table is None:
+    rotates = any(site.role and site.role.field == "loadings" for site in program.sites.values())
+    if program.mixture is None or (program.mixture.table is None and not rotates):
         watched = {f"site '{name}'": draws[name].reshape(*leading, -1) for name in program.sites}
         watched = {name: x[..., :: 1 + x.shape[-1] // _MOST_WATCHED] for name, x in watched.items()}
         return {name: x[..., np.ptp(x, axis=(0, 1)) > 0] for name, x in watched.items()}

@@ -12,7 +12,7 @@ from jaxtyping import Float
 
 from ssl_ppl.core import families, kernel
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.program import Program
+from ssl_ppl.core.program import Program, Role
 from ssl_ppl.core.rows import DenseRows
 from ssl_ppl.core.tracing import run_at
 from ssl_ppl.inference import conjugate, diagnostics
@@ -77,32 +77,34 @@ def _require_exact_conditionals(program: Program, data: Data) -> None:
         )
     closed = conjugate.conjugate_sites(program)
     for name, site in program.sites.items():
-        if name not in closed or site.role is None:
-            reason = (
-                f"its {site.prior.__name__} prior is not conjugate, or it feeds more than one "
-                "parameter of the mixture as it stands"
-            )
-        elif site.role.field == "table" and _has_soft_labels(data):
-            reason = "soft labels leave its counts unknown"
-        elif _lacks_joined_cells(program.mixture, site.role.part, site.role.field, data):
-            reason = "its columns depend on each other, and some of their cells are missing"
+        if name in closed and site.role is not None:
+            reason = _why_inexact(program.mixture, site.role, data)
         else:
-            continue
-        raise ValueError(f"method='gibbs' cannot draw site '{name}': {reason}. Use method='nuts'.")
+            reason = (
+                f"its {site.prior.__name__} prior is not conjugate, or it does not feed one "
+                "parameter of the mixture directly, and nothing else"
+            )
+        if reason:
+            raise ValueError(
+                f"method='gibbs' cannot draw site '{name}': {reason}. Use method='nuts'."
+            )
 
 
-def _has_soft_labels(data: Data) -> bool:
-    return data.soft is not None and bool(((np.asarray(data.soft) > 0).sum(1) > 1).any())
-
-
-def _lacks_joined_cells(mixture: Any, part: tuple[int, ...], field: str, data: Data) -> bool:
-    if field in ("weights", "table") or not isinstance(rows := data.rows, DenseRows):
-        return False
-    family, columns = mixture.family, np.arange(data.num_features)
-    for index in part:
+def _why_inexact(mixture: kernel.Mixture, role: Role, data: Data) -> str | None:
+    if role.field in ("weights", "table"):
+        is_soft = data.soft is not None and ((np.asarray(data.soft) > 0).sum(1) > 1).any()
+        return "soft labels leave its counts unknown" if role.field == "table" and is_soft else None
+    family: Any = mixture.family
+    columns = np.arange(data.num_features)
+    for index in role.part:
         family, columns = family.parts[index], columns[list(family.groups[index])]
-    is_joined = isinstance(family, families.MultivariateNormal | families.Multinomial)
-    return is_joined and bool(np.isnan(np.asarray(rows.tiles).min((0, 2))[columns]).any())
+    if isinstance(family, families.LowRankNormal):
+        return "it depends on each row's factors, which are not drawn"
+    is_joint = isinstance(family, families.MultivariateNormal | families.Multinomial)
+    if is_joint and isinstance(rows := data.rows, DenseRows) and rows.has_missing:
+        has_gaps = np.isnan(np.asarray(rows.tiles).min((0, 2))[columns]).any()
+        return "its columns depend on each other, and have missing cells" if has_gaps else None
+    return None
 
 
 @partial(jax.jit, static_argnums=(0, 1))

@@ -10,11 +10,16 @@ import numpy as np
 import numpyro.distributions as dist
 from jax import Array
 from numpyro import handlers
+from scipy import sparse
 
+from ssl_ppl.core.clustering import comparable_rows
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset, Floats
+from ssl_ppl.core.families import FactorNormal
+from ssl_ppl.core.model import POOL_SAMPLE
 from ssl_ppl.core.rows import Fixed
 from ssl_ppl.models.priors import Prior, parameter, proportions
+from ssl_ppl.models.spaces import principal_axes
 
 Covariance: TypeAlias = Literal["spherical", "diag", "tied", "full"]
 COVARIANCES = ("spherical", "diag", "tied", "full")
@@ -63,28 +68,40 @@ class Gaussian(Components):
         return dist.Normal(loc, scale).to_event(1)
 
     def loc_and_scale(self, data: Data, state: Any, **each: int) -> tuple[Array, Array]:
-        (mean, width), typical = state
-        d = len(mean)
-        loc = parameter("loc", self.loc, dist.Normal(mean, 2.5 * width), data, **each, feature=d)
+        loc = self.means(data, state, **each)
+        if self.scale is not None:
+            return loc, self._spread("scale", self.scale, None, data, state, each)
+        root = jnp.linalg.cholesky if self.covariance in ("tied", "full") else jnp.sqrt
+        return loc, root(self.variances(data, state, **each))
+
+    def means(self, data: Data, state: Any, **each: int) -> Array:
+        (mean, width), _ = state
+        default = dist.Normal(mean, 2.5 * width)
+        return parameter("loc", self.loc, default, data, **each, feature=len(mean))
+
+    def variances(self, data: Data, state: Any, **each: int) -> Array:
+        """The variances `[component, column or 1]`, or the covariance matrices."""
+        typical, d = state[1], len(state[1])
+        if self.covariance in ("tied", "full"):
+            root = jnp.diag(jnp.sqrt((2 * d + 3) * typical))
+            default = dist.InverseWishart(d + 2.0, scale_tril=root)
+            return self._spread("covariance", self.variance, default, data, state, each)
+        typical = typical if self.covariance == "diag" else typical.mean()
+        default = dist.InverseGamma(2.0, 3 * typical)
+        return self._spread("variance", self.variance, default, data, state, each)
+
+    def _spread(
+        self, name: str, prior: Prior, default: Any, data: Data, state: Any, each: dict[str, int]
+    ) -> Array:
+        d = len(state[1])
         dims = {
             "spherical": each,
             "diag": each | {"feature": d},
             "tied": {"feature": d, "feature2": d},
             "full": each | {"feature": d, "feature2": d},
         }[self.covariance]
-        if self.scale is not None:
-            scale = parameter("scale", self.scale, None, data, **dims)
-        elif "feature2" in dims:
-            default = dist.InverseWishart(
-                d + 2.0, scale_tril=jnp.diag(jnp.sqrt((2 * d + 3) * typical))
-            )
-            scale = jnp.linalg.cholesky(
-                parameter("covariance", self.variance, default, data, **dims)
-            )
-        else:
-            default = dist.InverseGamma(2.0, 3 * (typical if "feature" in dims else typical.mean()))
-            scale = jnp.sqrt(parameter("variance", self.variance, default, data, **dims))
-        return loc, scale[:, None] if self.covariance == "spherical" else scale
+        spread = parameter(name, prior, default, data, **dims)
+        return spread[:, None] if self.covariance == "spherical" else spread
 
 
 @dataclass(frozen=True)
@@ -103,6 +120,45 @@ class StudentT(Components):
         gaussian = Gaussian("diag", self.loc, self.variance, self.scale)
         df = parameter("df", self.df, dist.Gamma(2.0, 0.1), data)
         return dist.StudentT(df, *gaussian.loc_and_scale(data, state, **each)).to_event(1)
+
+
+@dataclass(frozen=True)
+class FactorAnalyser(Components):
+    """Normal components with the covariance `loadings loadings^T + variance`.
+
+    Args:
+        rank: how many factors a component has. It is kept below the number of columns.
+        noise: "diag" for a variance a column, or "spherical" for probabilistic PCA.
+        loc: the prior of the means, as in `Gaussian`.
+        loadings: their prior. By default normal, leaning towards the pool's principal axes. A
+            prior with mean zero needs `init=`, because zero loadings are a saddle.
+        variance: the prior of the noise variances, as in `Gaussian`.
+    """
+
+    rank: int = 4
+    noise: Literal["diag", "spherical"] = "diag"
+    loc: Prior = None
+    loadings: Prior = None
+    variance: Prior = None
+
+    def __post_init__(self) -> None:
+        if self.noise not in ("diag", "spherical"):
+            raise ValueError(f"noise must be 'diag' or 'spherical', not {self.noise!r}.")
+        if not isinstance(self.rank, int | np.integer) or self.rank < 1:
+            raise ValueError(f"rank must be a whole number of at least 1, not {self.rank!r}.")
+
+    def prepare(self, dataset: Dataset) -> Any:
+        rank = max(1, min(self.rank, dataset.num_features - 1))
+        return Gaussian().prepare(dataset), _principal_loadings(dataset, rank)
+
+    def __call__(self, data: Data, state: Any, **each: int) -> Any:
+        gaussian_state, principal = state
+        (d, rank), width = principal.shape, gaussian_state[0].scale
+        gaussian = Gaussian(self.noise, self.loc, self.variance)
+        loc = gaussian.means(data, gaussian_state, **each)
+        default = dist.Normal(0.3 * principal, width[:, None] / rank**0.5)
+        W = parameter("loadings", self.loadings, default, data, **each, feature=d, factor=rank)
+        return FactorNormal(loc, W, gaussian.variances(data, gaussian_state, **each))
 
 
 @dataclass(frozen=True)
@@ -198,6 +254,7 @@ class Product(Components):
 FAMILIES: dict[str, type[Components]] = {
     "gaussian": Gaussian,
     "student-t": StudentT,
+    "factor-analyser": FactorAnalyser,
     "multinomial": Multinomial,
     "bernoulli": Bernoulli,
     "categorical": Categorical,
@@ -211,6 +268,14 @@ def as_components(family: Components | str) -> Components:
     if not isinstance(family, str) or family not in FAMILIES:
         raise ValueError(f"family must be one of {list(FAMILIES)} or a part, not {family!r}.")
     return FAMILIES[family]()
+
+
+def _principal_loadings(dataset: Dataset, rank: int) -> Floats:
+    """The principal axes of the standardised columns, each as long as its standard deviation."""
+    rows, scale = dataset.sample(POOL_SAMPLE)[0], dataset.summary.scale
+    Z = rows.X @ sparse.diags_array(1 / scale) if rows.is_sparse else comparable_rows(rows)
+    axes, _, variance = principal_axes(Z, rows.weight, rank)
+    return np.pad(scale[:, None] * axes * np.sqrt(variance), [(0, 0), (0, rank - len(variance))])
 
 
 def cluster_width(dataset: Dataset) -> Floats:

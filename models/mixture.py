@@ -16,7 +16,8 @@ class MixtureModel(Model):
     """
     Args:
         family: the component densities and their priors: a part such as `Gaussian(...)`, or one
-            of "gaussian", "student-t", "multinomial", "bernoulli", "categorical", "poisson".
+            of "gaussian", "student-t", "factor-analyser", "multinomial", "bernoulli",
+            "categorical", "poisson".
         covariance: short for `family=Gaussian(covariance)`.
         weights: the prior of the mixing weights, or their known values.
         unlabeled_weight: how much an unlabelled row counts, where a labelled row counts 1.

@@ -15,6 +15,7 @@ from ssl_ppl.core.families import Multinomial, as_family, unwrap
 from ssl_ppl.core.numerics import safe_log
 from ssl_ppl.core.observations import MixtureObservation, TargetObservation
 from ssl_ppl.core.program import Program
+from ssl_ppl.core.selection import SelectedObservation
 from ssl_ppl.core.tracing import Values, run, run_at, unvalidated
 
 
@@ -37,6 +38,8 @@ def replicate(program: Program, keys: Array, draws: Values, data: Data) -> tuple
             return None, observation.distribution.expand([data.num_rows]).sample(key)
         if not isinstance(observation, MixtureObservation):
             return None, random.categorical(key, observation.class_log_probs(), axis=0)
+        if isinstance(observation, SelectedObservation):
+            observation = observation.population
         mixture, keys = observation.mixture, random.split(key, 3)
         k = random.categorical(keys[0], safe_log(mixture.weights), shape=(data.num_rows,))
         t = k if mixture.table is None else random.categorical(keys[1], safe_log(mixture.table[k]))

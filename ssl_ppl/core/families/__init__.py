@@ -11,6 +11,7 @@ from jax import Array
 from ssl_ppl.core.dataset import column_numbers
 from ssl_ppl.core.families.base import Family
 from ssl_ppl.core.families.discrete import Bernoulli, Categorical, Multinomial, Poisson
+from ssl_ppl.core.families.factors import FactorNormal, LowRankNormal
 from ssl_ppl.core.families.generic import Generic
 from ssl_ppl.core.families.multivariate import MultivariateNormal
 from ssl_ppl.core.families.normal import Normal
@@ -19,7 +20,9 @@ from ssl_ppl.core.families.product import Product
 __all__ = [
     "Bernoulli",
     "Categorical",
+    "FactorNormal",
     "Family",
+    "LowRankNormal",
     "Multinomial",
     "MultivariateNormal",
     "Normal",
@@ -33,6 +36,8 @@ __all__ = [
 _KNOWN: dict[type, tuple[Any, dict[str, int]]] = {
     dist.Normal: (Normal, {"loc": 2, "scale": 2}),
     dist.MultivariateNormal: (MultivariateNormal, {"loc": 2, "scale_tril": 3}),
+    dist.LowRankMultivariateNormal: (LowRankNormal, {"loc": 2, "cov_factor": 3, "cov_diag": 2}),
+    FactorNormal: (LowRankNormal, {"loc": 2, "cov_factor": 3, "noise": 2}),
     dist.Poisson: (Poisson, {"rate": 2}),
     dist.BernoulliProbs: (Bernoulli, {"probs": 2}),
     dist.BernoulliLogits: (Bernoulli, {"probs": 2}),

@@ -1,0 +1,53 @@
+"""A model of which rows get labelled (Seeger 2002, section 5.3)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import numpyro.distributions as dist
+
+from ssl_ppl.core.data import Data
+from ssl_ppl.core.dataset import Dataset
+from ssl_ppl.core.model import Model
+from ssl_ppl.core.selection import observe_selected
+from ssl_ppl.models.mixture import MixtureModel, with_unlabeled_weight
+from ssl_ppl.models.priors import Prior, parameter, proportions
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelectedLabels(MixtureModel):
+    """Each class is one cluster, and some classes are labelled more often than others.
+
+    The other fields are `MixtureModel`'s.
+
+    Args:
+        label_rates: the prior of each class's chance of being labelled, or their known values.
+            The default is a beta worth one label, with its mode at the share of labelled rows.
+    """
+
+    label_rates: Prior = None
+
+    back_ends = Model.back_ends
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.label_rates, float | int | list | tuple | np.ndarray):
+            rates = np.asarray(self.label_rates, float)
+            if not ((rates > 0) & (rates < 1)).all():
+                raise ValueError(f"label_rates must lie between 0 and 1, not {self.label_rates}.")
+
+    def prepare(self, dataset: Dataset) -> Any:
+        weight, labelled = (
+            with_unlabeled_weight(dataset, self.unlabeled_weight).weight,
+            dataset.y >= 0,
+        )
+        return super().prepare(dataset), (weight[~labelled].sum() + 1) / (
+            weight[labelled].sum() + 1
+        )
+
+    def program(self, data: Data) -> None:
+        (state, odds_against), each = data.state, {"class": data.num_classes}
+        weights = proportions("weights", self.weights, 2.0, data, **each)
+        default = dist.Beta(2.0, 1 + odds_against)
+        rates = parameter("label_rates", self.label_rates, default, data, **each)
+        observe_selected(data, weights, self.components(data, state, **each), rates)
