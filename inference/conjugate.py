@@ -192,11 +192,9 @@ def _with_standard_factors(
             latent = run_at(program.model, data, values).latent
             shapes = {mean: (*owner.shape, 1), name: owner.loadings.shape}
             priors = [_prior_parameters(latent[n]["fn"], sites[n], s) for n, s in shapes.items()]
-            joined = standardise_factors(
-                jnp.concatenate([values[n].reshape(s) for n, s in shapes.items()], -1),
-                *(jnp.concatenate([prior(p) for prior in priors], -1) for p in ("loc", "scale")),
-                _statistics(statistics, role).factors,
-            )
+            loc, scale = (jnp.concatenate([get(p) for get in priors], -1) for p in ("loc", "scale"))
+            joined = jnp.concatenate([values[n].reshape(s) for n, s in shapes.items()], -1)
+            joined = standardise_factors(joined, loc, scale, _statistics(statistics, role).factors)
             values[mean] = joined[..., 0].reshape(sites[mean].shape)
             values[name] = joined[..., 1:].reshape(sites[name].shape)
     return values

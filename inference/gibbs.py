@@ -51,7 +51,7 @@ def gibbs(
         for values in starting_values(problem, restarts, em_steps=100)
     ]
     data = replace(problem.data, careful=needs_care(program, problem.sample, starts))
-    advance = partial(_advance, program, bool(np.max(np.asarray(data.weight)) > 1), data)
+    advance = partial(_advance, program, bool(data.weight.max() > 1), data)
     chains = [
         Chain(advance, (starts[index % len(starts)], random.key(seed)))
         for index, seed in enumerate(problem.rng.integers(2**31, size=num_chains))
@@ -92,7 +92,7 @@ def _require_exact_conditionals(program: Program, data: Data) -> None:
 
 def _why_inexact(mixture: kernel.Mixture, role: Role, data: Data) -> str | None:
     if role.field in ("weights", "table"):
-        is_soft = data.soft is not None and ((np.asarray(data.soft) > 0).sum(1) > 1).any()
+        is_soft = data.soft is not None and ((data.soft > 0).sum(1) > 1).any()
         return "soft labels leave its counts unknown" if role.field == "table" and is_soft else None
     family: Any = mixture.family
     columns = np.arange(data.num_features)
@@ -102,7 +102,7 @@ def _why_inexact(mixture: kernel.Mixture, role: Role, data: Data) -> str | None:
         return "it depends on each row's factors, which are not drawn"
     is_joint = isinstance(family, families.MultivariateNormal | families.Multinomial)
     if is_joint and isinstance(rows := data.rows, DenseRows) and rows.has_missing:
-        has_gaps = np.isnan(np.asarray(rows.tiles).min((0, 2))[columns]).any()
+        has_gaps = np.asarray(jnp.isnan(rows.tiles).any((0, 2)))[columns].any()
         return "its columns depend on each other, and have missing cells" if has_gaps else None
     return None
 

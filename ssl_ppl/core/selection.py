@@ -1,7 +1,9 @@
 """A mixture whose rows are labelled at a rate that depends on their class."""
 
+from dataclasses import dataclass
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpyro
 from jax import Array
@@ -32,17 +34,25 @@ def observe_selected(
     numpyro.sample(SITE, observation, obs=jnp.zeros(()))
 
 
-class SelectedObservation(MixtureObservation):
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class SelectedMixture(kernel.Mixture):
     """The kernel weighs a component by its weight, and for a labelled row also by the table.
 
-    So its weights are `P(k, no label)`, and its table is `P(k, label t) / P(k, no label)`.
+    So these weights are `P(k, no label)`, and this table is `P(k, label t) / P(k, no label)`.
     """
+
+
+class SelectedObservation(MixtureObservation):
+    """Its likelihood is that of a `SelectedMixture`. The population answers all else."""
 
     def __init__(self, population: MixtureObservation, rates: Array) -> None:
         self.population, whole = population, population.mixture
         table = jnp.eye(len(rates)) if whole.table is None else whole.table
         missed = table @ (1 - rates)
-        seen = kernel.Mixture(whole.weights * missed, table * rates / missed[:, None], whole.family)
+        seen = SelectedMixture(
+            whole.weights * missed, table * rates / missed[:, None], whole.family
+        )
         super().__init__(population.data, seen, population.components)
 
     def class_log_probs(self) -> Array:
