@@ -52,6 +52,23 @@ def in_new_process(script, *args, env=None):
     return json.loads(done.stdout.splitlines()[-1])
 
 
+def watched(*command, env=None):
+    """A process's output, its seconds, and its peak own and resident memory in MB."""
+    start, peaks = time.perf_counter(), np.zeros(2)
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    command, environment = [sys.executable, *map(str, command)], os.environ | (env or {})
+    with subprocess.Popen(command, env=environment, **streams) as process:
+        while process.poll() is None:
+            status = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+            sizes = {line.split()[0]: line.split()[-2:][0] for line in status}
+            peaks = np.maximum(peaks, [int(sizes.get(name, 0)) for name in ("RssAnon:", "VmHWM:")])
+            time.sleep(0.02)
+        output = process.stdout.read()
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return output, time.perf_counter() - start, [f"{peak / 1024:,.0f}" for peak in peaks]
+
+
 def blobs(num_rows, num_columns, num_classes, spread=1.0, seed=0):
     """Overlapping unit Gaussians in float32, and each row's class."""
     rng = np.random.default_rng(seed)

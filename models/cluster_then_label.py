@@ -1,6 +1,6 @@
 """Cluster the inputs, then learn each cluster's label (Seeger 2002, section 2.1)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from ssl_ppl.core.data import Data
@@ -27,7 +27,7 @@ class ClusterThenLabel(ClusterModel):
         return self.clusters(dataset, 2 * len(dataset.classes))
 
     def encode(self, dataset: Dataset, state: Clusters) -> tuple[Dataset, Any]:
-        return replace(dataset, X=state(dataset), extras={}, columns=None), None
+        return dataset.with_features(state(dataset)), None
 
     def program(self, data: Data) -> None:
         k, c = data.num_features, data.num_classes

@@ -1,7 +1,7 @@
 """A Gaussian mixture fitted to the inputs alone (Seeger 2002, section 2.1)."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import jax.numpy as jnp
@@ -36,7 +36,7 @@ class Clusters:
         rows, _ = dataset.without_labels().sample(_SAMPLE)
         principal = Principal.of(rows, scaling, num_axes)
         unit = np.sqrt(principal.variance.mean())
-        scores = replace(rows, X=principal(rows) / unit, extras={}, columns=None)
+        scores = rows.with_features(principal(rows) / unit)
         family = Gaussian("full", variance=_narrow(count))
         draws = FittedInputs.of(_Cover(num_components=count, family=family), scores, "em").draws
         weights, loc, covariance = (np.array(draws[n][0]) for n in ("weights", "loc", "covariance"))

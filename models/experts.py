@@ -12,6 +12,8 @@ from jaxtyping import Float
 
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.model import GRADIENT_BASED, Model
+from ssl_ppl.core.numerics import safe_log
+from ssl_ppl.core.sites import normal_target, observe_labels
 from ssl_ppl.models.priors import Prior, parameter
 from ssl_ppl.models.spaces import Scaling
 
@@ -40,15 +42,13 @@ class ExpertModel(Model):
     def experts(
         self, data: Data, features: Array, centres: Any, width: Any = 1.0
     ) -> Float[Array, "row expert class"]:
-        """`log p(t | x, k)`, for experts whose rows lie about `width` from their `centres`."""
+        """The logits of experts whose rows lie about `width` from their `centres`."""
         (k, d), c = centres.shape, data.num_classes
         shared = scaled_normal("shared", "strength", self.strength, 5.0, data, basis=d, class_=c)
         own = scaled_normal("own", "spread", self.spread, 3.0, data, basis=d, expert=k, class_=c)
         bias = scaled_normal("bias", "bias_scale", self.bias_scale, 2.0, data, expert=k, class_=c)
         offset = bias - jnp.einsum("kd,dkc->kc", centres, own) / width
-        return jax.nn.log_softmax(
-            jnp.tensordot(features, shared[:, None] + own / width, 1) + offset
-        )
+        return jnp.tensordot(features, shared[:, None] + own / width, 1) + offset
 
 
 def linear_gate(data: Data, count: int, scale: Prior) -> Float[Array, "row expert"]:
@@ -58,9 +58,17 @@ def linear_gate(data: Data, count: int, scale: Prior) -> Float[Array, "row exper
     return jax.nn.log_softmax(data.X @ gate[:-1] + gate[-1])
 
 
-def mixed(log_gate: Array, log_experts: Array) -> Float[Array, "row class"]:
-    """`log p(t | x)`, with the choice of expert summed out."""
-    return logsumexp(log_gate[..., None] + log_experts, 1)
+def observe_experts(data: Data, log_gate: Array, logits: Array) -> Float[Array, "row expert"]:
+    """End a program with the choice of expert summed out. Gives `log p(label | x, k)`, or zero."""
+    if data.target is None:
+        log_p = jax.nn.log_softmax(logits)
+        observe_labels(data, logsumexp(log_gate[..., None] + log_p, 1))
+        of_label = logsumexp(log_p + safe_log(data.label_likelihood()).T[:, None], 2)
+    else:
+        normal, _ = normal_target(data, logits[..., 0])
+        observe_labels(data, dist.MixtureSameFamily(dist.Categorical(logits=log_gate), normal))
+        of_label = normal.log_prob(data.target[:, None])
+    return jnp.where(data.y[:, None] >= 0, of_label, 0)
 
 
 def scaled_normal(

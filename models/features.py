@@ -7,7 +7,7 @@ gets. Every part is a model by itself, and `Combined` adds several up.
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import jax.numpy as jnp
@@ -54,7 +54,7 @@ class FeatureModel(Model):
         """The features as the logits use them, and the prior standard deviation of each slope."""
 
     def encode(self, dataset: Dataset, state: Basis) -> tuple[Dataset, Any]:
-        return replace(dataset, X=state(dataset), extras={}, columns=None), state.state
+        return dataset.with_features(state(dataset)), state.state
 
     def program(self, data: Data) -> None:
         observe_features(data, *self.prior(data, data.X, data.state), bias_scale=self.bias_scale)

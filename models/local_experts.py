@@ -1,6 +1,6 @@
 """A logistic expert for each cluster of the inputs (Seeger 2002, sections 2.1 and 2.3)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -10,9 +10,8 @@ from ssl_ppl.core.clustering import squared_distances
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset, Floats
 from ssl_ppl.core.numerics import safe_log
-from ssl_ppl.core.sites import observe_labels
 from ssl_ppl.models.clusters import ClusterModel, Clusters
-from ssl_ppl.models.experts import ExpertModel, mixed
+from ssl_ppl.models.experts import ExpertModel, observe_experts
 from ssl_ppl.models.landmarks import LinearBasis
 from ssl_ppl.models.spaces import Space
 
@@ -34,7 +33,7 @@ class LocalExperts(ClusterModel, ExpertModel):
     """
 
     def prepare(self, dataset: Dataset) -> Regions:
-        clusters = self.clusters(dataset, 2 * len(dataset.classes))
+        clusters = self.clusters(dataset, 2 * len(dataset.classes) or 4)
         basis = LinearBasis.of(dataset, Space.of(dataset, self.scaling))
         rows, _ = dataset.sample(_SAMPLE)
         features, mass = basis(rows), clusters(rows) * rows.weight[:, None] + 1e-300
@@ -44,9 +43,9 @@ class LocalExperts(ClusterModel, ExpertModel):
 
     def encode(self, dataset: Dataset, state: Regions) -> tuple[Dataset, Any]:
         X = np.hstack([state.clusters(dataset), state.basis(dataset)])
-        return replace(dataset, X=X, extras={}, columns=None), (state.centres, state.width)
+        return dataset.with_features(X), (state.centres, state.width)
 
     def program(self, data: Data) -> None:
         centres, width = data.state
         gate, features = jnp.split(data.X, [len(centres)], 1)
-        observe_labels(data, mixed(safe_log(gate), self.experts(data, features, centres, width)))
+        observe_experts(data, safe_log(gate), self.experts(data, features, centres, width))

@@ -1,21 +1,19 @@
 """A coaching variable chooses the expert in training (Seeger 2002, section 4.2, eq. 22)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import logsumexp
 
 from ssl_ppl.core.counts import require_counts
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset
-from ssl_ppl.core.numerics import safe_log
 from ssl_ppl.core.rows import Fixed
-from ssl_ppl.core.sites import add_row_terms, observe_labels
+from ssl_ppl.core.sites import add_row_terms
 from ssl_ppl.models.coach import COACH, Partition
-from ssl_ppl.models.experts import ExpertModel, linear_gate, mixed
+from ssl_ppl.models.experts import ExpertModel, linear_gate, observe_experts
 from ssl_ppl.models.landmarks import LinearBasis
 from ssl_ppl.models.priors import Prior
 from ssl_ppl.models.spaces import Space
@@ -45,7 +43,7 @@ class MixtureCoaching(ExpertModel):
 
     def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
         basis, partition = state
-        rows = replace(dataset, X=basis(dataset), extras={COACH: partition(dataset)}, columns=None)
+        rows = dataset.with_features(basis(dataset), coach=partition(dataset))
         return rows, Fixed(partition.size)
 
     def program(self, data: Data) -> None:
@@ -53,8 +51,6 @@ class MixtureCoaching(ExpertModel):
         gate = linear_gate(data, count, self.gate_scale)
         experts = self.experts(data, data.X, np.zeros((count, data.num_features)))
         # p(t, k | x) = p(t | x) P(k | x, t), and prediction needs the first factor alone.
-        label = jnp.where(data.y >= 0, safe_log(data.label_likelihood()), 0).T
-        given_label = jax.nn.log_softmax(gate + logsumexp(experts + label[:, None], 2))
+        given_label = jax.nn.log_softmax(gate + observe_experts(data, gate, experts))
         coached = jnp.where(group[:, None] == jnp.arange(count), given_label, 0).sum(1)
         add_row_terms(COACH, coached @ data.weight, "density")
-        observe_labels(data, mixed(gate, experts))

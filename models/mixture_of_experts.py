@@ -1,7 +1,7 @@
 """Experts under a diagnostic gate, trained on the labels alone (Seeger 2002, section 5.2)."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,7 @@ from ssl_ppl.core.clustering import lloyd, spread_seeds, squared_norms
 from ssl_ppl.core.counts import require_counts
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset, Floats
-from ssl_ppl.core.sites import observe_labels
-from ssl_ppl.models.experts import ExpertModel, linear_gate, mixed
+from ssl_ppl.models.experts import ExpertModel, linear_gate, observe_experts
 from ssl_ppl.models.landmarks import LinearBasis
 from ssl_ppl.models.priors import Prior
 from ssl_ppl.models.spaces import Space
@@ -43,7 +42,7 @@ class MixtureOfExperts(ExpertModel):
         return basis, np.vstack([centres.T, -squared_norms(centres) / 2])
 
     def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
-        return replace(dataset, X=state[0](dataset), extras={}, columns=None), None
+        return dataset.with_features(state[0](dataset)), None
 
     def start(self, state: Any) -> Mapping[str, Any]:
         return {"gate": state[1]}
@@ -51,4 +50,4 @@ class MixtureOfExperts(ExpertModel):
     def program(self, data: Data) -> None:
         gate = linear_gate(data, self.num_experts, self.gate_scale)
         experts = self.experts(data, data.X, np.zeros((self.num_experts, data.num_features)))
-        observe_labels(data, mixed(gate, experts))
+        observe_experts(data, gate, experts)

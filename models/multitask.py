@@ -1,6 +1,6 @@
 """A low-rank prior learned from related tasks (Seeger 2002, section 4.2)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import jax.numpy as jnp
@@ -13,7 +13,7 @@ from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.model import GRADIENT_BASED, Model
 from ssl_ppl.core.rows import Fixed
-from ssl_ppl.core.sites import observe_labels
+from ssl_ppl.core.sites import normal_target, observe_labels
 from ssl_ppl.models.experts import scaled_normal
 from ssl_ppl.models.landmarks import LinearBasis
 from ssl_ppl.models.levels import codes, distinct_names, required_extra
@@ -56,7 +56,7 @@ class Multitask(Model):
         basis, names = state
         size = 8 * (len(names) // 8 + 1)
         task = codes(_tasks(dataset), names) % size  # New tasks and blanks take a spare place.
-        return replace(dataset, X=basis(dataset), extras={TASK: task}, columns=None), Fixed(size)
+        return dataset.with_features(basis(dataset), task=task), Fixed(size)
 
     def program(self, data: Data) -> None:
         d, c, n, r = data.num_features, data.num_classes, data.state.value, self.rank
@@ -71,7 +71,10 @@ class Multitask(Model):
         # Unequal scales put the directions in order; otherwise they could turn freely.
         scores, task = data.X @ directions / np.sqrt(1 + np.arange(r)), data.extras[TASK]
         own = jnp.einsum("ir,irc->ic", scores, loadings[task]) + bias[task]
-        observe_labels(data, data.X @ shared[:-1] + shared[-1] + own)
+        logits = data.X @ shared[:-1] + shared[-1] + own
+        observe_labels(
+            data, logits if data.target is None else normal_target(data, logits[:, 0])[0]
+        )
 
 
 def _tasks(dataset: Dataset) -> NDArray[Any]:

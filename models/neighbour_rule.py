@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -81,7 +81,7 @@ class NeighbourModel(Model):
         return Voters(self.distances(dataset, examples), examples.y, row_hashes(examples.X))
 
     def encode(self, dataset: Dataset, state: Voters) -> tuple[Dataset, Any]:
-        return replace(dataset, X=state(dataset), extras={}, columns=None), None
+        return dataset.with_features(state(dataset)), None
 
     def program(self, data: Data) -> None:
         sharpness = positive("sharpness", self.sharpness, 10.0, 0.7, data)

@@ -83,7 +83,7 @@ class RestrictedBayes(Model):
         return basis, slopes, JointDensity(loc, width, mass)
 
     def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
-        return replace(dataset, X=state[0](dataset), extras={}, columns=None), state[2]
+        return dataset.with_features(state[0](dataset)), state[2]
 
     def start(self, state: Any) -> Mapping[str, Any]:
         return {"direction": state[1] * state[1].size ** 0.5}

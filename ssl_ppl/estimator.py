@@ -23,6 +23,7 @@ from ssl_ppl.core.labels import read_labels, read_targets
 from ssl_ppl.core.model import ModelLike
 from ssl_ppl.ensemble import Ensemble
 from ssl_ppl.files import PathLike
+from ssl_ppl.predictor import Extras
 from ssl_ppl.summary import Summary
 from ssl_ppl.tables.frames import needs_typing
 from ssl_ppl.tables.sources import Source, is_on_disk
@@ -37,7 +38,9 @@ class _Estimator(BaseEstimator):
 
         storage.save(self, path)
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, **labelling: Any) -> tuple[Any, Any]:
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any, extras: Extras, **labelling: Any
+    ) -> tuple[Any, Any]:
         """Set `posterior_`, and give X and y as they were read."""
         X = self._validated(X, reset=True)
         if y is None:
@@ -56,7 +59,7 @@ class _Estimator(BaseEstimator):
             sample_weight=sample_weight,
             column_types=self.column_types,
             **labelling,
-            **(self.options or {}),
+            **{"extras": extras, **(self.options or {})},
         )
         return X, y
 
@@ -131,8 +134,8 @@ class SemiSupervisedClassifier(ClassifierMixin, _Estimator):
         self.column_types = column_types
         self.options = options
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        return self._first_fit(X, y, sample_weight, self.classes)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, extras: Extras = None) -> Self:
+        return self._first_fit(X, y, sample_weight, self.classes, extras)
 
     @available_if(_has_one_model)
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -157,14 +160,14 @@ class SemiSupervisedClassifier(ClassifierMixin, _Estimator):
     def class_proportions_(self) -> Floats:
         return self.posterior_.class_proportions
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Any, extras: Extras = None) -> Floats:
         check_is_fitted(self)
-        return self.posterior_.predict_proba(self._validated(X, reset=False))
+        return self.posterior_.predict_proba(self._validated(X, reset=False), extras=extras)
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Any, extras: Extras = None) -> NDArray[Any]:
         check_is_fitted(self)
         return self.posterior_.predict(
-            self._validated(X, reset=False), min_confidence=self.min_confidence
+            self._validated(X, reset=False), min_confidence=self.min_confidence, extras=extras
         )
 
     def summary(self) -> Summary:
@@ -193,14 +196,18 @@ class SemiSupervisedClassifier(ClassifierMixin, _Estimator):
         correct = truth.classes[truth.codes[labelled]] == predicted[labelled]
         return float(np.average(correct, weights=weight))
 
-    def _first_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
+    def _first_fit(
+        self, X: Any, y: Any, sample_weight: Any, classes: Any, extras: Extras = None
+    ) -> Self:
         labelling = {"unlabeled": self.unlabeled, "class_proportions": self.class_proportions}
-        return self._transduce(*self._fit(X, y, sample_weight, classes=classes, **labelling))
+        X, y = self._fit(X, y, sample_weight, extras, classes=classes, **labelling)
+        return self._transduce(X, y, extras)
 
-    def _transduce(self, X: Any, y: Any) -> Self:
+    def _transduce(self, X: Any, y: Any, extras: Extras = None) -> Self:
         self.classes_ = self.posterior_.classes
         codes = read_labels(y, self.classes_, self.unlabeled).codes
-        self.transduction_ = np.where(codes >= 0, self.classes_[codes], self.posterior_.predict(X))
+        predicted = self.posterior_.predict(X, extras=extras)
+        self.transduction_ = np.where(codes >= 0, self.classes_[codes], predicted)
         return self
 
 
@@ -230,16 +237,17 @@ class SemiSupervisedRegressor(RegressorMixin, _Estimator):
         self.column_types = column_types
         self.options = options
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        X, y = self._fit(X, y, sample_weight, task="regression")
-        target = read_targets(y)
-        self.transduction_ = np.where(np.isnan(target), self.posterior_.predict(X), target)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, extras: Extras = None) -> Self:
+        X, y = self._fit(X, y, sample_weight, extras, task="regression")
+        target, predicted = read_targets(y), self.posterior_.predict(X, extras=extras)
+        self.transduction_ = np.where(np.isnan(target), predicted, target)
         return self
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
+    def predict(self, X: Any, return_std: bool = False, extras: Extras = None) -> Any:
         """The mean target; with `return_std`, also its standard deviation, noise included."""
         check_is_fitted(self)
-        return self.posterior_.predict(self._validated(X, reset=False), return_std=return_std)
+        X = self._validated(X, reset=False)
+        return self.posterior_.predict(X, return_std=return_std, extras=extras)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination on the rows that have a target."""

@@ -129,3 +129,13 @@ def test_the_adaptive_log_density_is_a_plain_sum():
     expected += stats.norm(mean + width / 5 * f[:12], 0.4).logpdf(t[:12]).sum()
     expected -= 12 * np.hypot(np.log(rms(f) / rms(f[:12])), 0.03)
     assert float(total) == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["mixture-coaching", "multitask"])
+def test_a_line_that_turns_with_an_extra(name):
+    side = X[:, 0] > 0
+    bent = 1000 + np.where(side, 20, -20) * X[:, 1]
+    known = np.where(np.arange(300) < 60, bent + y[:30].repeat(10) - truth[:30].repeat(10), np.nan)
+    extras = {"coach" if "coach" in name else "task": side}
+    regressor = ssl_ppl.SemiSupervisedRegressor(name).fit(X, known, extras=extras)
+    assert np.median(abs(regressor.predict(X, extras=extras) - bent)) < 3

@@ -48,9 +48,9 @@ class Data:
         Takes `sample_weight`, `classes`, `unlabeled`, `extras` and `task`, as `ssl_ppl.fit` does.
         """
         dataset = Dataset.from_arrays(X, y, **options)
-        data = cls.pack(
-            dataset, dataset.summary, jnp.result_type(float), None, dataset.target_summary
-        )
+        numeric = {name: x for name, x in dataset.extras.items() if x.dtype.kind in "biuf"}
+        rows = replace(dataset, extras=numeric)  # The others wait for a model's `encode`.
+        data = cls.pack(rows, dataset.summary, jnp.result_type(float), None, dataset.target_summary)
         vars(data)["source"] = dataset
         return data
 

@@ -160,6 +160,10 @@ class Dataset:
     def select(self, columns: Sequence[int]) -> Self:
         return replace(self, X=self.X[:, list(columns)], columns=None)
 
+    def with_features(self, X: Matrix, **extras: Matrix) -> Self:
+        """The same rows and labels under other columns, with only the extras given here."""
+        return replace(self, X=X, extras=extras, columns=None)
+
     def without(self, rows: Indices) -> Self:
         """The same table with these rows weightless and unlabelled. No row changes its position."""
         kept = ~np.isin(np.arange(len(self)), rows)

@@ -77,6 +77,6 @@ def _row_of_ones(schema: Dataset) -> Dataset:
 
     extras = {name: ones(extra) for name, extra in schema.extras.items()}
     unlabelled = np.full(1, -1, np.int32)
-    return replace(
-        schema, X=ones(schema.X), y=unlabelled, weight=np.ones(1), soft=None, extras=extras
-    )
+    target = None if schema.target is None else np.full(1, np.nan)
+    labels: dict[str, Any] = {"y": unlabelled, "soft": None, "target": target}
+    return replace(schema, X=ones(schema.X), weight=np.ones(1), extras=extras, **labels)
