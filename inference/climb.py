@@ -109,7 +109,7 @@ def climbs(
     """Runs on the sample from the user's values, or else from label-informed starts; best first."""
     free = starts.with_clamp(problem.sample)
     runs = _beginnings(problem, restarts, free, Stage(covariance=schedule[0].covariance))
-    runs = [climb.approach(schedule, free, tol, problem.rng) for climb in runs]
+    runs = [climb.approach(schedule, free, tol) for climb in runs]
     if problem.data is not problem.sample:
         if len(runs) == 1:
             return runs

@@ -60,7 +60,7 @@ def em(
         conditional: labelled rows count by `p(t | x)`, not by `p(x, t)`.
         co_teach: co-EM: each view of a product learns from the responsibilities of the others.
         e_anneal: the first temperature of the responsibilities, which cools to 1.
-        m_anneal: the first variance of random weights on the pool in the M-step, which falls to 0.
+        m_anneal: the first chance that the weights and the table choose at random; it falls to 0.
         admit: robust EM: the first share of the pool, its surest rows, which grows to all.
         broaden: narrower covariances to pass through first, among "spherical", "diag" and "tied".
         stages: how many stages `e_anneal`, `m_anneal` and `admit` take; by default 10.

@@ -61,7 +61,7 @@ def fill_in(problem: Problem, schedule: Sequence[Stage], max_iter: int, tol: flo
     tol /= np.asarray(pool.weight).sum()  # The labels alone can raise the likelihood.
     loop = _LabelLoop(problem.program, problem.data, values)
     with problem.progress_bar("EM", max_iter) as bar:
-        loop.approach(schedule, pool, tol, problem.rng).run(pool, max_iter, tol, bar.update)
+        loop.approach(schedule, pool, tol).run(pool, max_iter, tol, bar.update)
     concerns = () if loop.converged else (STILL_CLIMBING.format(max_iter),)
     draws = as_draws(problem.program, problem.data, loop.values)
     return Result(draws, concerns, np.array(loop.history), evidence=solution.evidence)

@@ -90,30 +90,31 @@ class Loop(ABC):
     def _state(self) -> dict[str, Any]:
         return {"values": self.values, "units": self.units, "careful": self.careful}
 
-    def approach(
-        self, schedule: Sequence[Stage], data: Data, tol: float, rng: np.random.Generator
-    ) -> Self:
+    def approach(self, schedule: Sequence[Stage], data: Data, tol: float) -> Self:
         """Run every stage but the last, and stand ready in that one."""
         for self.stage in schedule[:-1]:
-            factor = np.ones(data.num_rows)
-            if self.stage.admitted < 1:
-                factor *= self._surest(data, self.stage.admitted)
-            if noise := self.stage.noise:
-                factor *= rng.gamma(1 / noise, noise, data.num_rows)
-            self.run(_with_pool_times(data, factor), _EARLY_STEPS, tol / 100)
+            self.run(self._admitted(data), _EARLY_STEPS, tol / 100)
         self.stage = schedule[-1]
         return self
 
-    def _surest(self, data: Data, share: float) -> Any:
-        """Which unlabelled rows are in the most confident `share` of their predicted class."""
+    def _admitted(self, data: Data) -> Data:
+        """`data` with the stage's share of the pool: each class's surest rows.
+
+        The classes get places as they have labels, or the one that leads would take them all.
+        """
+        if self.stage.admitted == 1:
+            return data
         log_p = np.asarray(_class_log_probs(self.program, self.values, data))
         margin, predicted = np.ptp(np.sort(log_p, 0)[-2:], 0), log_p.argmax(0)
-        pool = (np.asarray(data.y) < 0) & (np.asarray(data.weight) > 0)
-        chosen = np.zeros(data.num_rows, bool)
-        for label in range(len(log_p)):
+        y, weight = on_host(data.y), on_host(data.weight)
+        pool = (y < 0) & (weight > 0)
+        labels = 1 + np.bincount(y + 1, weight, len(log_p) + 1)[1:]
+        places = np.ceil(self.stage.admitted * pool.sum() * labels / labels.sum()).astype(int)
+        chosen = np.zeros(data.num_rows)
+        for label, count in enumerate(places):
             rows = np.flatnonzero(pool & (predicted == label))
-            chosen[rows[np.argsort(-margin[rows])[: int(np.ceil(share * len(rows)))]]] = True
-        return chosen
+            chosen[rows[np.argsort(-margin[rows])[:count]]] = 1
+        return _with_pool_times(data, chosen)
 
 
 def _with_pool_times(data: Data, factor: float | Floats) -> Data:

@@ -23,34 +23,48 @@ class Rule:
     temperature: Any = None  #: responsibilities are raised to the power of one over this
     keep: int | None = static(default=None)  #: how many components a row may have
     latent_labels: bool = static(default=False)  #: fill in a label as well as a component
+    #: the probability that a row's component, or a component's class, is chosen at random
+    chance: Any = None
     voices: Any = None  #: for a product, how much each of its views has a say
 
     def __call__(self, logits: Array, labels: Data, index: Any = None) -> tuple[Array, Array]:
         """A `kernel.Assign`: the most of `E_Q[log p] + temperature H(Q)`, and the Q that has it."""
-        component = jnp.arange(len(logits))[:, None]
         if self.keep is not None and self.keep < len(logits):
             best = lax.top_k(logits.T, self.keep)[1].T
-            logits = jnp.where((best[:, None] == component).any(0), logits, -jnp.inf)
+            kept = (best[:, None] == jnp.arange(len(logits))[:, None]).any(0)
+            logits = jnp.where(kept, logits, -jnp.inf)
         if self.temperature is None:
             return kernel.posterior_shares(logits, labels)
-        # Heat draws components together, and without this ripple they could never part again.
-        ripple = 0.1 * jnp.sin((component + 1) * jnp.arange(logits.shape[1]))
-        cooled = (logits / self.temperature + ripple).astype(logits.dtype)
+        cooled = (logits / self.temperature).astype(logits.dtype)
         rows, shares = kernel.posterior_shares(cooled, labels)
         return self.temperature * rows, shares
 
     def sweep(
         self, mixture: kernel.Mixture, data: Data, share: Any = (0, 1)
     ) -> tuple[Array, kernel.Statistics]:
+        """`kernel.sweep` under this rule."""
+        seen = self._as_seen(mixture)
+        value, statistics = kernel.sweep(seen, data, share, self)
+        if (table := statistics.table) is None:
+            return value, statistics
+        assert seen.table is not None and mixture.table is not None
+        if self.latent_labels:
+            table += (statistics.counts - table.sum(1))[:, None] * seen.table
+        if self.chance is not None:  # Only chance explains a label that the table rules out.
+            table = jnp.where(mixture.table > 0, table, 0)
+        return value, statistics._replace(table=table)
+
+    def _as_seen(self, mixture: kernel.Mixture) -> kernel.Mixture:
         if self.voices is not None:
             assert isinstance(mixture.family, Product)
             mixture = replace(mixture, family=replace(mixture.family, voices=self.voices))
-        value, statistics = kernel.sweep(mixture, data, share, self)
-        if self.latent_labels:
-            assert statistics.table is not None and mixture.table is not None
-            pool = statistics.counts - statistics.table.sum(1)
-            statistics = statistics._replace(table=statistics.table + pool[:, None] * mixture.table)
-        return value, statistics
+        if self.chance is None:
+            return mixture
+        weights, table = jax.tree.map(
+            lambda p: (1 - self.chance) * p + self.chance / p.shape[-1],
+            (mixture.weights, mixture.table),
+        )
+        return replace(mixture, weights=weights, table=table)
 
 
 @dataclass(frozen=True)
@@ -65,7 +79,6 @@ class Stage:
     covariance: str | None = None  #: a narrower form than the model's
     unlabeled_weight: float = 1.0
     admitted: float = 1.0  #: the share of the pool that takes part
-    noise: float = 0.0  #: the variance of a random factor on each unlabelled row's weight
 
 
 def lead_up(
@@ -76,17 +89,18 @@ def lead_up(
     admit: float | None,
     broaden: Sequence[str],
 ) -> list[Stage]:
-    """The stages before `final`. Every setting moves towards it by equal ratios, side by side."""
+    """The stages before `final`. Their settings move towards it side by side."""
 
     def stage(index: int) -> Stage:
         left = 1 - index / count
-        heated = final.rule
+        rule = final.rule
         if e_anneal:
-            heated = replace(heated, temperature=np.float64(e_anneal**left), keep=None)
+            rule = replace(rule, temperature=np.float64(e_anneal**left), keep=None)
+        if m_anneal:
+            rule = replace(rule, chance=np.float64(m_anneal * left))
         return replace(
             final,
-            rule=heated,
-            noise=m_anneal * min(1 / m_anneal, 0.1) ** (1 - left) if m_anneal else 0.0,
+            rule=rule,
             admitted=admit**left if admit else 1.0,
             covariance=broaden[index * len(broaden) // count] if broaden else None,
         )

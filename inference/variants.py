@@ -1,9 +1,12 @@
-"""Which variants of EM a program can take, and why it cannot take the others."""
+"""Which variants of EM a program can take, and the one that acts before the program is built."""
 
 import numbers
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.families.product import Product
 from ssl_ppl.core.kernel import Mixture
 from ssl_ppl.core.program import Program
@@ -15,13 +18,21 @@ from ssl_ppl.inference.problem import require_counts
 _COUNTS = ("m_steps", "keep", "shares", "split_merge", "stages")
 _RANGES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "e_anneal": ("a temperature above 1", lambda x: 1 < x < 1e30),
-    "m_anneal": ("a variance above 0", lambda x: 0 < x < 1e30),
+    "m_anneal": ("a probability above 0", lambda x: 0 < x <= 1),
     "admit": ("a share between 0 and 1", lambda x: 0 < x < 1),
     "pool_split": ("a share between 0 and 1", lambda x: 0 < x < 1),
     "unlabeled_weight": ("zero or more", lambda x: 0 <= x < 1e30),
 }
 _STAGED = ("e_anneal", "m_anneal", "admit", "broaden")
-_OF_MIXTURES = ("shares", "broaden", "split_merge", "latent_labels", "conditional", "co_teach")
+_OF_MIXTURES = (
+    "shares",
+    "m_anneal",
+    "broaden",
+    "split_merge",
+    "latent_labels",
+    "conditional",
+    "co_teach",
+)
 _OF_DIAGNOSTIC = ("quota", "pool_split")
 #: (an option, those that it does not go with, why)
 _CLASHES = (
@@ -46,6 +57,16 @@ def require_applicable(program: Program, options: Mapping[str, Any]) -> None:
     for name, reason in _obstacles(program, asked):
         if name in asked:
             raise ValueError(f"{name}= {reason}.")
+
+
+def split_pool(dataset: Dataset, share: float | None) -> tuple[Dataset, Dataset | None]:
+    """The table for the prior, and the table for the latent labels. Both have the given labels."""
+    if share is None:
+        return dataset, None
+    _require_valid({"pool_split": share})
+    pool = np.random.default_rng(0).permutation(np.flatnonzero(dataset.y < 0))
+    latent, for_prior = np.split(pool, [round(share * len(pool))])
+    return dataset.without(latent), dataset.without(for_prior).without_weightless()[0]
 
 
 def _require_valid(asked: Mapping[str, Any]) -> None:

@@ -40,6 +40,12 @@ def weighted_terms(dataset: Dataset, idf: Floats) -> Matrix:
     return X
 
 
+def of_equal_length(X: Matrix, length: float) -> Matrix:
+    """Sparse rows scaled in place to sum to `length`. An empty row stays empty."""
+    X.data *= np.repeat(length / np.maximum(X.sum(1), 1e-300), np.diff(X.indptr))
+    return X
+
+
 def _counts(dataset: Dataset) -> Matrix:
     """The counts in sparse form. A missing cell is a word that was not seen."""
     require_range(dataset.X, "counts")

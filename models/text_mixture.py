@@ -12,7 +12,7 @@ from ssl_ppl.core.model import Model
 from ssl_ppl.core.sites import observe_mixture
 from ssl_ppl.models.mixture import with_unlabeled_weight
 from ssl_ppl.models.priors import Prior, proportions
-from ssl_ppl.models.terms import inverse_document_frequency, weighted_terms
+from ssl_ppl.models.terms import inverse_document_frequency, of_equal_length, weighted_terms
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,16 +46,20 @@ class TextMixture(Model):
 
     def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
         rarity, num_documents = state
-        X = weighted_terms(dataset, rarity)
-        X.data *= np.repeat(self.length / np.maximum(X.sum(1), 1e-300), np.diff(X.indptr))
+        X = of_equal_length(weighted_terms(dataset, rarity), self.length)
         return with_unlabeled_weight(replace(dataset, X=X), self.unlabeled_weight), num_documents
 
     def program(self, data: Data) -> None:
         c, d = data.num_classes, data.num_features
-        usage = data.summary.mean / (data.summary.mean.mean() + np.finfo(np.float32).tiny)
-        pseudo_counts = self.smoothing * self.length * (usage + 0.1)
+        prior = word_concentration(data.summary.mean, self.smoothing * self.length)
         # Short documents are shared out softly, and a large class would go on growing.
         concentration = 2 + self.unlabeled_weight * data.state / (2 * c)
         weights = proportions("weights", self.weights, concentration, data, class_=c)
-        probs = proportions("probs", self.probs, 1 + pseudo_counts, data, class_=c, feature=d)
+        probs = proportions("probs", self.probs, prior, data, class_=c, feature=d)
         observe_mixture(data, weights, dist.Multinomial(probs=probs))
+
+
+def word_concentration(mean: Any, pseudo_count: Any) -> Any:
+    """A Dirichlet's, with about `pseudo_count` a word, spread as the words' `mean` weights are."""
+    usage = mean / (mean.mean() + np.finfo(np.float32).tiny)
+    return 1 + pseudo_count * (usage + 0.1)
