@@ -12,6 +12,7 @@ from jaxtyping import Float
 
 from ssl_ppl.core import families, kernel
 from ssl_ppl.core.data import Data
+from ssl_ppl.core.devices import on_host
 from ssl_ppl.core.program import Program, Role
 from ssl_ppl.core.rows import DenseRows
 from ssl_ppl.core.tracing import run_at
@@ -32,9 +33,7 @@ def gibbs(
 ) -> Result:
     """Draws from the posterior of a mixture whose sites are all conjugate. A step is one sweep.
 
-    A row of weight 2.3 is three copies with components of their own, and the last counts for 0.3
-    of a row. With whole weights that is exact. Fractions keep the posterior's centre, but
-    understate its spread where components overlap.
+    A row of weight three is three copies, each with a component of its own.
 
     Args:
         num_samples: draws to keep from each chain.
@@ -75,6 +74,12 @@ def _require_exact_conditionals(program: Program, data: Data) -> None:
         raise ValueError(
             "method='gibbs' needs a program that ends in observe_mixture. Use method='nuts'."
         )
+    is_pinned = (on_host(data.y) >= 0) & (program.mixture.table is None and data.soft is None)
+    if (on_host(data.weight)[~is_pinned] % 1).any():
+        raise ValueError(
+            "method='gibbs' cannot draw a component for a fraction of a row. Give whole numbers "
+            "as sample_weight and unlabeled_weight, or use method='nuts'."
+        )
     closed = conjugate.conjugate_sites(program)
     for name, site in program.sites.items():
         if name in closed and site.role is not None:
@@ -105,6 +110,11 @@ def _why_inexact(mixture: kernel.Mixture, role: Role, data: Data) -> str | None:
         has_gaps = np.asarray(jnp.isnan(rows.tiles).any((0, 2)))[columns].any()
         return "its columns depend on each other, and have missing cells" if has_gaps else None
     return None
+
+
+@jax.jit
+def _has_gaps(tiles: Array) -> Array:
+    return jnp.isnan(tiles).any((0, 2))
 
 
 @partial(jax.jit, static_argnums=(0, 1))

@@ -10,6 +10,7 @@ from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.families.product import Product
 from ssl_ppl.core.kernel import Mixture
 from ssl_ppl.core.program import Program
+from ssl_ppl.core.selection import SelectedMixture
 from ssl_ppl.inference.conjugate import conjugate_sites
 from ssl_ppl.inference.e_step import keeps_statistics
 from ssl_ppl.inference.m_step import FORMS, spread_sites
@@ -104,6 +105,9 @@ def _lacks(mixture: Mixture) -> Iterator[tuple[str, str]]:
     if not keeps_statistics(mixture.family):
         for name in ("shares", "co_teach"):
             yield name, "keeps sufficient statistics between steps, and these components have none"
+    if isinstance(mixture, SelectedMixture):
+        for name in ("latent_labels", "conditional"):
+            yield name, "needs labels that are missing at random"
     if mixture.table is None:
         yield "latent_labels", "needs a table P(t | k); without one, the component is the label"
     if mixture.weights.size < 3:

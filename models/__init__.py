@@ -4,10 +4,12 @@ from ssl_ppl.core.model import Model
 from ssl_ppl.models.adaptive_regularization import AdaptiveRegularization
 from ssl_ppl.models.cluster_kernel import ClusterKernel
 from ssl_ppl.models.cluster_then_label import ClusterThenLabel
+from ssl_ppl.models.co_em import CoEM
 from ssl_ppl.models.co_training import CoTraining
 from ssl_ppl.models.components import (
     Bernoulli,
     Categorical,
+    FactorAnalyser,
     Gaussian,
     Multinomial,
     Poisson,
@@ -15,10 +17,12 @@ from ssl_ppl.models.components import (
     StudentT,
 )
 from ssl_ppl.models.densities import HiddenMarkov, MixtureDensity, pad_sequences
+from ssl_ppl.models.factor_mixture import FactorMixture
 from ssl_ppl.models.features import Combined, FeatureModel
 from ssl_ppl.models.fisher_kernel import FisherKernel
 from ssl_ppl.models.gp import GP
 from ssl_ppl.models.graph_prior import GraphPrior
+from ssl_ppl.models.gtm_mixture import GTMMixture
 from ssl_ppl.models.input_dependent import InputDependent
 from ssl_ppl.models.joint_mixture import JointMixture
 from ssl_ppl.models.kernel_proportions import KernelProportions
@@ -31,6 +35,7 @@ from ssl_ppl.models.multitask import Multitask
 from ssl_ppl.models.principal_prior import PrincipalPrior
 from ssl_ppl.models.response_coaching import ResponseCoaching
 from ssl_ppl.models.restricted_bayes import RestrictedBayes
+from ssl_ppl.models.selected_labels import SelectedLabels
 from ssl_ppl.models.separator_mixture import SeparatorMixture
 from ssl_ppl.models.text_mixture import TextMixture
 from ssl_ppl.models.transformation_prior import TransformationPrior
@@ -57,6 +62,10 @@ ZOO: dict[str, type[Model]] = {
     "response-coaching": ResponseCoaching,
     "multitask": Multitask,
     "transformation-prior": TransformationPrior,
+    "factor-mixture": FactorMixture,
+    "gtm-mixture": GTMMixture,
+    "selected-labels": SelectedLabels,
+    "co-em": CoEM,
 }
 
 __all__ = [
@@ -67,10 +76,14 @@ __all__ = [
     "Categorical",
     "ClusterKernel",
     "ClusterThenLabel",
+    "CoEM",
     "CoTraining",
     "Combined",
+    "FactorAnalyser",
+    "FactorMixture",
     "FeatureModel",
     "FisherKernel",
+    "GTMMixture",
     "Gaussian",
     "GraphPrior",
     "HiddenMarkov",
@@ -91,6 +104,7 @@ __all__ = [
     "Product",
     "ResponseCoaching",
     "RestrictedBayes",
+    "SelectedLabels",
     "SeparatorMixture",
     "StudentT",
     "TextMixture",

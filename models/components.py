@@ -13,6 +13,7 @@ from numpyro import handlers
 from scipy import sparse
 
 from ssl_ppl.core.clustering import comparable_rows
+from ssl_ppl.core.counts import require_counts
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset, Floats
 from ssl_ppl.core.families import FactorNormal
@@ -144,8 +145,7 @@ class FactorAnalyser(Components):
     def __post_init__(self) -> None:
         if self.noise not in ("diag", "spherical"):
             raise ValueError(f"noise must be 'diag' or 'spherical', not {self.noise!r}.")
-        if not isinstance(self.rank, int | np.integer) or self.rank < 1:
-            raise ValueError(f"rank must be a whole number of at least 1, not {self.rank!r}.")
+        require_counts(rank=self.rank)
 
     def prepare(self, dataset: Dataset) -> Any:
         rank = max(1, min(self.rank, dataset.num_features - 1))

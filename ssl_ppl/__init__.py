@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from ssl_ppl.checking import check
     from ssl_ppl.core.data import Data
     from ssl_ppl.core.devices import connect
+    from ssl_ppl.core.selection import observe_selected
     from ssl_ppl.core.sites import (
         observe_features,
         observe_inputs,
@@ -51,6 +52,7 @@ __all__ = [
     "observe_labels",
     "observe_loss",
     "observe_mixture",
+    "observe_selected",
     "plots",
     "pool_factor",
     "pool_penalty",
@@ -78,6 +80,7 @@ _HOMES = {
     "observe_labels": "core.sites",
     "observe_loss": "core.sites",
     "observe_mixture": "core.sites",
+    "observe_selected": "core.selection",
     "pool_factor": "core.sites",
     "pool_penalty": "core.sites",
     "write_report": "report",

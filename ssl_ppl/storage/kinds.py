@@ -61,6 +61,7 @@ _RECORDS = {
     "ensemble.stack": stacking.Stack,
     "family.bernoulli": models.Bernoulli,
     "family.categorical": models.Categorical,
+    "family.factor-analyser": models.FactorAnalyser,
     "family.gaussian": models.Gaussian,
     "family.multinomial": models.Multinomial,
     "family.poisson": models.Poisson,
