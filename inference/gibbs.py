@@ -112,11 +112,6 @@ def _why_inexact(mixture: kernel.Mixture, role: Role, data: Data) -> str | None:
     return None
 
 
-@jax.jit
-def _has_gaps(tiles: Array) -> Array:
-    return jnp.isnan(tiles).any((0, 2))
-
-
 @partial(jax.jit, static_argnums=(0, 1))
 def _advance(program: Program, repeats: bool, data: Data, state: Any, steps: int) -> Any:
     def step(state: Any) -> Any:

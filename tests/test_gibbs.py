@@ -103,6 +103,7 @@ def test_it_refuses_what_it_cannot_draw_exactly():
         (softmax_regression, X, y, "ends in observe_mixture"),
         ("logistic", X, y, "needs a mixture with conjugate priors"),
         ("separator-mixture", X, soft, "site 'table': soft labels"),
+        (JointMixture(unlabeled_weight=0.3), X, y, "a fraction of a row"),
         (JointMixture(covariance="tied"), blanked(X), y, "site 'loc'.* missing"),
     ]:
         with pytest.raises(ValueError, match=words):
