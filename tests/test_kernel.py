@@ -216,7 +216,8 @@ def test_a_weight_of_exactly_zero_has_finite_gradients():
     assert all(np.isfinite(x).all() for x in (value, *gradients))
 
 
-def test_energy_differences_stay_accurate_at_a_million_float32_rows():
+@pytest.mark.parametrize("is_full", [False, True])
+def test_energy_differences_stay_accurate_at_a_million_float32_rows(is_full):
     X, y, _ = blobs(2**20, gap=2.0)
     dataset = Dataset.from_arrays(X.astype(np.float32), y)
     centre = np.array([[2, 0], [-1, 3**0.5], [-1, -(3**0.5)]])
@@ -224,7 +225,11 @@ def test_energy_differences_stay_accurate_at_a_million_float32_rows():
 
     @jax.jit
     def value(data, shift):
-        family = as_family(dist.Normal(centre + shift[0], jnp.exp(shift[1])).to_event(1), (3, 2))
+        loc, scale = centre + shift[0], jnp.exp(shift[1])
+        full = dist.MultivariateNormal(
+            loc, scale_tril=scale[..., None] * np.array([[1, 0], [0.1, 1]])
+        )
+        family = as_family(full if is_full else dist.Normal(loc, scale).to_event(1), (3, 2))
         return kernel.sweep(kernel.Mixture(jnp.ones(3) / 3, None, family), data)[0]
 
     with full_precision():
@@ -263,3 +268,16 @@ def test_sparse_rows_multiply_like_dense_ones_whatever_their_lengths():
     np.testing.assert_allclose((data.X @ W)[:300], X @ W, atol=1e-3)
     gradient = jax.grad(lambda W: jnp.sum(data.take(picked).X @ W))(W)
     np.testing.assert_allclose(gradient[:, 0], X[picked].sum(0), atol=1e-5)
+
+
+@pytest.mark.parametrize("columns", [1, 5, 19, 66])
+def test_the_fast_forms_of_a_full_covariance_give_the_careful_sums(columns):
+    rng = np.random.default_rng(0)
+    X, y, _ = blobs(100, columns)
+    loc, cov = rng.normal(size=(K, columns)), covariance(rng.normal(size=(K, columns, columns)))
+    with full_precision():
+        family = as_family(dist.MultivariateNormal(loc, cov), loc.shape)
+        mixture, data = kernel.Mixture(np.ones(K) / K, None, family), ssl_ppl.Data.from_arrays(X, y)
+        sums = (jax.jit(kernel.sweep)(mixture, replace(data, careful=c)) for c in (False, True))
+        for fast, careful in zip(*map(jax.tree.leaves, sums), strict=True):
+            np.testing.assert_allclose(fast, careful, atol=1e-8)

@@ -10,6 +10,7 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Float
 
 from ssl_ppl.core.blocks import Collect
+from ssl_ppl.core.families import quadratic
 from ssl_ppl.core.families.base import Family, Layout, Scorer, on_dense_blocks
 from ssl_ppl.core.families.normal import HALF_LOG_TWO_PI, Moments, cancels, residuals
 from ssl_ppl.core.numerics import rounded
@@ -28,7 +29,7 @@ def log_diagonal(tril: Array) -> Array:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class MultivariateNormal(Family):
-    """Rows are whitened, `z = L^-1 (x - loc)`, so collinear columns cost no accuracy.
+    """With care, rows are whitened, `z = L^-1 (x - loc)`, so collinear columns cost no accuracy.
 
     The second moments have the shape of `scale_tril`: a tied covariance pools them.
     """
@@ -44,13 +45,19 @@ class MultivariateNormal(Family):
     def scorer(self, layout: Layout) -> Scorer:
         if layout.has_missing:
             return self._conditional_moments(layout)
-        shared = self.is_tied and not layout.careful
-        return on_dense_blocks(self._shared_centre if shared else self._own_centres, layout)
+        if layout.careful:
+            return on_dense_blocks(self._own_centres, layout)
+        return on_dense_blocks(
+            self._shared_whitener if self.is_tied else self._shared_centre, layout
+        )
 
     def needs_care(self, layout: Layout) -> Array:
-        if not self.is_tied:
-            return super().needs_care(layout)
-        return cancels((self.loc - layout.centre) @ invert_lower(self.scale_tril[0]).T, layout)
+        whiten, offset = invert_lower(self.scale_tril), self.loc - layout.centre
+        if self.is_tied:
+            return cancels(offset @ whiten[0].T, layout)
+        # The size of the terms in a row's quadratic form, which collinear columns also inflate.
+        squares = offset**2 + jnp.square(self.scale_tril).sum(2)
+        return cancels(jnp.sqrt(squares * jnp.square(whiten).sum(1)), layout)
 
     def expected(self, statistics: Moments, anchor: Self) -> Array:
         whiten = invert_lower(self.scale_tril)
@@ -101,6 +108,18 @@ class MultivariateNormal(Family):
         return Scorer(bias, score, lambda sums, n: self._unwhitened(Moments(n, *sums)), loc.size)
 
     def _shared_centre(self, layout: Layout) -> Scorer:
+        centre = rounded(layout.centre, layout.dtype)
+        offset = jnp.broadcast_to(self.loc - centre, self.shape)
+        form = quadratic.by_products if self.shape[1] <= 16 else quadratic.by_bands
+        bias, score, moments, width = form(invert_lower(self.scale_tril), offset, layout.dtype)
+        return Scorer(
+            bias,
+            lambda block: score(block.dense().x - centre.astype(layout.dtype)[:, None]),
+            lambda sums, count: self._shifted(Moments(count, *moments(sums)), offset),
+            width,
+        )
+
+    def _shared_whitener(self, layout: Layout) -> Scorer:
         (whiten,), bias = self._whitener(layout)
         centre = rounded(layout.centre, layout.dtype)
         means = rounded(jnp.broadcast_to(self.loc - centre, self.shape) @ whiten.T, layout.dtype)
