@@ -46,11 +46,8 @@ class _LabelLoop(Loop):
         energy = Energy.of(self.program, self.sample, jacobian=False, fixed=strengths)
         energy = replace(energy, bound=_Imputed(data, statistics, self.by_view))
         start, steps = energy.vector(self.values), self.stage.m_steps
-        step = (
-            descend(energy, start, steps, self.units_for(start))
-            if steps
-            else minimise(energy, start, 1e-4)
-        )
+        units = self.units_for(start)
+        step = descend(energy, start, steps, units) if steps else minimise(energy, start, 1e-4)
         self.values, self.units = energy.values(step.vector), step.scale
 
 
@@ -58,7 +55,7 @@ def fill_in(problem: Problem, schedule: Sequence[Stage], max_iter: int, tol: flo
     """Latent labels that follow the model's own beliefs. Plain EM only reaches the mode of MAP."""
     solution, pool = solve(problem), _pool(problem)
     values = {**solution.values, **(problem.init[0] if problem.init else {})}
-    tol /= np.asarray(pool.weight).sum()  # The labels alone can raise the likelihood.
+    tol /= np.asarray(pool.weight).sum()  # The objective does not grow with the pool.
     loop = _LabelLoop(problem.program, problem.data, values)
     with problem.progress_bar("EM", max_iter) as bar:
         loop.approach(schedule, pool, tol).run(pool, max_iter, tol, bar.update)
