@@ -9,6 +9,7 @@ import numpy as np
 from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.families.product import Product
 from ssl_ppl.core.kernel import Mixture
+from ssl_ppl.core.model import POOL_SAMPLE
 from ssl_ppl.core.program import Program
 from ssl_ppl.core.selection import SelectedMixture
 from ssl_ppl.inference.conjugate import conjugate_sites
@@ -61,13 +62,14 @@ def require_applicable(program: Program, options: Mapping[str, Any]) -> None:
 
 
 def split_pool(dataset: Dataset, share: float | None) -> tuple[Dataset, Dataset | None]:
-    """The table for the prior, and the table for the latent labels. Both have the given labels."""
+    """The table for the prior, and a bounded one for the latent labels. Both have the labels."""
     if share is None:
         return dataset, None
     _require_valid({"pool_split": share})
     pool = np.random.default_rng(0).permutation(np.flatnonzero(dataset.y < 0))
     latent, for_prior = np.split(pool, [round(share * len(pool))])
-    return dataset.without(latent), dataset.without(for_prior).without_weightless()[0]
+    rest, _ = dataset.without(for_prior).without_weightless()
+    return dataset.without(latent), rest.sample(POOL_SAMPLE, keep_labelled=True)[0]
 
 
 def _require_valid(asked: Mapping[str, Any]) -> None:

@@ -22,6 +22,7 @@ from ssl_ppl.files import PathLike
 from ssl_ppl.inference import BACK_ENDS, Problem
 from ssl_ppl.inference.checkpoint import Checkpoint
 from ssl_ppl.inference.problem import Past
+from ssl_ppl.inference.variants import split_pool
 from ssl_ppl.models import ZOO
 from ssl_ppl.posterior import Posterior
 from ssl_ppl.regression import RegressionPosterior
@@ -66,6 +67,7 @@ def fit_dataset(
         )
     if (is_regression := dataset.target is not None) and method in ("em", "gibbs"):
         raise ValueError(f"method={method!r} does not apply to real targets: it {_NEEDS[method]}.")
+    dataset, latent = split_pool(dataset, options.get("pool_split"))
     dataset, kept = dataset.without_weightless()
     is_wide = jax.config.jax_enable_x64  # type: ignore[attr-defined]
     with full_precision():
@@ -91,6 +93,8 @@ def fit_dataset(
         problem = Problem(program, data, sample, rows, rng, starts, progress, exact_evidence, saved)
         if previous is not None:
             problem = replace(problem, past=Past(starts[0], previous._result.statistics or []))
+        if latent is not None:
+            problem = replace(problem, sample_rows=encoder.encode(latent))
         with one_blas_thread:
             result = BACK_ENDS[method](problem, **options)
         saved.discard()

@@ -1,5 +1,7 @@
 """Each variant of EM against a textbook step, and on a case of the kind that it is meant for."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 import numpyro
@@ -11,7 +13,7 @@ from scipy import sparse, special, stats
 
 import ssl_ppl
 from ssl_ppl.core.sites import observe_loss
-from ssl_ppl.models import Gaussian, JointMixture, Product, SeparatorMixture
+from ssl_ppl.models import Gaussian, JointMixture, Model, Product, SeparatorMixture
 from ssl_ppl.models.co_em import CoEM
 
 X, y, truth = blobs(gap=1.5)
@@ -204,6 +206,27 @@ def test_hard_labels_move_a_diagnostic_boundary_into_the_gap():
     hard = em(softmax_regression, rows, labels, hard=True, admit=0.1, stages=3, m_steps=5)
     assert climbs(hard)
     assert error(hard, rows, classes) < 0.02 and error(plain, rows, classes) > 0.05
+
+
+def test_a_split_pool_gives_no_row_to_both_the_prior_and_the_latent_labels():
+    seen = []
+
+    class Centred(Model):
+        def prepare(self, dataset):
+            seen.append(dataset.X)
+            return dataset.X.mean(0)
+
+        def encode(self, dataset, state):
+            return replace(dataset, X=dataset.X - state), {}
+
+        def program(self, data):
+            softmax_regression(data)
+
+    split = em(Centred(), hard=True, pool_split=0.25, tol=1e-9)
+    latent = (y < 0) & ~np.isin(X[:, 0], seen[0][:, 0])
+    assert latent.sum() == (y < 0).sum() / 4
+    rows, labels = (X - seen[0].mean(0))[latent | (y >= 0)], y[latent | (y >= 0)]
+    assert_at(split, point(em(softmax_regression, rows, labels, hard=True, tol=1e-9)), atol=1e-3)
 
 
 def test_variants_compose_on_a_table_larger_than_the_sample():
