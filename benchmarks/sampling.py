@@ -1,61 +1,35 @@
-"""Smallest effective sample size a second: our NUTS beside stock NumPyro's, on the same posterior.
+"""Smallest effective sample size a second: our NUTS beside stock NumPyro's and nutpie's.
 
 Each sampler runs 2 chains of 1,000 draws side by side, in a new process, twice. Cold is the first
-run: it includes compilation, and our search for the mode. The peer starts at the labelled means.
+run: it includes compilation, and our search for the mode. The peers warm up for as long as they do
+by default, or 1,000 steps. Chains may number components differently, so each is judged by itself.
 """
 
 import json
+import tempfile
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-import numpyro
-import numpyro.distributions as dist
-from common import arguments, blobs, describe_machine, in_new_process, keep_labels, table, timed
+from common import arguments, describe_machine, in_new_process, table, timed
 from numpyro.diagnostics import effective_sample_size
 from numpyro.infer import MCMC, NUTS, init_to_value
+from posteriors import POSTERIORS
 
-CLASSES, COLUMNS = 4, 8
-
-
-def parameters():
-    weights = numpyro.sample("weights", dist.Dirichlet(jnp.ones(CLASSES)))
-    loc = numpyro.sample("loc", dist.Normal(0.0, 5.0).expand([CLASSES, COLUMNS]).to_event(2))
-    scale = numpyro.sample("scale", dist.LogNormal(0.0, 1.0).expand([CLASSES, COLUMNS]).to_event(2))
-    return weights, loc, scale
+import ssl_ppl
 
 
-def ours(X, y):
-    from ssl_ppl import fit, observe_mixture
-
-    def model(data):
-        weights, loc, scale = parameters()
-        observe_mixture(data, weights, dist.Normal(loc, scale).to_event(1))
-
-    return lambda seed: fit(model, X, y, method="nuts", seed=seed).draws
+def ours(case):
+    model = case.ours
+    return lambda seed: ssl_ppl.fit(model, case.X, case.y, method="nuts", seed=seed).draws
 
 
-def stock(X, y):
-    def model(labelled, labels, pool):
-        weights, loc, scale = parameters()
-        classes = dist.Categorical(weights)
-        numpyro.sample("labels", classes, obs=labels)
-        numpyro.sample(
-            "labelled", dist.Normal(loc[labels], scale[labels]).to_event(1), obs=labelled
-        )
-        mixture = dist.MixtureSameFamily(classes, dist.Normal(loc, scale).to_event(1))
-        numpyro.sample("pool", mixture, obs=pool)
-
-    start = {
-        "weights": np.full(CLASSES, 1 / CLASSES, np.float32),
-        "loc": np.stack([X[y == label].mean(0) for label in range(CLASSES)]),
-        "scale": np.ones((CLASSES, COLUMNS), np.float32),
-    }
-    kernel = NUTS(model, init_strategy=init_to_value(values=start))
+def stock(case):
+    start = jax.tree.map(np.float32, case.start)
     chain_method = "parallel" if jax.device_count() > 1 else "vectorized"
     options = {"num_chains": 2, "chain_method": chain_method, "progress_bar": False}
+    kernel = NUTS(case.stock, init_strategy=init_to_value(values=start))
     mcmc = MCMC(kernel, num_warmup=1000, num_samples=1000, **options)
-    rows = jax.device_put((X[y >= 0], y[y >= 0].astype(np.int32), X[y < 0]))
+    rows = jax.device_put(case.rows())
 
     def sample(seed):
         mcmc.run(jax.random.key(seed), *rows)
@@ -64,30 +38,57 @@ def stock(X, y):
     return sample
 
 
-def measure(sampler, num_rows):
-    X, truth = blobs(num_rows, COLUMNS, CLASSES)
-    sample = {"ours": ours, "stock": stock}[sampler](X, keep_labels(truth, 10))
+def with_nutpie(case):
+    import nutpie
+    import pymc as pm
+
+    with pm.Model() as model:
+        case.pymc(pm)
+    compiled = []
+
+    def sample(seed):
+        if not compiled:
+            start = {"initial_points": case.start, "jitter_rvs": set()}
+            compiled.append(nutpie.compile_pymc_model(model, **start))
+        trace = nutpie.sample(compiled[0], draws=1000, chains=2, seed=seed, progress_bar=False)
+        return {name: trace.posterior[name].values for name in case.start}
+
+    return sample
+
+
+SAMPLERS = {"stock NumPyro": stock, "nutpie": with_nutpie, "ssl_ppl": ours}
+
+
+def measure(posterior, sampler):
+    sample = SAMPLERS[sampler](POSTERIORS[posterior]())
     runs = [timed(sample, seed) for seed in (0, 1)]
-    return [
-        (seconds, min(float(effective_sample_size(x).min()) for x in draws.values()))
-        for seconds, draws in runs
-    ]
+    return [(seconds, sum(smallest_size(draws, i) for i in (0, 1))) for seconds, draws in runs]
 
 
-def compare(num_rows):
-    options = ("--rows", num_rows, "--only")
-    peer = in_new_process(__file__, *options, "stock", env={"JAX_NUM_CPU_DEVICES": "2"})
-    own = in_new_process(__file__, *options, "ours")
-    for name, *runs in zip(("cold", "warm"), peer, own, strict=True):
-        cells = [f"{size:,.0f} in {seconds:.1f} s: {size / seconds:,.0f}" for seconds, size in runs]
-        yield name, *cells, f"{runs[1][1] / runs[1][0] / (runs[0][1] / runs[0][0]):.1f}"
+def smallest_size(draws, chain):
+    return min(float(abs(effective_sample_size(x[chain, None])).min()) for x in draws.values())
+
+
+def compare(posteriors, samplers):
+    for posterior in posteriors:
+        runs = []
+        for sampler in samplers:
+            with tempfile.TemporaryDirectory() as cache:
+                env = {"PYTENSOR_FLAGS": f"base_compiledir={cache}"}
+                env |= {"JAX_NUM_CPU_DEVICES": "2"} if sampler == "stock NumPyro" else {}
+                runs.append(in_new_process(__file__, "--job", f"{posterior}:{sampler}", env=env))
+        for name, *each in zip(("cold", "warm"), *runs, strict=True):
+            *theirs, own = (size / seconds for seconds, size in each)
+            cells = [f"{size / seconds:,.0f} ({seconds:.1f} s)" for seconds, size in each]
+            yield f"{posterior}, {name}", *cells, *(f"{own / rate:.1f}" for rate in theirs)
 
 
 if __name__ == "__main__":
-    args = arguments(__doc__, rows=10_000, only="")
-    if args.only:
-        print(json.dumps(measure(args.only, args.rows)))
+    args = arguments(__doc__, only=",".join(POSTERIORS), peers="stock NumPyro,nutpie", job="")
+    if args.job:
+        print(json.dumps(measure(*args.job.split(":"))))
     else:
-        rows = list(compare(args.rows))
         describe_machine()
-        table(["run", "stock NumPyro", "ssl_ppl", "ratio"], rows)
+        peers = args.peers.split(",") if args.peers else []
+        header = ["posterior", *peers, "ssl_ppl", *(f"times {peer}" for peer in peers)]
+        table(header, compare(args.only.split(","), [*peers, "ssl_ppl"]))

@@ -37,7 +37,8 @@ class Geometry:
     def __call__(self, z: Any) -> Any:
         if self.is_dense:
             return self.centre + self.scale * ((z * self.gain) @ self.axes)
-        return self.centre + self.scale * (z + (z @ self.axes.T * (self.gain - 1)) @ self.axes)
+        along = self.axes @ z if z.ndim == 1 else z @ self.axes.T  # XLA would copy the transpose.
+        return self.centre + self.scale * (z + (along * (self.gain - 1)) @ self.axes)
 
     def pruned(self) -> "Geometry":
         """Without the axes that barely stretch. Their number is rounded up, to share code."""

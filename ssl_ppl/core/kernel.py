@@ -16,7 +16,7 @@ from jaxtyping import Float
 
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.families.base import Family, Layout
-from ssl_ppl.core.numerics import rounded, safe_log
+from ssl_ppl.core.numerics import exact_products, rounded, safe_log
 from ssl_ppl.core.rows import SparseRows
 
 
@@ -75,7 +75,7 @@ def sweep(
 def _sweep(
     mixture: Mixture, data: Data, share: Any, assign: Assign, device: Any
 ) -> tuple[Array, Statistics]:
-    with jax.default_matmul_precision("highest"):
+    with exact_products():
         scorer = mixture.family.scorer(layout_of(data))
         exact_bias = scorer.bias + safe_log(mixture.weights)
         bias = rounded(exact_bias, data.rows.dtype)
@@ -124,7 +124,7 @@ def log_base(family: Family, data: Data) -> Array:
 
 def log_joint(mixture: Mixture, data: Data) -> Float[Array, "component row"]:
     """`log p(x_i, k)`, less `log_base`, for every row. Labels play no part."""
-    with jax.default_matmul_precision("highest"):
+    with exact_products():
         scorer = mixture.family.scorer(layout_of(data))
         size = data.rows.block_size(scorer.width + len(scorer.bias))
         blocks = jnp.arange(data.num_rows // size)

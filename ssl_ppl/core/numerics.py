@@ -31,8 +31,13 @@ LOG_ZERO = -1e25
 def full_precision() -> Iterator[None]:
     """Allow float64 and forbid reduced-precision products, in this thread only."""
     prevent_deadlock()
-    with jax.enable_x64(True), jax.default_matmul_precision("highest"):
+    with jax.enable_x64(True), exact_products():
         yield
+
+
+def exact_products() -> Any:
+    """A GPU would round float32 factors. A CPU never does, and only gets slower for being told."""
+    return jax.default_matmul_precision("default" if on_cpu() else "highest")
 
 
 def safe_log(p: Array) -> Array:
