@@ -47,8 +47,8 @@ def solve(problem: Problem) -> Solution:
     if data.num_rows > limit:
         rows = stratified(y[:count], limit)
         few = _take(data, rows)
-    else:  # Cubic costs call for less padding than they have.
-        few, rows = data, np.arange(32 * max(1, -(-count // 32)))
+    else:  # Cubic costs call for less padding than they have, once they outweigh a compilation.
+        few, rows = data, np.arange(min(data.num_rows, max(128, 32 * -(-count // 32))))
     search = _Search(program, few, process.Labels(labels[0][:, rows], labels[1][rows]))
     size = sum(program.sites[name].size for name in program.strengths)
     tolerance = max(0.2, search.labels.weight.sum() / 300)  # nats; tiny beside the evidence

@@ -43,6 +43,12 @@ class ClusterKernel(FeatureModel):
     input_method: str = "laplace"
 
     def prepare(self, dataset: Dataset) -> Basis:
+        if self.input_model is not None:  # `FittedInputs` knows which such fits can be kept.
+            return self._memberships(dataset.pool)
+        key = ("clusters", tuple(self.sizes), self.restarts, self.scaling)
+        return dataset.studied(key, self._memberships)
+
+    def _memberships(self, dataset: Dataset) -> Basis:
         rows, _ = dataset.sample(_SAMPLE)
         memberships: Callable[[Dataset], list[Floats]]
         if self.input_model is None:

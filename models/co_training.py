@@ -46,12 +46,8 @@ class CoTraining(FeatureModel):
             raise ValueError(
                 "co-training needs two or more views: CoTraining(views=[columns, columns])."
             )
-        rows, _ = dataset.sample(_SAMPLE)
-        size = min(_PER_VIEW, _OWN // len(self.views))
         columns = [dataset.column_numbers(view) for view in self.views]
-        principals = [Principal.of(rows.select(own), "standard", size) for own in columns]
-        views = _Views(columns, principals)
-        return replace(views, state=_Agreement.of(views(rows), rows.weight, principals))
+        return dataset.studied(("views", *columns), lambda pool: _Views.of(pool, columns))
 
     def prior(self, data: Data, features: Array, state: Any) -> tuple[Array, Array]:
         strength = positive("strength", self.strength, 10.0, 1.0, data)
@@ -104,6 +100,14 @@ class _Views:
     columns: Sequence[tuple[int, ...]]
     principals: Sequence[Principal]
     state: Any = None
+
+    @classmethod
+    def of(cls, pool: Dataset, columns: Sequence[tuple[int, ...]]) -> "_Views":
+        rows, _ = pool.sample(_SAMPLE)
+        size = min(_PER_VIEW, _OWN // len(columns))
+        principals = [Principal.of(rows.select(own), "standard", size) for own in columns]
+        views = cls(columns, principals)
+        return replace(views, state=_Agreement.of(views(rows), rows.weight, principals))
 
     def __call__(self, dataset: Dataset) -> Floats:
         shape = len(dataset), len(self.columns)

@@ -16,7 +16,7 @@ from ssl_ppl.core.program import Program
 from ssl_ppl.core.tracing import Values, run_free
 from ssl_ppl.models.densities import MixtureDensity
 from ssl_ppl.models.features import Basis, FeatureModel, positive
-from ssl_ppl.models.inputs import FittedInputs
+from ssl_ppl.models.inputs import FittedInputs, studied_with
 from ssl_ppl.models.landmarks import LinearBasis, RadialBasis, radial_features
 from ssl_ppl.models.priors import Prior
 from ssl_ppl.models.spaces import principal_axes
@@ -48,7 +48,10 @@ class FisherKernel(FeatureModel):
         return getattr(self.input_model, "takes_any_width", False)
 
     def prepare(self, dataset: Dataset) -> Basis:
-        scores = FisherScores.of(FittedInputs.of(self.input_model, dataset, "auto"), dataset)
+        def study(model: ModelLike, pool: Dataset) -> FisherScores:
+            return FisherScores.of(FittedInputs.of(model, pool, "auto"), pool)
+
+        scores = studied_with(self.input_model, dataset, "fisher scores", study)
         return (LinearBasis if self.form == "linear" else RadialBasis).of(dataset, scores)
 
     def prior(self, data: Data, features: Array, state: Any) -> tuple[Array, Array]:

@@ -42,7 +42,7 @@ class GraphPrior(FeatureModel):
     def prepare(self, dataset: Dataset) -> Basis:
         units = Space.of(dataset, self.scaling).factor.tobytes()
         key = ("graph", units, self.num_neighbors, self.num_functions)
-        return dataset.shared(key, lambda: self._eigenfunctions(dataset))
+        return dataset.studied(key, self._eigenfunctions)
 
     def _eigenfunctions(self, dataset: Dataset) -> Basis:
         links: Callable[[Dataset], Matrix]
@@ -51,7 +51,7 @@ class GraphPrior(FeatureModel):
             Z = links(rows)
             values, functions = graphs.given_spectrum(rows.extras["graph"], self.num_functions)
         else:
-            rows, embed = dataset.sample(_SAMPLE)[0], _embedding(dataset, self.scaling)
+            rows, embed = dataset.sample(_SAMPLE)[0], embedding(dataset, self.scaling)
             points = embed(rows).astype(np.float32)
             neighbours = graphs.Neighbours.of(points, rows.weight, self.num_neighbors)
             links, (Z, radius) = _NearestLinks(embed, neighbours), neighbours.links(points)
@@ -97,7 +97,7 @@ class _NearestLinks:
         return self.neighbours.links(self.embed(dataset).astype(np.float32))[0]
 
 
-def _embedding(dataset: Dataset, scaling: Scaling) -> Callable[[Dataset], Floats]:
+def embedding(dataset: Dataset, scaling: Scaling) -> Callable[[Dataset], Floats]:
     """Where to look for neighbours. Long rows are first reduced to principal components."""
     space = Space.of(dataset, scaling)
     if space.is_text:

@@ -1,9 +1,11 @@
 """A declared model of the inputs, `p(x | mu)`, once it is fitted to the pool."""
 
+import pickle
 import pkgutil
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -13,8 +15,20 @@ from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.model import Encoder, ModelLike
 from ssl_ppl.core.numerics import full_precision
-from ssl_ppl.core.program import Program
+from ssl_ppl.core.program import Program, _pickle_if_self_contained
 from ssl_ppl.core.tracing import Values, unconstrained
+
+T = TypeVar("T")
+
+
+def studied_with(
+    model: ModelLike, dataset: Dataset, key: Hashable, study: Callable[[ModelLike, Dataset], T]
+) -> T:
+    """As `Dataset.studied`, unless `model` holds a user's code, which may read changed globals."""
+    if (snapshot := _pickle_if_self_contained(model)) is None:
+        return study(model, dataset.pool)
+    key = key, snapshot, jax.config.jax_enable_x64  # type: ignore[attr-defined]
+    return dataset.studied(key, lambda pool: study(pickle.loads(snapshot), pool))
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,12 +40,17 @@ class FittedInputs:
     @classmethod
     def of(cls, model: ModelLike, dataset: Dataset, method: str, count: int = 1) -> "FittedInputs":
         """Fit `model` to the rows without their labels, and keep up to `count` draws."""
+        study = partial(cls._fit, method=method, count=count)
+        return studied_with(model, dataset, ("inputs", method, count), study)
+
+    @classmethod
+    def _fit(cls, model: ModelLike, pool: Dataset, method: str, count: int) -> "FittedInputs":
         # A model names no back end. The front does the fitting, and is looked up when needed so
         # that a call from stock NumPyro works too.
         fit_inputs = pkgutil.resolve_name("ssl_ppl.fitting:fit_inputs")
-        encoder, draws = fit_inputs(model, dataset.without_labels(), method, count)
+        encoder, draws = fit_inputs(model, pool, method, count)
         fitted = cls(encoder, draws, {})
-        return replace(fitted, free=fitted.evaluate(_unconstrained, dataset[:1], draws))
+        return replace(fitted, free=fitted.evaluate(_unconstrained, pool[:1], draws))
 
     def evaluate(self, function: Any, dataset: Dataset, *arguments: Any) -> Any:
         """Call a jitted `function(program, data, *arguments)` on these rows."""

@@ -33,6 +33,7 @@ class Space:
     def of(dataset: Dataset, scaling: Scaling) -> "Space":
         if scaling not in ("standard", "capped", "none"):
             raise ValueError(f"scaling must be 'standard', 'capped' or 'none', not {scaling!r}.")
+        dataset = dataset.pool
         mean, scale = dataset.summary
         if is_text(dataset):
             return Space(
@@ -70,11 +71,11 @@ class Principal:
 
     @staticmethod
     def of(dataset: Dataset, scaling: Scaling, size: int = _PCA_SIZE) -> "Principal":
-        def compute() -> Principal:
-            space, (rows, _) = Space.of(dataset, scaling), dataset.sample(_PCA_ROWS)
+        def study(pool: Dataset) -> Principal:
+            space, (rows, _) = Space.of(pool, scaling), pool.sample(_PCA_ROWS)
             return Principal(space, *principal_axes(space(rows), rows.weight, size))
 
-        return dataset.shared(("principal", scaling, size), compute)
+        return dataset.studied(("principal", scaling, size), study)
 
     def __call__(self, dataset: Dataset) -> Floats:
         return self.space(dataset) @ self.axes - self.offset

@@ -9,7 +9,7 @@ from ssl_ppl.core.families.discrete import require_range
 
 def is_text(dataset: Dataset) -> bool:
     """Whether the table is like word counts: many columns, mostly zero, and never negative."""
-    return dataset.shared("is_text", lambda: _is_text(dataset))
+    return dataset.pool.shared("is_text", lambda: _is_text(dataset.pool))
 
 
 def _is_text(dataset: Dataset) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from ssl_ppl.core import recent
 from ssl_ppl.core.labels import Labels, read_labels, read_targets
 
 T = TypeVar("T")
@@ -150,6 +151,24 @@ class Dataset:
             if not results:
                 results.append(compute())
         return results[0]
+
+    @property
+    def pool(self) -> Self:
+        """The rows without their labels: the same table, however many of them are labelled."""
+        if not len(self.classes) and not (self.y >= 0).any():
+            return self
+        return self.shared("pool", self.without_labels)
+
+    def studied(self, key: Hashable, study: Callable[[Self], T]) -> T:
+        """`study(pool)`, shared between models and with later fits to a table of equal cells.
+
+        `key` must stand for all else that the result depends on, and the result must not refer to
+        the table.
+        """
+        pool = self.pool
+        arrays = [pool.X, pool.weight, *pool.extras.values()]
+        table = pool.shared("digest", lambda: recent.digest(arrays)), pool.columns, *pool.extras
+        return pool.shared(key, lambda: recent.recall((table, key), lambda: study(pool)))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_shared"}

@@ -25,15 +25,22 @@ def merged(dataset: Dataset) -> tuple[Dataset, Indices]:
 
     Rows of weight zero go to -1. Small tables also get an order that depends on their content
     alone. So repeating, weighting or shuffling rows cannot change what is learned from them.
+    The result's `pool` is merged by the cells alone, so that a new label leaves it as it was.
     """
     if dataset.extras:  # They may tell equal rows apart, or refer to rows by position.
         return dataset, np.arange(len(dataset))
     labels = (dataset.y + 1)[:, None] if dataset.soft is None else dataset.soft
     if dataset.target is not None:
         labels = np.column_stack([labels, np.nan_to_num(dataset.target)])
+    cells = row_hashes(dataset.X)
+    distinct, destination = _grouped(dataset, cells * np.uint64(3) + row_hashes(labels))
+    distinct.shared("pool", lambda: _grouped(dataset.without_labels(), cells)[0])
+    return distinct, destination
+
+
+def _grouped(dataset: Dataset, keys: NDArray[np.uint64]) -> tuple[Dataset, Indices]:
     present = np.flatnonzero(dataset.weight)
-    keys = (row_hashes(dataset.X) * np.uint64(3) + row_hashes(labels))[present]
-    _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+    _, first, group = np.unique(keys[present], return_index=True, return_inverse=True)
     if len(first) > _SORTED_UP_TO:
         if len(first) == len(dataset):
             return dataset, present
