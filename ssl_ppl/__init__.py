@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ssl_ppl import models, plots
+    from ssl_ppl.active import suggest
     from ssl_ppl.api import fit
     from ssl_ppl.auto import Auto
     from ssl_ppl.checking import check
@@ -56,6 +57,7 @@ __all__ = [
     "plots",
     "pool_factor",
     "pool_penalty",
+    "suggest",
     "write_report",
 ]
 
@@ -83,6 +85,7 @@ _HOMES = {
     "observe_selected": "core.selection",
     "pool_factor": "core.sites",
     "pool_penalty": "core.sites",
+    "suggest": "active",
     "write_report": "report",
 }
 

@@ -15,7 +15,9 @@ from typer import Argument, Option
 app = typer.Typer(add_completion=False, no_args_is_help=True)
 
 _TABLE, _MODEL = "Reading the table", "A name from `ssl-ppl models`, or FILE.py:FUNCTION."
-_METHOD = "auto, em, map, laplace, svi or nuts."
+_METHOD = "auto, em, map, laplace, svi, nuts or gibbs."
+
+_STRATEGY = "variance, committee, information, density, margin or random."
 
 
 def _table_option(name: str, metavar: str, help: str) -> Any:
@@ -44,6 +46,8 @@ Out = Annotated[
     Path | None,
     Option(metavar="FILE", help="The rows with predictions.", show_default="TABLE-predictions.csv"),
 ]
+Model = Annotated[str, Option(metavar="NAME", help=_MODEL)]
+Method = Annotated[str, Option(metavar="NAME", help=_METHOD)]
 Seed = Annotated[int, Option(min=0, help="Of everything random.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
@@ -58,8 +62,8 @@ def fit(
     table: TableFile,
     label: Label,
     unlabeled_file: Pool = None,
-    model: Annotated[str, Option(metavar="NAME", help=_MODEL)] = "auto",
-    method: Annotated[str, Option(metavar="NAME", help=_METHOD)] = "auto",
+    model: Model = "auto",
+    method: Method = "auto",
     out: Out = None,
     save: Annotated[Path | None, Option(metavar="MODEL", help="Keep it for `predict`.")] = None,
     report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML report.")] = None,
@@ -99,6 +103,35 @@ def predict(
         from ssl_ppl import commands
 
         _show(commands.predict(saved, table, model, out, encoding, sheet), as_json)
+
+
+@app.command()
+def suggest(
+    table: TableFile,
+    label: Label,
+    k: Annotated[int, Option("-k", min=1, metavar="COUNT", help="How many rows.")] = 10,
+    strategy: Annotated[str, Option(metavar="NAME", help=_STRATEGY)] = "variance",
+    unlabeled_file: Pool = None,
+    model: Model = "auto",
+    method: Method = "auto",
+    out: Annotated[Path | None, Option(metavar="FILE", help="Also write these rows.")] = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+    ignore: Ignore = None,
+    types: Types = None,
+    classes: Classes = None,
+    unlabeled: Unlabeled = "auto",
+    encoding: Encoding = "utf-8",
+    sheet: Sheet = None,
+) -> None:
+    """Say which rows to label next, or first if the label column is still empty."""
+    with _one_message():
+        from ssl_ppl import commands
+
+        source = commands.Source(
+            table, label, unlabeled_file, ignore, types, classes, unlabeled, encoding, sheet
+        )
+        _show(commands.suggest(source, k, strategy, model, method, seed, out), as_json)
 
 
 @app.command()

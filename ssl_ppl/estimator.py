@@ -16,9 +16,10 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
+from ssl_ppl import active
 from ssl_ppl.api import fit
 from ssl_ppl.auto import Auto
-from ssl_ppl.core.dataset import Floats
+from ssl_ppl.core.dataset import Floats, Indices
 from ssl_ppl.core.labels import read_labels, read_targets
 from ssl_ppl.core.model import ModelLike
 from ssl_ppl.ensemble import Ensemble
@@ -31,6 +32,16 @@ from ssl_ppl.tables.sources import Source, is_on_disk
 
 class _Estimator(BaseEstimator):
     """What the classifier and the regressor share."""
+
+    def suggest(self, X: Any, k: int = 10, **options: Any) -> Indices:
+        """The positions of the `k` rows most worth labelling next; before `fit`, the first ones.
+
+        The options are those of `ssl_ppl.suggest`. The seed follows `random_state`.
+        """
+        options = {"seed": self._seed(), **options}
+        if not hasattr(self, "posterior_"):
+            return active.suggest(None, X, k, **{"column_types": self.column_types, **options})
+        return active.suggest(self.posterior_, self._validated(X, reset=False), k, **options)
 
     def save(self, path: PathLike) -> None:
         """Write the fitted estimator to one file, which `ssl_ppl.load` reads."""
@@ -55,13 +66,16 @@ class _Estimator(BaseEstimator):
             X,
             y,
             method=self.method,
-            seed=check_random_state(self.random_state).randint(2**31 - 1),
+            seed=self._seed(),
             sample_weight=sample_weight,
             column_types=self.column_types,
             **labelling,
             **{"extras": extras, **(self.options or {})},
         )
         return X, y
+
+    def _seed(self) -> int:
+        return check_random_state(self.random_state).randint(2**31 - 1)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -126,7 +126,7 @@ def test_compare_and_models():
         (f"{FIT} --out a.pdf", "must end in"),
         (f"{FIT} --type ash", "COLUMN=KIND"),
         (f"{FIT} --classes A,B", "not among the classes"),
-        (f"{FIT} --method gibbs", "method must be"),
+        (f"{FIT} --method guess", "method must be"),
         (f"{FIT} --model absent.py:f", "No such file"),
         ("predict wines.csv wines.csv", "wines.csv"),
         ("example wines.csv", "new file"),
@@ -152,3 +152,31 @@ def test_an_interrupted_write_keeps_the_earlier_file(monkeypatch):
     monkeypatch.setattr(pl.DataFrame, "write_csv", interrupted)
     assert CliRunner().invoke(app, FIT.split()).exit_code
     assert OUT.read_text() == "earlier" and len(list(Path().iterdir())) == 2
+
+
+def test_suggest_names_unlabelled_rows_and_writes_them(wines):
+    command = "suggest wines.csv --label cultivar --model joint-mixture -k 4"
+    data = json.loads(run(f"{command} --json --out next.csv").stdout)
+    chosen = wines.iloc[data["rows"]]
+    assert len(set(data["rows"])) == 4 and chosen.cultivar.isna().all()
+    assert [cells["sample"] for cells in data["cells"]] == chosen["sample"].tolist()
+    written = pd.read_csv("next.csv", index_col="row").rename_axis(None)
+    pd.testing.assert_frame_equal(
+        written.drop(columns="cultivar"), chosen.drop(columns="cultivar"), check_dtype=False
+    )
+    lines = [line.split()[:2] for line in run(command).stdout.splitlines()[2:]]
+    assert lines == [[str(row), name] for row, name in chosen["sample"].items()]
+    assert "already an input" in run(f"{command} --out wines.csv", fails=True).stderr
+    assert "strategy must be" in run(f"{command} --strategy best", fails=True).stderr
+
+
+@pytest.mark.parametrize("kept", ["", "A"])
+def test_suggest_starts_a_table_that_cannot_be_fitted_yet(wines, kept):
+    wines["cultivar"] = wines.cultivar.where(wines.cultivar == kept)
+    wines.to_csv("new.csv", index=False)
+    data = json.loads(run("suggest new.csv --label cultivar -k 5 --json").stdout)
+    assert data["model"] is None
+    assert {*np.repeat([*"ABC"], [59, 71, 48])[data["rows"]], kept} >= {*"ABC"}
+    result = run("suggest new.csv --label cultivar -k 500 --json")
+    assert sorted(json.loads(result.stdout)["rows"]) == list(np.flatnonzero(wines.cultivar.isna()))
+    assert "distinct rows lack a label" in result.stderr

@@ -63,6 +63,8 @@ def test_an_ensemble_reports_its_findings(report, mislabelled):
     assert "column 2 | 119 |" in page.text["far"]
     least = 90 + fitted.predict_proba(X[90:]).max(1).argmin()
     assert f"column 2 | {least} |" in page.text["least-certain"]
+    listed = re.findall(r"(\d+) \| (?:=|<)[^|]*\| \([^|]*\| (?:=|<)", page.text["to-label"])
+    assert list(map(int, listed)) == ssl_ppl.suggest(fitted, X, 10).tolist()
     assert (page.tags.count("rect"), page.tags.count("circle")) == (90, 30 + 120)
 
 

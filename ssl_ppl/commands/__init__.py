@@ -2,5 +2,6 @@
 
 from ssl_ppl.commands.actions import compare, fit, models, predict
 from ssl_ppl.commands.inputs import Source
+from ssl_ppl.commands.suggestions import suggest
 
-__all__ = ["Source", "compare", "fit", "models", "predict"]
+__all__ = ["Source", "compare", "fit", "models", "predict", "suggest"]

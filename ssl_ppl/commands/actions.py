@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 import ssl_ppl
-from ssl_ppl.commands.inputs import Source, load_model, program_file, require_safe, say
+from ssl_ppl.commands.inputs import Source, Training, load_model, program_file, require_safe, say
 from ssl_ppl.tables.cells import COMMA
 from ssl_ppl.tables.columns import Columns, Quantity
 from ssl_ppl.tables.reading import Table, read_table
@@ -36,13 +36,7 @@ def fit(
     training = source.read()
     require_writable(out, training.table.cells)
     X, y = training.X, training.labels.y
-    say(f"Fitting {model}...")
-    with warnings.catch_warnings(action="ignore", category=ssl_ppl.ConvergenceWarning):
-        fitted = ssl_ppl.fit(load_model(model), X, y, method=method, seed=seed, **training.options)
-    say(f"Columns:\n{textwrap.indent(str(fitted.columns), '  ')}")
-    for concern in fitted.concerns:
-        say(f"Warning: {concern}")
-
+    fitted = fit_aloud(training, model, method, seed)
     text, data = _write_predictions(out, training.table, fitted, fitted.columns, X)
     if save is not None:
         fitted.save(save)
@@ -61,6 +55,17 @@ def fit(
         "concerns": fitted.concerns,
         "summary": summary and summary.to_dict(),
     }
+
+
+def fit_aloud(training: Training, model: str, method: str, seed: int) -> Any:
+    X, y = training.X, training.labels.y
+    say(f"Fitting {model}...")
+    with warnings.catch_warnings(action="ignore", category=ssl_ppl.ConvergenceWarning):
+        fitted = ssl_ppl.fit(load_model(model), X, y, method=method, seed=seed, **training.options)
+    say(f"Columns:\n{textwrap.indent(str(fitted.columns), '  ')}")
+    for concern in fitted.concerns:
+        say(f"Warning: {concern}")
+    return fitted
 
 
 def predict(

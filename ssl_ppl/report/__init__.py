@@ -48,6 +48,7 @@ def write_report(
         scored=scored,
         classes=listings.classes(fitted, scored),
         row_map=charts.row_map(scored),
+        to_label=listings.to_label(fitted, scored),
         least_certain=listings.least_certain(scored),
         columns=fitted.columns,
         concerns=fitted.concerns,

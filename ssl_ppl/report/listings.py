@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ssl_ppl.active import Candidates, choose
 from ssl_ppl.core.dataset import Indices
 from ssl_ppl.held_out import scored_rows
 from ssl_ppl.posterior import Posterior
@@ -15,6 +16,7 @@ from ssl_ppl.report.rows import ScoredRows, take
 from ssl_ppl.summary import Summary, looks_mislabelled
 
 _MOST_LISTED, _MOST_COLUMNS, _MOST_CLASSES, _MOST_LETTERS = 25, 12, 50, 120
+_SUGGESTED = 10
 
 
 class Listing(NamedTuple):
@@ -44,8 +46,13 @@ def least_certain(scored: ScoredRows) -> Listing:
     """Unlabelled rows, or any if all have labels, each with its two most probable classes."""
     pool = np.flatnonzero((scored.y < 0) | (scored.y >= 0).all())
     chosen = pool[np.argsort(scored.p.max(1)[pool], kind="stable")[:_MOST_LISTED]]
-    rivals = [[(k, p[k]) for k in np.argsort(-p, kind="stable")[:2]] for p in scored.p[chosen]]
-    return _listing(scored, scored.positions[chosen], rivals)
+    return _with_rivals(scored, chosen)
+
+
+def to_label(fitted: Predictor, scored: ScoredRows) -> Listing:
+    """The rows that `suggest` proposes, each with its two most probable classes."""
+    candidates = Candidates.of(fitted, scored.rows, scored.y >= 0, _SUGGESTED, seed=0)
+    return _with_rivals(scored, choose(candidates, _SUGGESTED))
 
 
 def suspects(looks_like: Mapping[int, Any], scored: ScoredRows) -> Listing:
@@ -74,6 +81,11 @@ def brief(value: Any) -> str:
     is_real = isinstance(value, float | np.floating)
     text = f"{value:.{15 if float(value).is_integer() else 6}g}" if is_real else str(value)
     return text if len(text) <= _MOST_LETTERS else f"{text[: _MOST_LETTERS - 1]}…"
+
+
+def _with_rivals(scored: ScoredRows, chosen: Indices) -> Listing:
+    rivals = [[(k, p[k]) for k in np.argsort(-p, kind="stable")[:2]] for p in scored.p[chosen]]
+    return _listing(scored, scored.positions[chosen], rivals)
 
 
 def _judged(fitted: Posterior, scored: ScoredRows) -> tuple[Indices, Any, bool]:
