@@ -77,8 +77,8 @@ class Checkpoint:
         if not self._path.exists():
             self._write(self._path)  # A path that cannot be written fails now.
         try:
-            with np.lib.npyio.NpzFile(self._path) as file:
-                arrays = dict(file)
+            with self._path.open("rb") as file:
+                arrays = dict(np.lib.npyio.NpzFile(file))
         except (BadZipFile, ValueError):
             arrays = {}
         if str(arrays.pop("fit", "")) != self._fit:
@@ -114,7 +114,7 @@ def _digest(data: Data | None) -> int:
 
 
 def _is_key(leaf: Any) -> bool:
-    return isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+    return isinstance(leaf, jax.Array) and jax.numpy.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
 def _restored(like: Any, saved: Any) -> Any:

@@ -1,6 +1,11 @@
+import os
+
 import jax
 import pytest
 from hypothesis import settings
+
+# Compiling takes far longer here than running. Processes that tests start inherit this.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")

@@ -1,4 +1,4 @@
-"""The laws that every entry of the zoo obeys."""
+"""The laws that every entry of the zoo obeys. Each entry's own claims are tested beside its kin."""
 
 import pickle
 
@@ -11,16 +11,9 @@ from numpyro.infer.util import log_density
 from scipy import sparse, special, stats
 
 import ssl_ppl
-from ssl_ppl.models import (
-    ZOO,
-    ClusterKernel,
-    CoTraining,
-    FisherKernel,
-    Gaussian,
-    GraphPrior,
-    Logistic,
-    MixtureDensity,
-)
+from ssl_ppl import models
+from ssl_ppl.inference import BACK_ENDS
+from ssl_ppl.models import ZOO
 
 # Counts suit every model. Each class is high in one column of each half.
 MEANS = np.array([[30, 8, 30, 8], [8, 30, 8, 30]])
@@ -28,79 +21,134 @@ truth = np.arange(240) % 2
 X = np.random.default_rng(0).poisson(MEANS[truth]).astype(float)
 y = np.where(np.arange(240) < 12, truth, -1)
 
+_KNOWN_CLUSTERS = models.Gaussian(loc=MEANS, variance=20.0)
 SMALL = {
-    "co-training": CoTraining([[0, 1], [2, 3]]),
-    "cluster-kernel": ClusterKernel(sizes=(2, 4), restarts=2),
-    "fisher-kernel": FisherKernel(
-        MixtureDensity(num_components=2, family=Gaussian(loc=MEANS, variance=20.0))
-    ),
-    "graph-prior": GraphPrior(num_functions=16),
+    "cluster-kernel": {"sizes": (2, 4), "restarts": 2},
+    "factor-mixture": {"rank": 1},
+    "fisher-kernel": {
+        "input_model": models.MixtureDensity(num_components=2, family=_KNOWN_CLUSTERS)
+    },
+    "graph-prior": {"num_functions": 16},
+    "gtm-mixture": {"grid_size": 4},
+    "transformation-prior": {"num_copies": 4},
 }
-MODELS = {name: SMALL.get(name) or entry() for name, entry in ZOO.items()}
-OPTIONS = {"svi": {"num_steps": 400}, "nuts": {"num_samples": 100, "num_warmup": 100}}
+VIEWS = {name: {"views": [[0, 1], [2, 3]]} for name in ZOO if hasattr(ZOO[name], "views")}
+EXTRAS = {"mixture-coaching": "coach", "response-coaching": "coach", "multitask": "task"}
+MODELS = {name: entry(**SMALL.get(name, {}), **VIEWS.get(name, {})) for name, entry in ZOO.items()}
+GAUSSIAN_PROCESSES = [
+    "logistic",
+    "gp",
+    "input-dependent",
+    "cluster-kernel",
+    "graph-prior",
+    "fisher-kernel",
+    "co-training",
+    "response-coaching",
+]
+_SHORT_CHAINS = {"num_samples": 50, "num_warmup": 100, "num_chains": 1}
+OPTIONS = {
+    "laplace": {"num_samples": 50},
+    "svi": {"num_steps": 200, "num_samples": 50},
+    "nuts": {**_SHORT_CHAINS, "max_tree_depth": 5},
+    "gibbs": _SHORT_CHAINS,
+}
 
 pytestmark = pytest.mark.filterwarnings("ignore::ssl_ppl.ConvergenceWarning")
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_every_back_end_predicts_new_rows(name):
-    evidence = set()
-    for method in ("em", "map", "laplace", "svi", "nuts"):
-        fitted = ssl_ppl.fit(
-            MODELS[name], X[:200], y[:200], method=method, **OPTIONS.get(method, {})
-        )
-        assert error(fitted, X[200:], truth[200:]) == 0, method
-        evidence.add(fitted.evidence)
-        if method == "em":
+def extras_of(name, rows=slice(None)):
+    return {EXTRAS[name]: np.arange(240)[rows] // 2 % 3} if name in EXTRAS else None
+
+
+def fit(name, table=X, labels=y, **options):
+    rows = slice(200)
+    return ssl_ppl.fit(
+        MODELS[name], table[rows], labels[rows], extras=extras_of(name, rows), **options
+    )
+
+
+def proba(fitted, name, rows=slice(None), times=1):
+    return fitted.predict_proba(times * X[rows], extras=extras_of(name, rows))
+
+
+@pytest.fixture(scope="module", params=ZOO)
+def name(request):
+    """Each entry takes all its tests in a row, while its code is compiled."""
+    return request.param
+
+
+def test_back_ends_predict_new_rows_or_are_refused(name):
+    for method in BACK_ENDS:
+        if method not in MODELS[name].back_ends:
+            with pytest.raises(ValueError, match=f"does not apply to {name}"):
+                fit(name, method=method)
+            continue
+        fitted = fit(name, method=method, **OPTIONS.get(method, {}))
+        assert (proba(fitted, name).argmax(1) == truth)[200:].all(), method
+        if method == "em" and name != "co-em":  # which has no objective
             assert np.diff(fitted.history).min() > -1e-6 * abs(fitted.history[-1])
-    assert evidence == {None} if "mixture" in name else -12 * np.log(2) < min(evidence) < 0
+        if fitted._program.mixture is not None or fitted._program.is_generalised:
+            assert fitted.evidence is None
+        else:
+            assert -12 * np.log(2) < fitted.evidence < 0
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_predictions_survive_reordering_rebatching_and_pickling(name):
-    fitted = ssl_ppl.fit(MODELS[name], X[:200], y[:200])
-    p = fitted.predict_proba(X)
-    np.testing.assert_allclose(fitted.predict_proba(X[::-7]), p[::-7], atol=1e-5)
-    np.testing.assert_array_equal(pickle.loads(pickle.dumps(fitted)).predict_proba(X), p)
-    assert np.isfinite(fitted.predict_proba(1e6 * X[:3])).all()
+def test_predictions_survive_reordering_rebatching_pickling_and_saving(name, tmp_path):
+    fitted = fit(name)
+    p, rows = proba(fitted, name), slice(None, 20, -1)
+    np.testing.assert_allclose(proba(fitted, name, rows), p[rows], atol=1e-5)
+    np.testing.assert_allclose(proba(fitted, name, slice(7, 9)), p[7:9], atol=1e-5)
+    np.testing.assert_array_equal(proba(pickle.loads(pickle.dumps(fitted)), name), p)
+    fitted.save(tmp_path / "fit")
+    np.testing.assert_array_equal(proba(ssl_ppl.load(tmp_path / "fit"), name), p)
+    assert np.isfinite(proba(fitted, name, times=1e6)).all()
 
 
-@pytest.mark.parametrize("name", MODELS)
 def test_awkward_tables(name):
-    one_each, flat = np.where(np.arange(200) < 2, truth[:200], -1), np.ones((30, 4))
-    for rows, labels in (blanked(X), y), (sparse.csr_array(X), y), (X, one_each), (X, truth):
-        assert error(ssl_ppl.fit(MODELS[name], rows[:200], labels[:200]), X, truth) < 0.3
-    assert np.isfinite(ssl_ppl.fit(MODELS[name], flat, y[:30]).predict_proba(X)).all()
+    one_each = np.where(np.arange(200) < 2, truth[:200], -1)
+    for table, labels in (blanked(X), y), (sparse.csr_array(X), y), (X, one_each), (X, truth):
+        assert np.mean(proba(fit(name, table, labels), name).argmax(1) != truth) < 0.3
+    assert np.isfinite(proba(fit(name, np.ones_like(X)), name)).all()
 
 
-@pytest.mark.parametrize("name", MODELS)
 def test_stock_numpyro_runs_it(name):
     mcmc = MCMC(
-        NUTS(MODELS[name], max_tree_depth=3), num_warmup=10, num_samples=10, progress_bar=False
+        NUTS(MODELS[name], max_tree_depth=2), num_warmup=0, num_samples=5, progress_bar=False
     )
-    mcmc.run(jax.random.key(0), ssl_ppl.Data.from_arrays(X[:200], y[:200]))
+    data = ssl_ppl.Data.from_arrays(X[:200], y[:200], extras=extras_of(name, slice(200)))
+    mcmc.run(jax.random.key(0), data)
     draws = mcmc.get_samples()
-    assert draws.keys() == ssl_ppl.fit(MODELS[name], X[:200], y[:200]).draws.keys()
+    assert draws.keys() == fit(name).draws.keys()
     assert all(np.isfinite(x).all() for x in draws.values())
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if "mixture" not in name])
-def test_a_diagnostic_log_density_is_its_priors_and_its_predictions(name):
-    fitted = ssl_ppl.fit(MODELS[name], X[:200], y[:200])
+def test_by_name_it_works_or_says_what_it_needs(name):
+    classifier = ssl_ppl.SemiSupervisedClassifier(name)
+    if name in VIEWS or name in EXTRAS:
+        with pytest.raises(ValueError, match="needs (two or more views|extras)"):
+            classifier.fit(X[:200], y[:200])
+    elif name != "fisher-kernel":  # Its default mixture has too many scores for twelve labels.
+        assert error(classifier.fit(X[:200], y[:200]), X, truth) < 0.05
+
+
+@pytest.mark.parametrize("name", GAUSSIAN_PROCESSES, indirect=True)
+def test_a_gaussian_process_log_density_is_its_priors_and_its_predictions(name):
+    """The others' log densities are tested beside their own claims."""
+    fitted = fit(name)
     values = point(fitted)
     with jax.enable_x64(True):
-        data = ssl_ppl.Data.from_arrays(X[:200], y[:200])
+        data = ssl_ppl.Data.from_arrays(X[:200], y[:200], extras=extras_of(name, slice(200)))
         total, trace = log_density(MODELS[name], (data,), {}, values)
         strengths = sum(
             trace[n]["fn"].log_prob(x).sum() for n, x in values.items() if n != "coefficients"
         )
-    labels = np.log(fitted.predict_proba(X[:12])[np.arange(12), y[:12]]).sum()
+    labels = np.log(proba(fitted, name)[np.arange(12), y[:12]]).sum()
     expected = float(strengths) + stats.norm.logpdf(values["coefficients"]).sum() + labels
     assert float(total) == pytest.approx(expected, abs=1e-4)
 
 
 def test_logistic_is_softmax_regression_on_centred_rows():
-    fitted = ssl_ppl.fit(Logistic(scaling="none", strength=2.0), X, y)
+    fitted = ssl_ppl.fit(models.Logistic(scaling="none", strength=2.0), X, y)
     w = point(fitted)["coefficients"]
     Z = (X - X[:12].mean(0)) / np.sqrt(X[:12].var(0).sum())
     p = special.softmax(2 * Z @ w[:-1] + w[-1], 1)

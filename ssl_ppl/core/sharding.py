@@ -86,7 +86,7 @@ class _Shard:
                 "Set TMPDIR to a folder with room for the table."
             ) from None
 
-    def arrays(self, lengths: Sequence[int]) -> list[Any]:
+    def arrays(self, lengths: Any) -> list[Any]:
         """Padded with zeros to `lengths`."""
         arrays = []
         for file, leaf, length in zip(self.files, self.last, lengths, strict=True):
