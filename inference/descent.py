@@ -1,7 +1,8 @@
 """Descend an energy by L-BFGS on its compiled gradient, and explain a descent with no bottom."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize
@@ -14,6 +15,7 @@ from ssl_ppl.inference.curvature import natural_scale
 from ssl_ppl.inference.energy import Energy
 
 _ANNEALING = (1e-3, 0.01, 0.03, 0.1, 0.3)
+_FOR_LARGE_POOLS = (1e-7, 1e-6, 1e-5, 1e-4)
 
 
 class Descent(NamedTuple):
@@ -23,8 +25,18 @@ class Descent(NamedTuple):
     slope: float  #: the steepest gradient, in units of `scale`: about the distance left to go
 
 
-def descend(energy: Energy, start: Floats, steps: int, scale: Floats | None = None) -> Descent:
-    """Up to `steps` iterations in natural units. The result is never worse than the start."""
+def descend(
+    energy: Energy,
+    start: Floats,
+    steps: int,
+    scale: Floats | None = None,
+    tol: float = 1e-4,
+    on_step: Callable[[float], Any] = lambda _: None,
+) -> Descent:
+    """Up to `steps` iterations in natural units. The result is never worse than the start.
+
+    It stops at a slope of `tol`. After each iteration `on_step` gets the lowest energy so far.
+    """
     scale = natural_scale(energy, start, scale)
     value, gradient = energy.value_and_grad(start)
     best = Descent(start, value, scale, float(np.abs(scale * gradient).max()))
@@ -40,8 +52,14 @@ def descend(energy: Energy, start: Floats, steps: int, scale: Floats | None = No
         return trial - value, scale * slope
 
     if np.isfinite(value):
-        options = {"maxiter": steps, "gtol": 1e-4, "ftol": 0, "maxls": 12}
-        optimize.minimize(scaled, 0 * start, jac=True, method="L-BFGS-B", options=options)
+        optimize.minimize(
+            scaled,
+            0 * start,
+            jac=True,
+            method="L-BFGS-B",
+            callback=lambda _: on_step(best.value),
+            options={"maxiter": steps, "gtol": tol, "ftol": 0, "maxls": 12},
+        )
     return best
 
 
@@ -59,8 +77,10 @@ def minimise(energy: Energy, start: Floats, tol: float = 0.01, rounds: int = 10)
 
 def annealed(energy: Energy, start: Floats) -> Floats:
     """Bring the terms on the pool in by degrees, so that the labels choose among their modes."""
-    scale = None
-    for weight in _ANNEALING if set(energy.program.pool_terms.values()) - {"loss"} else ():
+    if not set(energy.program.pool_terms.values()) - {"loss"}:
+        return start
+    rows, scale = float(np.sum(np.asarray(energy.data.weight))), None
+    for weight in (*(w for w in _FOR_LARGE_POOLS if w * rows > 1), *_ANNEALING):
         start, _, scale, _ = descend(replace(energy, pool_weight=weight), start, 40, scale)
     return start
 

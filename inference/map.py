@@ -1,4 +1,4 @@
-"""The posterior mode in the model's own parameters, by an optax optimiser."""
+"""The posterior mode in the model's own parameters, by L-BFGS or any optax optimiser."""
 
 from dataclasses import replace
 from functools import partial
@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from ssl_ppl.core.tracing import Values
 from ssl_ppl.inference.curvature import natural_scale
-from ssl_ppl.inference.descent import require_bounded
+from ssl_ppl.inference.descent import descend, require_bounded
 from ssl_ppl.inference.energy import Energy, as_draws, needs_care
 from ssl_ppl.inference.evidence import solve
 from ssl_ppl.inference.modes import starting_values
@@ -54,11 +54,35 @@ def maximum_a_posteriori(
     strengths = {name: start[name] for name in program.strengths}
     energy = Energy.of(program, problem.data, jacobian=False, fixed=strengths)
     energy = energy.careful(needs_care(program, problem.sample, [start]))
-    result = _optimise(problem, energy, start, optimizer, limit, tol)
+    if program.is_diagnostic and optimizer is None and tol > 0:
+        result = _descend(problem, energy, start, limit, tol)
+    else:
+        result = _optimise(problem, energy, start, optimizer, limit, tol)
     if solution is None and program.is_diagnostic and not program.is_generalised:
         found = {name: result.draws[name][0, 0] for name in program.sites}
         solution = solve(replace(problem, init=[found]))
     return replace(result, evidence=solution.evidence if solution else None)
+
+
+def _descend(problem: Problem, energy: Energy, start: Values, limit: int, tol: float) -> Result:
+    """L-BFGS on the compiled gradient, which spares compiling an optimiser.
+
+    At a kink the slope never vanishes, so a fresh round that gains next to nothing also ends it.
+    """
+    vector, units, settled = energy.vector(start), None, False
+    energies = [energy.value_and_grad(vector)[0]]
+    with problem.progress_bar("MAP", limit) as bar:
+        while not settled and len(energies) <= limit:
+            steps, before = min(_CHUNK, limit + 1 - len(energies)), energies[-1]
+            vector, value, units, slope = descend(
+                energy, vector, steps, units, tol / 10, energies.append
+            )
+            energies[-1] = value
+            bar.update(len(energies) - 1 - bar.n)
+            require_bounded(problem.program, problem.data, energy.values(vector), value)
+            settled = slope < tol or before - value < tol * steps / (10 * _CHUNK)
+    concerns = () if settled or slope < 10 * tol else (_unfinished(limit, slope),)
+    return Result(energy.draws(vector[None, None]), concerns, -np.array(energies))
 
 
 def _optimise(
