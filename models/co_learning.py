@@ -1,0 +1,82 @@
+"""Two model classes that teach each other (Seeger 2002, section 3.3; Goldman and Zhou)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+from jax.nn import log_softmax
+from numpyro import handlers
+
+from ssl_ppl.core.data import Data
+from ssl_ppl.core.dataset import Dataset
+from ssl_ppl.models.balanced import (
+    BALANCE,
+    LOG_ODDS,
+    PoolModel,
+    balanced_intercept,
+    observe_latent_labels,
+    slopes,
+)
+from ssl_ppl.models.features import Basis, Combined, FeatureModel
+from ssl_ppl.models.logistic import Logistic
+from ssl_ppl.models.pool_bases import kernel_basis
+from ssl_ppl.models.priors import Prior, parameter
+from ssl_ppl.models.spaces import Scaling
+from ssl_ppl.models.views import by_view
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoolGP(FeatureModel):
+    """A Gaussian process with a fixed RBF kernel, on landmarks from the whole pool.
+
+    Args:
+        length_scale: in units of the pool's root-mean-square radius.
+    """
+
+    length_scale: float = 1.0
+    scaling: Scaling = "capped"
+
+    def prepare(self, dataset: Dataset) -> Basis:
+        return kernel_basis(dataset, "rbf", self.scaling, self.length_scale)
+
+    def prior(self, data: Data, features: Array, state: Any) -> tuple[Array, Array]:
+        return features, parameter("strength", self.strength, 10.0, data)
+
+
+@dataclass(frozen=True)
+class CoLearning(PoolModel):
+    """Classifiers of different kinds give an unlabelled row the same label.
+
+    Args:
+        parts: the model classes. The first one's sites are `part0.coefficients` and so on.
+        intercept: the prior of each class's mean output, or its fixed value.
+        pool_weight: how much the unlabelled rows count together, relative to the labelled ones.
+    """
+
+    parts: Sequence[FeatureModel] = (Logistic(strength=5.0), PoolGP())
+    intercept: Prior = None
+    pool_weight: float = 2.0
+
+    sample_rows = 512
+
+    def basis(self, dataset: Dataset) -> Basis:
+        if len(self.parts) < 2 or not all(isinstance(p, FeatureModel) for p in self.parts):
+            raise ValueError(
+                "CoLearning needs two or more feature models, such as parts=[Logistic(), GP()]."
+            )
+        return Combined(self.parts).prepare(dataset)
+
+    def program(self, data: Data) -> None:
+        pool, mass = data.state, data.state.mass(self.pool_weight)
+        intercept = LOG_ODDS * balanced_intercept(data, self.intercept, BALANCE * mass)
+        blocks = by_view(jnp.vstack([data.X, pool.sample]), pool.basis_state)
+        log_p = jnp.zeros(())
+        for index, (part, block) in enumerate(zip(self.parts, blocks, strict=True)):
+            with handlers.scope(prefix=f"part{index}", divider="."):
+                features, scale = part.prior(data, block, pool.basis_state[1][index])
+                weights = jnp.reshape(scale, (-1, 1)) * slopes(data, features.shape[1])
+            logits, on_sample = jnp.split(features @ weights, [data.num_rows])
+            log_p += log_softmax(logits - pool.sample_share @ on_sample + intercept)
+        observe_latent_labels(data, log_p / len(self.parts), -log_p, mass)
