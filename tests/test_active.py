@@ -63,6 +63,12 @@ def test_a_labelled_row_is_known_despite_rounding(fits):
     assert suggest(fits["draws"], X.astype(np.float32), 232).min() == 8
 
 
+def test_labelled_rows_are_known_to_a_model_that_leaves_each_out_of_its_own_features():
+    fitted = ssl_ppl.fit("mixture-metric", X, first(8))
+    assert suggest(fitted, X, 232, strategy="random").min() == 8
+    assert suggest(fitted, X[::-1], 232, strategy="random").max() == 231
+
+
 @pytest.mark.parametrize("strategy", CAREFUL)
 def test_a_batch_favours_no_outliers_and_no_near_copies(fits, strategy):
     rng = np.random.default_rng(2)

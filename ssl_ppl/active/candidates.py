@@ -1,6 +1,6 @@
 """The rows that a batch is chosen from, and which of them are labelled already."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -36,9 +36,12 @@ class Candidates:
         rng, hashes = np.random.default_rng(seed), _hashes(table)
         salt = rng.integers(2**64, dtype=np.uint64) | np.uint64(1)
         order = np.unique(hashes * salt, return_index=True)[1]
-        is_told = np.isin(hashes[order], hashes[:0] if labelled is None else hashes[labelled])
         source = _remembering_labels(fitted, is_optional=labelled is not None)
         count = 0 if source is None else int((source._sample.y >= 0).sum())
+        told = hashes[:0] if labelled is None else hashes[labelled]
+        if count and (places := _places(source, table)) is not None:
+            told, count = np.append(told, hashes[places]), 0
+        is_told = np.isin(hashes[order], told)
         kept = np.where(
             is_told, is_told.cumsum() <= NODES, (~is_told).cumsum() <= max(_SAMPLE, k + count)
         )
@@ -91,13 +94,29 @@ def _remembering_labels(fitted: Any, is_optional: bool) -> Any:
     )
 
 
+def _places(fitted: Any, table: Dataset) -> Indices | None:
+    """The positions of a posterior's labelled rows, if the table still has them there."""
+    if isinstance(fitted, Ensemble):
+        return None
+    known, places = fitted._labelled(None, None, None)
+    if places.max() >= len(table):
+        return None
+    found = fitted._encode(replace(table[places], y=known.y, target=known.target))
+    if np.array_equal(_hashes(found), _hashes(known)):
+        return places
+    if known.is_sparse or found.is_sparse or known.extras or found.X.shape != known.X.shape:
+        return None
+    return places if (np.abs(found.X - known.X) <= 1e-3 * known.X.std(0)).all() else None
+
+
 def _recognised(fitted: Any, rows: Dataset) -> tuple[Mask, Indices]:
     """Which rows the fit has seen with a label, and the row nearest to each of its labels.
 
     A posterior keeps its rows as it encodes them, and rounding there can depend on the batch.
     """
     known = fitted._sample[np.flatnonzero(fitted._sample.y >= 0)]
-    rows = rows if isinstance(fitted, Ensemble) else fitted._encode(rows)
+    if not isinstance(fitted, Ensemble):  # A model may encode a row otherwise once it has a label.
+        rows = fitted._encode(replace(rows, y=np.zeros_like(rows.y)))
     ours, theirs = _hashes(rows), _hashes(known)
     is_seen = np.isin(ours, theirs)
     _, anchors, _ = np.intersect1d(ours, theirs, return_indices=True)
