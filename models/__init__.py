@@ -2,9 +2,12 @@
 
 from ssl_ppl.core.model import Model
 from ssl_ppl.models.adaptive_regularization import AdaptiveRegularization
+from ssl_ppl.models.anderson import AndersonLogistic
 from ssl_ppl.models.cluster_kernel import ClusterKernel
 from ssl_ppl.models.cluster_then_label import ClusterThenLabel
+from ssl_ppl.models.co_boost import CoBoost
 from ssl_ppl.models.co_em import CoEM
+from ssl_ppl.models.co_learning import CoLearning, PoolGP
 from ssl_ppl.models.co_training import CoTraining
 from ssl_ppl.models.components import (
     Bernoulli,
@@ -23,21 +26,25 @@ from ssl_ppl.models.fisher_kernel import FisherKernel
 from ssl_ppl.models.gp import GP
 from ssl_ppl.models.graph_prior import GraphPrior
 from ssl_ppl.models.gtm_mixture import GTMMixture
+from ssl_ppl.models.imax import Imax
 from ssl_ppl.models.input_dependent import InputDependent
 from ssl_ppl.models.joint_mixture import JointMixture
 from ssl_ppl.models.kernel_proportions import KernelProportions
 from ssl_ppl.models.local_experts import LocalExperts
 from ssl_ppl.models.logistic import Logistic
+from ssl_ppl.models.max_entropy import MaxEntropyDiscrimination
 from ssl_ppl.models.mixture_coaching import MixtureCoaching
 from ssl_ppl.models.mixture_metric import MixtureMetric
 from ssl_ppl.models.mixture_of_experts import MixtureOfExperts
 from ssl_ppl.models.multitask import Multitask
+from ssl_ppl.models.null_category import NullCategory
 from ssl_ppl.models.principal_prior import PrincipalPrior
 from ssl_ppl.models.response_coaching import ResponseCoaching
 from ssl_ppl.models.restricted_bayes import RestrictedBayes
 from ssl_ppl.models.selected_labels import SelectedLabels
 from ssl_ppl.models.separator_mixture import SeparatorMixture
 from ssl_ppl.models.text_mixture import TextMixture
+from ssl_ppl.models.transductive_svm import TransductiveSVM
 from ssl_ppl.models.transformation_prior import TransformationPrior
 
 ZOO: dict[str, type[Model]] = {
@@ -51,32 +58,42 @@ ZOO: dict[str, type[Model]] = {
     "graph-prior": GraphPrior,
     "fisher-kernel": FisherKernel,
     "co-training": CoTraining,
-    "kernel-proportions": KernelProportions,
-    "adaptive-regularization": AdaptiveRegularization,
-    "restricted-bayes": RestrictedBayes,
     "cluster-then-label": ClusterThenLabel,
     "mixture-metric": MixtureMetric,
+    "factor-mixture": FactorMixture,
+    "gtm-mixture": GTMMixture,
     "local-experts": LocalExperts,
     "mixture-of-experts": MixtureOfExperts,
+    "anderson-logistic": AndersonLogistic,
+    "kernel-proportions": KernelProportions,
+    "imax": Imax,
+    "co-em": CoEM,
+    "co-boost": CoBoost,
+    "co-learning": CoLearning,
+    "adaptive-regularization": AdaptiveRegularization,
+    "restricted-bayes": RestrictedBayes,
+    "transductive-svm": TransductiveSVM,
+    "max-entropy-discrimination": MaxEntropyDiscrimination,
+    "null-category": NullCategory,
     "mixture-coaching": MixtureCoaching,
     "response-coaching": ResponseCoaching,
     "multitask": Multitask,
     "transformation-prior": TransformationPrior,
-    "factor-mixture": FactorMixture,
-    "gtm-mixture": GTMMixture,
     "selected-labels": SelectedLabels,
-    "co-em": CoEM,
 }
 
 __all__ = [
     "GP",
     "ZOO",
     "AdaptiveRegularization",
+    "AndersonLogistic",
     "Bernoulli",
     "Categorical",
     "ClusterKernel",
     "ClusterThenLabel",
+    "CoBoost",
     "CoEM",
+    "CoLearning",
     "CoTraining",
     "Combined",
     "FactorAnalyser",
@@ -87,11 +104,13 @@ __all__ = [
     "Gaussian",
     "GraphPrior",
     "HiddenMarkov",
+    "Imax",
     "InputDependent",
     "JointMixture",
     "KernelProportions",
     "LocalExperts",
     "Logistic",
+    "MaxEntropyDiscrimination",
     "MixtureCoaching",
     "MixtureDensity",
     "MixtureMetric",
@@ -99,7 +118,9 @@ __all__ = [
     "Model",
     "Multinomial",
     "Multitask",
+    "NullCategory",
     "Poisson",
+    "PoolGP",
     "PrincipalPrior",
     "Product",
     "ResponseCoaching",
@@ -108,6 +129,7 @@ __all__ = [
     "SeparatorMixture",
     "StudentT",
     "TextMixture",
+    "TransductiveSVM",
     "TransformationPrior",
     "pad_sequences",
 ]

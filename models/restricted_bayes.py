@@ -91,6 +91,7 @@ class RestrictedBayes(Model):
     def program(self, data: Data) -> None:
         (loc, width, mass), c = data.state, data.num_classes
         raw = parameter("direction", None, dist.Normal(), data, basis=data.num_features, class_=c)
+        raw = raw - raw.mean(1, keepdims=True)
         length = jnp.sqrt(jnp.sum(raw**2) + 1e-12)
         numpyro.factor("length", raw.size * jnp.log(length))  # Only the direction matters.
         slopes = raw / length

@@ -69,9 +69,10 @@ def test_the_log_density_of_restricted_bayes_is_a_plain_sum():
     X, y, _ = blobs(20, classes=2, per_class=3)
     raw, intercept = np.array([[0.5, -1.0], [0.3, 0.2]]), np.array([0.1, -0.2])
     Z = (X[:6] - X[:6].mean(0)) / np.sqrt(X[:6].var(0).sum())
-    normal = (raw[:, 1] - raw[:, 0]) / np.linalg.norm(raw)
+    length = np.linalg.norm(raw - raw.mean(1, keepdims=True))
+    normal = (raw[:, 1] - raw[:, 0]) / length
     margin = (2 * y[:6] - 1) * (Z @ normal - 0.3) / np.linalg.norm(normal)
-    expected = -6 * np.log(stats.norm.cdf(-margin / 0.4).mean()) + 4 * np.log(np.linalg.norm(raw))
+    expected = -6 * np.log(stats.norm.cdf(-margin / 0.4).mean()) + 4 * np.log(length)
     expected += stats.norm.logpdf(raw).sum() + stats.norm.logpdf(intercept).sum()
     model, values = RestrictedBayes(width=0.4, scaling="none"), {"direction": raw}
     assert total(model, X, y, values | {"intercept": intercept}) == pytest.approx(expected)

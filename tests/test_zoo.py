@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 from cases import blanked, error, point
-from numpyro.infer import MCMC, NUTS
+from numpyro.infer import HMC, MCMC
 from numpyro.infer.util import log_density
 from scipy import sparse, special, stats
 
@@ -112,12 +112,18 @@ def test_awkward_tables(name):
 
 
 def test_stock_numpyro_runs_it(name):
-    mcmc = MCMC(
-        NUTS(MODELS[name], max_tree_depth=2), num_warmup=0, num_samples=5, progress_bar=False
-    )
     data = ssl_ppl.Data.from_arrays(X[:200], y[:200], extras=extras_of(name, slice(200)))
-    mcmc.run(jax.random.key(0), data)
-    draws = mcmc.get_samples()
+
+    @jax.jit  # One compilation, where NumPyro's set-up would make hundreds.
+    def sample(key):
+        kernel = HMC(
+            MODELS[name], step_size=1e-3, adapt_step_size=False, num_steps=2, trajectory_length=None
+        )
+        mcmc = MCMC(kernel, num_warmup=0, num_samples=3, progress_bar=False)
+        mcmc.run(key, data)
+        return mcmc.get_samples()
+
+    draws = sample(jax.random.key(0))
     assert draws.keys() == fit(name).draws.keys()
     assert all(np.isfinite(x).all() for x in draws.values())
 
@@ -125,7 +131,7 @@ def test_stock_numpyro_runs_it(name):
 def test_by_name_it_works_or_says_what_it_needs(name):
     classifier = ssl_ppl.SemiSupervisedClassifier(name)
     if name in VIEWS or name in EXTRAS:
-        with pytest.raises(ValueError, match="needs (two or more views|extras)"):
+        with pytest.raises(ValueError, match=r"needs (two or more views|extras)"):
             classifier.fit(X[:200], y[:200])
     elif name != "fisher-kernel":  # Its default mixture has too many scores for twelve labels.
         assert error(classifier.fit(X[:200], y[:200]), X, truth) < 0.05
