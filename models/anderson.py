@@ -16,6 +16,8 @@ from ssl_ppl.models.pool_bases import kernel_basis
 from ssl_ppl.models.priors import Prior, parameter, proportions
 from ssl_ppl.models.spaces import Scaling
 
+_ABSENT = -30.0  # The log ratio of a class with no label, which would else claim the whole pool.
+
 
 @dataclass(frozen=True, kw_only=True)
 class AndersonLogistic(PoolModel):
@@ -47,6 +49,7 @@ class AndersonLogistic(PoolModel):
         strength = parameter("strength", self.strength, 5.0, data)
         intercept = parameter("intercept", self.intercept, dist.Normal(0.0, 3.0), data, **classes)
         eta = centred(data, strength * slopes(data, data.num_features)) + intercept
+        eta = jnp.where(pool.counts > 0, eta, _ABSENT)
 
         # P(labelled as t | x) = n_t exp(eta_t) / Z, and P(pool | x) = m sum_t pi_t exp(eta_t) / Z
         log_z = logsumexp(eta + safe_log(pool.counts + pool.size * shares), 1, keepdims=True)

@@ -66,8 +66,12 @@ class PoolModel(Model):
     def basis(self, dataset: Dataset) -> Basis: ...
 
     def prepare(self, dataset: Dataset) -> tuple[Basis, Pool]:
+        if not len(dataset.classes):
+            raise ValueError(f"{type(self).__name__} needs classes; it cannot fit real targets.")
         basis, labelled = self.basis(dataset), dataset[np.flatnonzero(dataset.y >= 0)]
-        labels = np.eye(len(dataset.classes))[labelled.y] if dataset.soft is None else labelled.soft
+        labels = (
+            np.eye(len(dataset.classes))[labelled.y] if labelled.soft is None else labelled.soft
+        )
         counts, size = labelled.weight @ labels, np.array(dataset.weight[dataset.y < 0].sum())
         sample = share = y = None
         if self.sample_rows:

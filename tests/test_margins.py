@@ -165,6 +165,18 @@ def test_anderson_recovers_the_shares_of_the_pool():
     assert np.abs(fitted.predict_proba(X)[:, 1] - bayes).mean() < 0.02
 
 
+def test_anderson_never_predicts_a_class_without_labels():
+    X, y, truth = blobs(200, classes=2)
+    fitted = ssl_ppl.fit(AndersonLogistic(), X, y, classes=[0, 1, 2])
+    assert fitted.predict_proba(X)[:, 2].max() < 1e-6 and error(fitted, X, truth) < 0.02
+
+
+def test_real_targets_are_refused():
+    X = stripes()[0]
+    with pytest.raises(ValueError, match="needs classes"):
+        ssl_ppl.SemiSupervisedRegressor(TransductiveSVM()).fit(X, X[:, 0])
+
+
 @pytest.mark.parametrize(
     ("model", "message"),
     [
