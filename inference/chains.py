@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from ssl_ppl.core.counts import require_counts
 from ssl_ppl.core.numerics import in_threads
-from ssl_ppl.inference.problem import Problem, require_counts
+from ssl_ppl.inference.problem import Problem
 
 _CHUNK = 50
 

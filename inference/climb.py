@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from ssl_ppl.core import kernel
+from ssl_ppl.core.counts import require_counts
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.devices import on_host
 from ssl_ppl.core.families.product import Product
@@ -18,7 +19,7 @@ from ssl_ppl.inference import conjugate, e_step, m_step, starts
 from ssl_ppl.inference.descent import descend
 from ssl_ppl.inference.energy import Energy
 from ssl_ppl.inference.loop import Loop
-from ssl_ppl.inference.problem import Past, Problem, require_counts
+from ssl_ppl.inference.problem import Past, Problem
 from ssl_ppl.inference.stages import Rule, Stage
 
 _M_STEPS = 15  # L-BFGS iterations in an M-step with no closed form

@@ -6,13 +6,14 @@ from dataclasses import replace
 import jax
 import numpy as np
 
+from ssl_ppl.core.counts import require_counts
 from ssl_ppl.inference.climb import climbs
 from ssl_ppl.inference.descent import require_bounded
 from ssl_ppl.inference.e_step import keeps_statistics
 from ssl_ppl.inference.energy import as_draws
 from ssl_ppl.inference.latent_labels import fill_in, take_turns
 from ssl_ppl.inference.loop import STILL_CLIMBING
-from ssl_ppl.inference.problem import Problem, Result, require_counts
+from ssl_ppl.inference.problem import Problem, Result
 from ssl_ppl.inference.split_merge import split_and_merge
 from ssl_ppl.inference.stages import Rule, Stage, lead_up
 from ssl_ppl.inference.variants import require_applicable

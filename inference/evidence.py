@@ -6,6 +6,7 @@ import numpy as np
 from scipy import optimize
 
 from ssl_ppl.core.dataset import Floats
+from ssl_ppl.core.program import Program
 from ssl_ppl.core.tracing import Values
 from ssl_ppl.inference import latent_gaussian, linear_gaussian, starts
 from ssl_ppl.inference.descent import Descent, annealed, minimise, require_finite
@@ -14,16 +15,22 @@ from ssl_ppl.inference.gaussian import Gaussian
 from ssl_ppl.inference.problem import Problem
 from ssl_ppl.inference.strengths import Solution, as_values, log_peak_volume
 
-_SEARCH_LIMIT = 1000  # Each step of the search factorises a Hessian, in full up to this size.
+#: Each step of the search factorises a Hessian, in full up to this size. Beyond it the determinant
+#: is too rough for an evidence.
+_SEARCH_LIMIT = 1000
+
+
+def has_evidence(program: Program) -> bool:
+    is_tractable = program.is_latent_gaussian or program.size <= _SEARCH_LIMIT
+    return program.is_diagnostic and is_tractable and not program.is_generalised
 
 
 def solve(problem: Problem) -> Solution:
-    """A program with a penalty on the pool is a generalised posterior, and has no evidence."""
     program = problem.program
     if program.is_latent_gaussian:
         return (latent_gaussian if problem.data.target is None else linear_gaussian).solve(problem)
     solution = _solve_any(problem, first_guess(problem))
-    if program.is_generalised:
+    if not has_evidence(program):
         return solution._replace(evidence=None)
     if program.pool_terms:  # That was log p(labels, inputs), so take away log p(inputs).
         blind = replace(

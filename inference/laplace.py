@@ -1,9 +1,10 @@
 """A Gaussian at the posterior mode, in unconstrained coordinates."""
 
+from ssl_ppl.core.counts import require_counts
 from ssl_ppl.inference.evidence import solve
 from ssl_ppl.inference.gaussian import Gaussian
 from ssl_ppl.inference.modes import Landscape
-from ssl_ppl.inference.problem import Problem, Result, require_counts
+from ssl_ppl.inference.problem import Problem, Result
 
 
 def laplace(problem: Problem, *, num_samples: int = 500, restarts: int | None = None) -> Result:

@@ -2,20 +2,22 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import lax
 
+from ssl_ppl.core.counts import require_counts
+from ssl_ppl.core.dataset import Floats
 from ssl_ppl.core.tracing import Values
 from ssl_ppl.inference.curvature import natural_scale
 from ssl_ppl.inference.descent import descend, require_bounded
 from ssl_ppl.inference.energy import Energy, as_draws, needs_care
-from ssl_ppl.inference.evidence import solve
+from ssl_ppl.inference.evidence import has_evidence, solve
 from ssl_ppl.inference.modes import starting_values
-from ssl_ppl.inference.problem import Problem, Result, require_counts
+from ssl_ppl.inference.problem import Problem, Result
 
 _CHUNK = 100
 
@@ -54,63 +56,71 @@ def maximum_a_posteriori(
     strengths = {name: start[name] for name in program.strengths}
     energy = Energy.of(program, problem.data, jacobian=False, fixed=strengths)
     energy = energy.careful(needs_care(program, problem.sample, [start]))
-    if program.is_diagnostic and optimizer is None and tol > 0:
-        result = _descend(problem, energy, start, limit, tol)
-    else:
-        result = _optimise(problem, energy, start, optimizer, limit, tol)
-    if solution is None and program.is_diagnostic and not program.is_generalised:
+    result = _optimise(problem, energy, start, optimizer, limit, tol)
+    if solution is None and has_evidence(program):
         found = {name: result.draws[name][0, 0] for name in program.sites}
         solution = solve(replace(problem, init=[found]))
     return replace(result, evidence=solution.evidence if solution else None)
 
 
-def _descend(problem: Problem, energy: Energy, start: Values, limit: int, tol: float) -> Result:
-    """L-BFGS on the compiled gradient, which spares compiling an optimiser.
-
-    At a kink the slope never vanishes, so a fresh round that gains next to nothing also ends it.
-    """
-    vector, units, settled = energy.vector(start), None, False
-    energies = [energy.value_and_grad(vector)[0]]
-    with problem.progress_bar("MAP", limit) as bar:
-        while not settled and len(energies) <= limit:
-            steps, before = min(_CHUNK, limit + 1 - len(energies)), energies[-1]
-            vector, value, units, slope = descend(
-                energy, vector, steps, units, tol / 10, energies.append
-            )
-            energies[-1] = value
-            bar.update(len(energies) - 1 - bar.n)
-            require_bounded(problem.program, problem.data, energy.values(vector), value)
-            settled = slope < tol or before - value < tol * steps / (10 * _CHUNK)
-    concerns = () if settled or slope < 10 * tol else (_unfinished(limit, slope),)
-    return Result(energy.draws(vector[None, None]), concerns, -np.array(energies))
+class _Progress(NamedTuple):
+    vector: Floats
+    units: Floats
+    state: Any  #: an optax optimiser's
+    energies: Floats
+    careful: bool
+    slope: float = np.inf
+    settled: bool = False
 
 
 def _optimise(
     problem: Problem, energy: Energy, start: Values, optimizer: Any, limit: int, tol: float
 ) -> Result:
-    program = problem.program
-    vector, units, state = energy.vector(start), None, None
-    history: list[float] = []
+    program, slot, vector = problem.program, problem.checkpoint.slot("map"), energy.vector(start)
+    state = None if optimizer is None else optimizer.init(vector)
+    units = np.full(len(vector), 0.01)
+    now = slot.resume(_Progress(vector, units, state, np.zeros(0), energy.data.careful))
     with problem.progress_bar("MAP", limit) as bar:
-        while len(history) < limit:
-            units = natural_scale(energy, vector, units)
-            steps = min(_CHUNK, limit - len(history))
-            before = vector
-            vector, state, values, slope = _advance(
-                energy, optimizer, vector, units, state, steps, tol
-            )
-            vector, values = np.asarray(vector), np.asarray(values)
-            history.extend(-values[~np.isposinf(values)])
-            bar.update(len(history) - bar.n)
-            found = energy.values(vector)
-            if not energy.data.careful and needs_care(program, problem.sample, [found]):
-                energy, vector = energy.careful(True), before
+        while len(now.energies) < limit and not now.settled:
+            energy, steps = energy.careful(now.careful), min(_CHUNK, limit - len(now.energies))
+            if optimizer is None:
+                after = _by_lbfgs(energy, now, steps, tol)
+            else:
+                after = _by_optax(energy, now, steps, tol, optimizer)
+            found = energy.values(after.vector)
+            if not now.careful and needs_care(program, problem.sample, [found]):
+                now = now._replace(careful=True)
                 continue
-            require_bounded(program, problem.data, found, energy.value_and_grad(vector)[0])
-            if slope < tol or (tol > 0 and np.array_equal(vector, before)):
-                break
-    concerns = () if slope < 10 * tol or tol == 0 else (_unfinished(len(history), float(slope)),)
-    return Result(energy.draws(vector[None, None]), concerns, np.array(history))
+            require_bounded(program, problem.data, found, energy.value_and_grad(after.vector)[0])
+            slot.keep(now := after)
+            bar.update(len(now.energies) - bar.n)
+    is_done = now.settled or now.slope < 10 * tol or tol == 0
+    concerns = () if is_done else (_unfinished(len(now.energies), now.slope),)
+    return Result(
+        energy.careful(now.careful).draws(now.vector[None, None]), concerns, -now.energies
+    )
+
+
+def _by_lbfgs(energy: Energy, now: _Progress, steps: int, tol: float) -> _Progress:
+    """At a kink the slope never vanishes, so a fresh round that gains next to nothing settles."""
+    energies = [energy.value_and_grad(now.vector)[0]]
+    step = descend(energy, now.vector, steps, now.units, tol / 10, energies.append)
+    return now._replace(
+        vector=step.vector,
+        units=step.scale,
+        energies=np.append(now.energies, energies[: max(len(energies) - 1, 1)]),
+        slope=step.slope,
+        settled=bool(step.slope < tol or energies[0] - step.value < tol * steps / (10 * _CHUNK)),
+    )
+
+
+def _by_optax(energy: Energy, now: _Progress, steps: int, tol: float, optimizer: Any) -> _Progress:
+    units = natural_scale(energy, now.vector, now.units)
+    vector, state, energies, slope = jax.device_get(
+        _advance(energy, optimizer, now.vector, units, now.state, steps, tol)
+    )
+    energies = np.append(now.energies, energies[~np.isposinf(energies)])
+    return _Progress(vector, units, state, energies, now.careful, float(slope), bool(slope < tol))
 
 
 def _unfinished(steps: int, slope: float) -> str:
@@ -123,33 +133,19 @@ def _unfinished(steps: int, slope: float) -> str:
 @partial(jax.jit, static_argnums=1)
 def _advance(
     energy: Energy, optimizer: Any, start: Any, units: Any, state: Any, steps: int, tol: float
-) -> tuple[Any, Any, Any, Any]:
+) -> Any:
     """Up to `steps` steps: the vector, the state to go on from, each energy, and the slope left."""
     import optax
 
-    is_default = optimizer is None
-    origin, scale = (start, units) if is_default else (0.0, 1.0)
-    solver = optax.lbfgs() if is_default else optax.with_extra_args_support(optimizer)
-
-    @jax.jit
-    def objective(z: Array) -> Array:
-        return energy(origin + scale * z)
+    solver, objective = optax.with_extra_args_support(optimizer), jax.jit(energy.__call__)
 
     def step(carry: Any) -> Any:
-        count, z, state, values, _ = carry
-        if is_default:
-            value, grad = optax.value_and_grad_from_state(objective)(z, state=state)
-        else:
-            value, grad = jax.value_and_grad(objective)(z)
-        move, state = solver.update(grad, state, z, value=value, grad=grad, value_fn=objective)
-        slope = jnp.abs(grad * units / scale).max()
-        z = jnp.where(jnp.isfinite(move).all() & (slope >= tol), z + move, z)
-        return count + 1, z, state, values.at[count].set(value), slope
+        count, vector, state, values, _ = carry
+        value, grad = jax.value_and_grad(objective)(vector)
+        move, state = solver.update(grad, state, vector, value=value, grad=grad, value_fn=objective)
+        slope = jnp.abs(grad * units).max()
+        vector = jnp.where(jnp.isfinite(move).all() & (slope >= tol), vector + move, vector)
+        return count + 1, vector, state, values.at[count].set(value), slope
 
-    z = (jnp.asarray(start) - origin) / scale
-    carry = (0, z, solver.init(z) if state is None else state, jnp.full(_CHUNK, jnp.inf), jnp.inf)
-    _, z, state, values, slope = lax.while_loop(
-        lambda c: (c[0] < steps) & (c[4] >= tol), step, carry
-    )
-    # L-BFGS starts afresh in each chunk's new units.
-    return origin + scale * z, None if is_default else state, values, slope
+    carry = (0, start, state, jnp.full(_CHUNK, jnp.inf), jnp.inf)
+    return lax.while_loop(lambda c: (c[0] < steps) & (c[4] >= tol), step, carry)[1:]

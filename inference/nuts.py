@@ -10,13 +10,14 @@ from jax import Array, random
 from numpyro.infer.hmc import hmc
 from numpyro.infer.util import ParamInfo
 
+from ssl_ppl.core.counts import require_counts
 from ssl_ppl.inference import diagnostics
 from ssl_ppl.inference.chains import Chain, require_chains, run_chains, take_steps
 from ssl_ppl.inference.curvature import Geometry
 from ssl_ppl.inference.descent import Descent
 from ssl_ppl.inference.energy import Energy
 from ssl_ppl.inference.modes import Landscape
-from ssl_ppl.inference.problem import Problem, Result, require_counts
+from ssl_ppl.inference.problem import Problem, Result
 
 _DENSE_LIMIT = 1000
 _ADAPT_MASS_FROM = 400  # Fewer draws measure the posterior's scales worse than its curvature does.

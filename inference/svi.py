@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax, random
 
+from ssl_ppl.core.counts import require_counts
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Floats
 from ssl_ppl.core.devices import on_host
@@ -16,7 +17,7 @@ from ssl_ppl.core.numerics import padded_size
 from ssl_ppl.core.rows import SparseRows
 from ssl_ppl.inference.guides import KINDS, GaussianGuide, Guide, OwnGuide
 from ssl_ppl.inference.modes import Landscape
-from ssl_ppl.inference.problem import Problem, Result, require_counts
+from ssl_ppl.inference.problem import Problem, Result
 
 _CHUNK = 100
 

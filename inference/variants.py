@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ssl_ppl.core.counts import require_counts
 from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.families.product import Product
 from ssl_ppl.core.kernel import Mixture
@@ -15,7 +16,6 @@ from ssl_ppl.core.selection import SelectedMixture
 from ssl_ppl.inference.conjugate import conjugate_sites
 from ssl_ppl.inference.e_step import keeps_statistics
 from ssl_ppl.inference.m_step import FORMS, spread_sites
-from ssl_ppl.inference.problem import require_counts
 
 _COUNTS = ("m_steps", "keep", "shares", "split_merge", "stages")
 _RANGES: dict[str, tuple[str, Callable[[Any], bool]]] = {

@@ -6,7 +6,7 @@ So these models hold their mean output on the pool near the shares of the classe
 
 import numbers
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -84,7 +84,7 @@ class PoolModel(Model):
 
     def encode(self, dataset: Dataset, state: tuple[Basis, Pool]) -> tuple[Dataset, Pool]:
         basis, pool = state
-        return replace(dataset, X=basis(dataset), extras={}, columns=None), pool
+        return dataset.with_features(basis(dataset)), pool
 
 
 def require_at_least(minimum: float, **fields: Any) -> None:

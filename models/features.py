@@ -74,7 +74,7 @@ def spectrum(strength: Array, log_variance: Array, power: Any = 1.0) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class _Bases:
+class Bases:
     bases: Sequence[Basis]
     widths: tuple[int, ...]
 
@@ -97,7 +97,7 @@ class Combined(FeatureModel):
 
     def prepare(self, dataset: Dataset) -> Basis:
         bases = [part.prepare(dataset) for part in self.parts]
-        return _Bases(bases, tuple(basis(dataset[:1]).shape[1] for basis in bases))
+        return Bases(bases, tuple(basis(dataset[:1]).shape[1] for basis in bases))
 
     def prior(self, data: Data, features: Array, state: Any) -> tuple[Array, Array]:
         widths, states = state

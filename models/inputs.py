@@ -15,7 +15,7 @@ from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.model import Encoder, ModelLike
 from ssl_ppl.core.numerics import full_precision
-from ssl_ppl.core.program import Program, _pickle_if_self_contained
+from ssl_ppl.core.program import Program, pickle_if_self_contained
 from ssl_ppl.core.tracing import Values, unconstrained
 
 T = TypeVar("T")
@@ -25,7 +25,7 @@ def studied_with(
     model: ModelLike, dataset: Dataset, key: Hashable, study: Callable[[ModelLike, Dataset], T]
 ) -> T:
     """As `Dataset.studied`, unless `model` holds a user's code, which may read changed globals."""
-    if (snapshot := _pickle_if_self_contained(model)) is None:
+    if (snapshot := pickle_if_self_contained(model)) is None:
         return study(model, dataset.pool)
     key = key, snapshot, jax.config.jax_enable_x64  # type: ignore[attr-defined]
     return dataset.studied(key, lambda pool: study(pickle.loads(snapshot), pool))

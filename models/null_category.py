@@ -27,5 +27,6 @@ class NullCategory(KernelMachine):
         require_at_least(0, gap=self.gap)
         logits = LOG_ODDS * self.outputs(data, 1.0, BALANCE * data.state.size)
         log_p = log_sigmoid(margins(logits) - self.gap)
-        add_row_terms("not_null", logsumexp(log_p, 1) @ data.weight, "density")
+        # It is a density, but with so many modes that Laplace's method cannot normalise it.
+        add_row_terms("not_null", logsumexp(log_p, 1) @ data.weight, "penalty")
         observe_labels(data, log_p)

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from ssl_ppl.core.dataset import Dataset, Floats
-from ssl_ppl.models.features import Basis, _Bases
+from ssl_ppl.models.features import Bases, Basis
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ def view_bases(
     rows, _ = dataset.sample(10_000)
     columns = [dataset.column_numbers(view) for view in model.views]
     bases = [OnColumns(own, learn(rows.select(own))) for own in columns]
-    return _Bases(bases, tuple(basis(dataset[:1]).shape[1] for basis in bases))
+    return Bases(bases, tuple(basis(dataset[:1]).shape[1] for basis in bases))
 
 
 def by_view(array: Array, basis_state: Any, axis: int = -1) -> list[Array]:

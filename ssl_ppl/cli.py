@@ -5,10 +5,11 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
+import platformdirs
 import typer
 from typer import Argument, Option
 
@@ -24,7 +25,9 @@ def _table_option(name: str, metavar: str, help: str) -> Any:
     return Option(name, metavar=metavar, help=help, rich_help_panel=_TABLE, show_default=False)
 
 
-TableFile = Annotated[Path, Argument(metavar="TABLE", help="A CSV, TSV, Parquet or Excel file.")]
+TableFile = Annotated[
+    Path, Argument(metavar="TABLE", help="A CSV, TSV, Parquet or Excel file, or a Parquet folder.")
+]
 Label = Annotated[str, Option(metavar="COLUMN", help="The labels, empty where unknown.")]
 Pool = Annotated[Path | None, Option(metavar="TABLE", help="More rows, which need no labels.")]
 Ignore = Annotated[
@@ -55,6 +58,17 @@ Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 @app.callback()
 def main() -> None:
     """Classify with a few labels and many unlabelled rows."""
+    _keep_compiled_code()
+
+
+def _keep_compiled_code() -> None:
+    """Each command is a new process, so JAX's cache on disk spares most of its compiling."""
+    folder = platformdirs.user_cache_path("ssl-ppl")
+    with suppress(OSError):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
+        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**28))
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
 
 @app.command()

@@ -27,7 +27,7 @@ from ssl_ppl.files import PathLike
 from ssl_ppl.predictor import Extras
 from ssl_ppl.summary import Summary
 from ssl_ppl.tables.frames import needs_typing
-from ssl_ppl.tables.sources import Source, is_on_disk
+from ssl_ppl.tables.sources import RowReader, is_on_disk
 
 
 class _Estimator(BaseEstimator):
@@ -57,7 +57,7 @@ class _Estimator(BaseEstimator):
         if y is None:
             raise ValueError("The estimator requires y to be passed, but the target y is None.")
         if isinstance(y, str):
-            source, y = Source(X).without(y)
+            source, y = RowReader(X).without(y)
             X = source.X
         if np.asarray(y).shape[1:] == (1,):
             y = column_or_1d(y, warn=True)

@@ -12,7 +12,7 @@ from scipy.special import entr, softmax
 from ssl_ppl.core.dataset import Dataset, Floats
 from ssl_ppl.core.shares import matching_shift, read_proportions
 from ssl_ppl.files import PathLike
-from ssl_ppl.tables.sources import Source, is_on_disk
+from ssl_ppl.tables.sources import RowReader, is_on_disk
 
 if TYPE_CHECKING:
     from ssl_ppl.tables.columns import Columns
@@ -115,7 +115,7 @@ class Predictor(ABC):
 
     def _read(self, X: Any, y: Any = None, extras: Extras = None, **options: Any) -> Dataset:
         if is_on_disk(X):
-            X = Source(X).encoded(self.columns, self._schema.columns)
+            X = RowReader(X).encoded(self.columns, self._schema.columns)
         elif self.columns is not None:
             X = self.columns.encode(X)
         task = "classification" if self._schema.target is None else "regression"

@@ -129,9 +129,21 @@ CASES = {
         REALS,
         np.where(ROW < 12, REALS.sum(1), np.nan),
     ),
-    "kernel-proportions": Case("kernel-proportions", REALS),
-    "restricted-bayes": Case("restricted-bayes", REALS),
+    "factors": Case(models.SelectedLabels(family=models.FactorAnalyser(rank=1)), REALS),
+    "gtm-mixture": Case(models.GTMMixture(grid_size=3), REALS),
+    "transformation-prior": Case(models.TransformationPrior(num_copies=2), COUNTS),
+    "multitask": Case("multitask", REALS, extras={"task": ROW % 3}),
 }
+for _name in ("mixture-coaching", "response-coaching"):
+    CASES[_name] = Case(_name, REALS, extras={"coach": ROW % 3})
+for _name in ("imax", "co-em", "co-boost"):
+    CASES[_name] = Case(models.ZOO[_name](views=[[0], [1, 2]]), REALS)
+for _name in (
+    *("cluster-then-label", "mixture-metric", "factor-mixture", "local-experts", "co-learning"),
+    *("mixture-of-experts", "anderson-logistic", "kernel-proportions", "restricted-bayes"),
+    *("transductive-svm", "max-entropy-discrimination", "null-category"),
+):
+    CASES[_name] = Case(_name, REALS)
 
 
 def fields():

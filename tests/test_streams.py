@@ -1,17 +1,21 @@
 """Tables on disk, batches, and checkpoints."""
 
 import numpy as np
+import optax
 import polars as pl
 import pytest
 from cases import blanked, blobs, error, heavy_tailed_means, point
+from typer.testing import CliRunner
 
 import ssl_ppl
+from ssl_ppl.cli import app
 from ssl_ppl.core import sharding
 from ssl_ppl.inference.checkpoint import Checkpoint
 from ssl_ppl.models import JointMixture
-from ssl_ppl.tables import sources, training
+from ssl_ppl.tables import reading, sources, training
 
 X, y, truth = blobs(6000, columns=3, gap=2.5)
+ADAM = optax.adam(0.01)
 pytestmark = pytest.mark.filterwarnings("ignore::ssl_ppl.ConvergenceWarning")
 
 
@@ -112,6 +116,7 @@ def test_the_estimator_learns_from_unlabelled_batches():
     ("model", "options"),
     [
         (heavy_tailed_means, {"method": "em", "max_iter": 12, "tol": 0}),
+        (heavy_tailed_means, {"method": "map", "num_steps": 600, "tol": 0, "optimizer": ADAM}),
         (heavy_tailed_means, {"method": "svi", "num_steps": 600}),
         (heavy_tailed_means, {"method": "nuts", "num_samples": 100, "num_warmup": 100}),
         ("joint-mixture", {"method": "gibbs", "num_samples": 100, "num_warmup": 100}),
@@ -144,3 +149,25 @@ def test_a_killed_fit_resumes_to_the_same_result(model, options, tmp_path, monke
     assert len(writes) <= all_writes // 2 and not path.exists()
     np.testing.assert_equal(resumed.draws, expected.draws)
     np.testing.assert_equal(resumed.history, expected.history)
+
+
+@pytest.mark.parametrize("out", ["out.parquet", "out.csv"])
+def test_the_command_line_streams_a_large_pool(out, folder, tmp_path_factory, monkeypatch):
+    monkeypatch.setattr(reading, "_LOADED_CELLS", 1000)
+    monkeypatch.chdir(tmp_path_factory.mktemp("work"))
+    table = pl.read_parquet(folder)
+    table[:12].write_csv("few.csv")
+    table[12:].drop("label").write_parquet("pool.parquet")
+    model = ["--model", "joint-mixture"]
+    for command in (
+        f"fit {folder} --label label --save fit --out {out}",
+        f"predict fit {folder} --out {out}",
+        f"fit few.csv --unlabeled-file pool.parquet --label label --out {out}",
+    ):
+        result = CliRunner().invoke(app, [*command.split(), *model * command.startswith("fit")])
+        assert "Wrote 6,000 rows" in result.stdout, result.output
+        written = pl.read_csv(out) if out.endswith("csv") else pl.read_parquet(out)
+        np.testing.assert_allclose(written["a"].cast(float), X[:, 0])
+        assert np.mean(written["predicted"].to_numpy() != truth) < 0.04
+    inside = CliRunner().invoke(app, f"predict fit {folder} --out {folder / out}".split())
+    assert "would become part of the table" in inside.stderr

@@ -15,7 +15,8 @@ from ssl_ppl.commands.inputs import Source, Training, load_model, program_file, 
 from ssl_ppl.tables.cells import COMMA
 from ssl_ppl.tables.columns import Columns, Quantity
 from ssl_ppl.tables.reading import Table, read_table
-from ssl_ppl.tables.writing import predictions, require_writable, write_table
+from ssl_ppl.tables.sources import RowReader, is_on_disk
+from ssl_ppl.tables.writing import predictions, require_writable, takes_blocks, write_table
 
 Result: TypeAlias = tuple[str, Any]
 
@@ -33,11 +34,11 @@ def fit(
 ) -> Result:
     out = out or _default_output(source.path)
     require_safe([out, save, report], [source.path, source.unlabeled_file, program_file(model)])
-    training = source.read()
+    training = source.read(may_stream=takes_blocks(out) and report is None)
     require_writable(out, training.table.cells)
     X, y = training.X, training.labels.y
     fitted = fit_aloud(training, model, method, seed)
-    text, data = _write_predictions(out, training.table, fitted, fitted.columns, X)
+    text, data = _write_predictions(out, training.table, fitted, fitted.columns)
     if save is not None:
         fitted.save(save)
         say(f"Wrote {save}.")
@@ -82,10 +83,10 @@ def predict(
     if not len(names):
         raise ValueError(f"{saved} was fitted on an array, so it has no column names to match.")
     columns = fitted.columns or Columns(tuple(Quantity(name, "real") for name in names))
-    table = read_table(path, [entry.name for entry in columns.in_use], encoding, sheet)
+    expected = [entry.name for entry in columns.in_use]
+    table = read_table(path, expected, encoding, sheet, takes_blocks(out))
     require_writable(out, table.cells)
-    X = table.cells if fitted.columns else columns.encode(table.cells)
-    return _write_predictions(out, table, fitted, columns, X)
+    return _write_predictions(out, table, fitted, columns)
 
 
 def compare(
@@ -101,16 +102,16 @@ def compare(
 
 
 def models() -> Result:
-    from ssl_ppl.inference import BACK_ENDS
-
-    entries = {"auto": ssl_ppl.Auto, **ssl_ppl.models.ZOO}
-    assumptions = {name: str(entry.__doc__).partition("\n")[0] for name, entry in entries.items()}
-    lines = [f"{name:18} {assumption}" for name, assumption in assumptions.items()]
-    text = "\n".join([*lines, "", f"Each runs under every back end: {', '.join(BACK_ENDS)}."])
-    return text, [
-        {"name": name, "assumption": assumption, "back_ends": list(BACK_ENDS)}
-        for name, assumption in assumptions.items()
+    entries = [
+        {
+            "name": name,
+            "assumption": str(entry.__doc__).partition("\n")[0],
+            "back_ends": list(getattr(entry, "back_ends", ssl_ppl.models.Model.back_ends)),
+        }
+        for name, entry in {"auto": ssl_ppl.Auto, **ssl_ppl.models.ZOO}.items()
     ]
+    lines = (f"{e['name']} ({', '.join(e['back_ends'])})\n    {e['assumption']}" for e in entries)
+    return "\n".join(lines), entries
 
 
 def _split(groups: Sequence[str]) -> list[str]:
@@ -121,14 +122,19 @@ def _default_output(table: Path) -> Path:
     return Path(f"{table.stem}-predictions.csv")
 
 
-def _write_predictions(out: Path, table: Table, fitted: Any, columns: Columns, X: Any) -> Result:
-    p = fitted.predict_proba(X)
-    added = predictions(fitted.classes, p, table.cells.columns)
+def _write_predictions(out: Path, table: Table, fitted: Any, columns: Columns) -> Result:
+    tally, added = np.zeros(len(fitted.classes), int), list[str]()
+
+    def labelled(cells: pl.DataFrame) -> pl.DataFrame:
+        p = fitted.predict_proba(cells if fitted.columns else columns.encode(cells))
+        own = predictions(fitted.classes, p, cells.columns)
+        tally[:], added[:] = tally + np.bincount(p.argmax(1), minlength=len(tally)), own.columns
+        return pl.DataFrame([*cells, *own])
+
+    blocks = RowReader(table.cells).blocks() if is_on_disk(table.cells) else [table.cells]
     has_commas = any(isinstance(own, Quantity) and own.format == COMMA for own in columns.entries)
-    cells = pl.DataFrame([*table.cells, *added])
-    write_table(out, table._replace(cells=cells), has_commas and table.separator != ",")
-    tally = np.bincount(p.argmax(1), minlength=p.shape[1]).tolist()
-    counts = dict(zip(fitted.classes.tolist(), tally, strict=True))
+    write_table(out, table, has_commas and table.separator != ",", map(labelled, blocks))
+    counts, size = dict(zip(fitted.classes.tolist(), tally.tolist(), strict=True)), int(tally.sum())
     shares = ", ".join(f"{name}: {count:,}" for name, count in counts.items())
-    text = f"Wrote {len(p):,} rows to {out}. Column {added.columns[0]!r} holds {shares}."
-    return text, {"out": str(out), "rows": len(p), "added": added.columns, "predicted": counts}
+    text = f"Wrote {size:,} rows to {out}. Column {added[0]!r} holds {shares}."
+    return text, {"out": str(out), "rows": size, "added": added, "predicted": counts}

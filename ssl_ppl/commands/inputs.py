@@ -15,6 +15,7 @@ from ssl_ppl.tables.frames import find_column, listed, require_column
 from ssl_ppl.tables.kinds import LEFT_OUT
 from ssl_ppl.tables.labels import FileLabels, read_label_cells
 from ssl_ppl.tables.reading import Table, read_table
+from ssl_ppl.tables.sources import is_on_disk
 from ssl_ppl.tables.writing import earlier_predictions
 
 
@@ -24,7 +25,7 @@ def say(text: str) -> None:
 
 class Training(NamedTuple):
     table: Table
-    X: pl.DataFrame  #: the table without its labels
+    X: Any  #: the table without its labels
     labels: FileLabels
     column_types: dict[str, str]
 
@@ -49,9 +50,9 @@ class Source:
     encoding: str = "utf-8"
     sheet: str | None = None
 
-    def read(self) -> Training:
-        table = read_table(self.path, [self.label], self.encoding, self.sheet)
-        names = table.cells.columns
+    def read(self, may_stream: bool = False) -> Training:
+        table = read_table(self.path, [self.label], self.encoding, self.sheet, may_stream)
+        names = table.names
         label = require_column(self.label, names)
         if not (features := [name for name in names if name != label]):
             raise ValueError(f"{self.path} has no column besides {label!r}.")
@@ -59,16 +60,21 @@ class Source:
         types |= self._declared_types(names, label)
         if self.unlabeled_file is not None:
             needed = [name for name in features if types.get(name) not in LEFT_OUT]
-            pool = self._read_pool(self.unlabeled_file, names, needed)
-            table = table._replace(cells=pl.concat([table.cells, pool], how="diagonal_relaxed"))
+            parts = [table.cells, self._read_pool(self.unlabeled_file, names, needed, may_stream)]
+            if any(map(is_on_disk, parts)):
+                parts = [part.lazy() for part in parts]
+            table = table._replace(cells=pl.concat(parts, how="diagonal_relaxed"))
         marker = None if self.unlabeled == "none" else self.unlabeled
         classes = self.classes.split(",") if self.classes else ()
-        labels = read_label_cells(table.cells[label], classes, marker)
+        cells = table.cells.lazy().select(pl.nth(names.index(label))).collect().to_series()
+        labels = read_label_cells(cells, classes, marker)
         counts = ", ".join(f"{name}: {count:,}" for name, count in labels.counts.items())
-        say(f"Read {len(table.cells):,} rows. Labels: {counts[:500] or 'none'}.")
+        say(f"Read {len(cells):,} rows. Labels: {counts[:500] or 'none'}.")
         for spellings in labels.merged:
             say(f"The spellings {listed(spellings)} are taken as one class.")
-        return Training(table, table.cells[:, features], labels, types)
+        return Training(
+            table, table.cells.select(pl.nth([*map(names.index, features)])), labels, types
+        )
 
     def _declared_types(self, names: Sequence[str], label: str) -> dict[str, str]:
         types = {}
@@ -84,12 +90,14 @@ class Source:
             raise ValueError(f"{label!r} holds the labels, so it takes no --type or --ignore.")
         return types
 
-    def _read_pool(self, path: Path, names: Sequence[str], needed: Sequence[str]) -> pl.DataFrame:
-        pool = read_table(path, needed or names, self.encoding).cells
-        pool = pool.rename({own: find_column(own, names) or own for own in pool.columns})
-        if absent := [name for name in needed if name not in pool.columns]:
+    def _read_pool(
+        self, path: Path, names: Sequence[str], needed: Sequence[str], may_stream: bool
+    ) -> Any:
+        table = read_table(path, needed or names, self.encoding, None, may_stream)
+        renamed = {own: find_column(own, names) or own for own in table.names}
+        if absent := [name for name in needed if name not in renamed.values()]:
             raise ValueError(f"{path} lacks the columns {listed(absent)}. Add or --ignore them.")
-        return pool
+        return table.cells.rename(renamed)
 
 
 def program_file(model: str | None) -> Path | None:
@@ -123,6 +131,10 @@ def require_safe(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) 
     for path in filter(None, outputs):
         if any(_is_same(path, other) for other in used):
             raise ValueError(f"{path} is already an input or another output. Choose another name.")
+        if folders := [own for own in used if own.resolve() in path.resolve().parents]:
+            raise ValueError(
+                f"{path} would become part of the table {folders[0]}. Write elsewhere."
+            )
         used.append(path)
         with suppress(_Trial), atomic_path(path):
             raise _Trial

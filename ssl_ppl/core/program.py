@@ -72,7 +72,7 @@ class Program:
     @staticmethod
     def of(model: ModelLike, data: Data) -> "Program":
         shapes, structure = jax.tree.flatten(jax.tree.map(_shape_of, data))
-        if (pickled := _pickle_if_self_contained(model)) is None:
+        if (pickled := pickle_if_self_contained(model)) is None:
             return _analyse(model, jax.tree.unflatten(structure, shapes))
         return _analyse_pickled(pickled, structure, tuple(shapes))
 
@@ -100,7 +100,7 @@ class _LibraryPickler(pickle.Pickler):
         return NotImplemented
 
 
-def _pickle_if_self_contained(model: ModelLike) -> bytes | None:
+def pickle_if_self_contained(model: ModelLike) -> bytes | None:
     """A snapshot of a model that holds no user code, and so always traces the same."""
     buffer = io.BytesIO()
     try:

@@ -79,7 +79,7 @@ _RECORDS = {
     "model.principal-prior": models.PrincipalPrior,
     "result": Result,
     "state.agreement": co_training._Agreement,
-    "state.bases": features._Bases,
+    "state.bases": features.Bases,
     "state.canvas": transformation_prior.Canvas,
     "state.clusters": clusters.Clusters,
     "state.coached": response_coaching.Coached,

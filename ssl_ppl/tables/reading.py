@@ -23,24 +23,37 @@ from ssl_ppl.tables.sources import PARQUET
 
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _TOP_ROWS, _TOP_CHARACTERS, _SNIFFED_CHARACTERS = 50, 2**20, 20_000
+_LOADED_CELLS = 2**25
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum):?")
 
 
 class Table(NamedTuple):
-    cells: pl.DataFrame
+    cells: Any  #: a Polars frame; a lazy one if the table stays on disk
     separator: str = ","
     needs_mark: bool = False  #: whether a copy in UTF-8 needs a byte-order mark to open alike
 
+    @property
+    def names(self) -> list[str]:
+        return self.cells.collect_schema().names()
+
 
 def read_table(
-    path: Path, expected: Sequence[str], encoding: str = "utf-8", sheet: str | None = None
+    path: Path,
+    expected: Sequence[str],
+    encoding: str = "utf-8",
+    sheet: str | None = None,
+    may_stream: bool = False,
 ) -> Table:
     """The header is the first row that names an `expected` column. Empty rows are dropped."""
-    if not path.stat().st_size:
+    if not (path.is_dir() or path.stat().st_size):
         raise ValueError(f"{path} is empty.")
     try:
-        if path.suffix.lower() in PARQUET:
-            table = Table(pl.read_parquet(path, glob=False))
+        if path.is_dir() or path.suffix.lower() in PARQUET:
+            cells = pl.scan_parquet(path, glob=False)
+            size = cells.select(pl.len()).collect().item() * len(cells.collect_schema())
+            if may_stream and size > _LOADED_CELLS:
+                return Table(cells)
+            table = Table(cells.collect())
         elif path.suffix.lower() in _SPREADSHEETS:
             table = Table(_read_sheet(path, expected, sheet))
         else:

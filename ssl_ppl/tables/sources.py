@@ -2,7 +2,7 @@
 
 import mmap
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from threading import Lock
@@ -22,7 +22,7 @@ def is_on_disk(X: Any) -> bool:
     return isinstance(X, str | os.PathLike) or _is_lazy(X) or _mapping(X) is not None
 
 
-class Source:
+class RowReader:
     """Rows that are read a bounded number at a time, as an array or a frame."""
 
     def __init__(self, X: Any) -> None:
@@ -49,12 +49,12 @@ class Source:
         self._chunk = lru_cache(2)(lambda number: X.slice(number * step, step).collect())
         self._lock = Lock()
 
-    def without(self, column: str) -> tuple["Source", Any]:
+    def without(self, column: str) -> tuple["RowReader", Any]:
         """The other columns, and this one's cells."""
         if not _is_lazy(self.X):
             raise ValueError("y can name a column only of a Parquet file or a lazy frame.")
         column = require_column(column, self.X.collect_schema().names())
-        return Source(self.X.drop(column)), self.X.select(column).collect().to_series()
+        return RowReader(self.X.drop(column)), self.X.select(column).collect().to_series()
 
     def read(self, rows: Indices | slice) -> Any:
         """`rows` are in ascending order."""
@@ -72,6 +72,9 @@ class Source:
             return stacked(
                 [self._chunk(int(own[0] // self.step))[own % self.step] for own in parts]
             )
+
+    def blocks(self) -> Iterator[Any]:
+        return (self.read(slice(i, i + self.step)) for i in range(0, self.shape[0], self.step))
 
     def encoded(self, encoding: Any, names: Sequence[str] | None) -> OnDisk:
         """As numbers: by a fit's `encoding` if it has one, and else its columns `names`."""

@@ -12,7 +12,7 @@ from ssl_ppl.core.devices import gathered, spans_processes
 from ssl_ppl.core.labels import distinct_labels, read_labels
 from ssl_ppl.core.memory import require_memory
 from ssl_ppl.tables import read_dataset
-from ssl_ppl.tables.sources import Source, is_on_disk, stacked
+from ssl_ppl.tables.sources import RowReader, is_on_disk, stacked
 
 SAMPLE_ROWS, _SAMPLE_CELLS = 65_536, 2**25
 
@@ -33,7 +33,7 @@ def read_training(
 
     def open_source() -> list[Any]:
         nonlocal source, y
-        source = Source(X)
+        source = RowReader(X)
         if isinstance(y, str):
             source, y = source.without(y)
         return distinct_labels(y) if spans_processes(devices) and is_classification else []

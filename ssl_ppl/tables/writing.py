@@ -1,6 +1,6 @@
 """Write a table with its predictions, in the format that the file's name asks for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, pairwise, takewhile
 from pathlib import Path
 from typing import Any
@@ -41,12 +41,12 @@ def earlier_predictions(names: Sequence[str]) -> list[str]:
     return added
 
 
-def require_writable(path: Path, cells: pl.DataFrame) -> None:
+def require_writable(path: Path, cells: Any) -> None:
     """Raise now what `write_table` would raise after the fit."""
     suffix = path.suffix.lower()
     if suffix not in _FORMATS:
         raise ValueError(f"Cannot write {path}: its name must end in {', '.join(_FORMATS)}.")
-    for name, dtype in cells.schema.items():
+    for name, dtype in cells.collect_schema().items():
         if suffix not in PARQUET and (dtype.is_nested() or dtype in (pl.Binary, pl.Duration)):
             raise ValueError(f"Cannot write {path}: column {name!r} is {dtype}. Write Parquet.")
     if suffix == ".xlsx":
@@ -58,20 +58,41 @@ def require_writable(path: Path, cells: pl.DataFrame) -> None:
             )
 
 
-def write_table(path: Path, table: Table, decimal_comma: bool = False) -> None:
-    suffix = path.suffix.lower()
+def takes_blocks(path: Path) -> bool:
+    return path.suffix.lower() != ".xlsx"
+
+
+def write_table(
+    path: Path, table: Table, decimal_comma: bool = False, blocks: Iterable[Any] | None = None
+) -> None:
+    """`blocks`, one below the other, may stand for the table's own cells."""
+    suffix, blocks = path.suffix.lower(), blocks or [table.cells]
     with atomic_path(path) as temporary:
         if suffix in PARQUET:
-            table.cells.write_parquet(temporary)
+            _write_parquet(temporary, iter(blocks))
         elif suffix == ".xlsx":
-            _write_sheet(temporary, table.cells)
+            _write_sheet(temporary, pl.concat(blocks))
         else:
-            guarded(table.cells).write_csv(
-                temporary,
-                separator="\t" if suffix == ".tsv" else table.separator,
-                include_bom=table.needs_mark,
-                decimal_comma=decimal_comma,
-            )
+            with temporary.open("wb") as file:
+                for number, cells in enumerate(blocks):
+                    guarded(cells).write_csv(
+                        file,
+                        separator="\t" if suffix == ".tsv" else table.separator,
+                        include_header=number == 0,
+                        include_bom=number == 0 and table.needs_mark,
+                        decimal_comma=decimal_comma,
+                    )
+
+
+def _write_parquet(path: Path, blocks: Iterator[pl.DataFrame]) -> None:
+    import pyarrow.parquet
+
+    first = next(blocks).to_arrow()
+    text = [field.name for field in first.schema if not pyarrow.types.is_floating(field.type)]
+    with pyarrow.parquet.ParquetWriter(path, first.schema, use_dictionary=text) as writer:
+        writer.write_table(first)
+        for cells in blocks:
+            writer.write_table(cells.to_arrow())
 
 
 def _write_sheet(path: Path, cells: pl.DataFrame) -> None:
