@@ -12,7 +12,7 @@ from scipy import special
 
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Floats, Indices
-from ssl_ppl.core.numerics import LOG_ZERO, padded_size
+from ssl_ppl.core.numerics import LEAST_ROWS, LOG_ZERO, padded_size
 from ssl_ppl.core.observations import LabelObservation
 from ssl_ppl.core.program import Program
 from ssl_ppl.core.sites import COEFFICIENTS
@@ -48,7 +48,7 @@ def solve(problem: Problem) -> Solution:
         rows = stratified(y[:count], limit)
         few = _take(data, rows)
     else:  # Cubic costs call for less padding than they have, once they outweigh a compilation.
-        few, rows = data, np.arange(min(data.num_rows, max(128, 32 * -(-count // 32))))
+        few, rows = data, np.arange(max(LEAST_ROWS, 32 * -(-count // 32)))
     search = _Search(program, few, process.Labels(labels[0][:, rows], labels[1][rows]))
     size = sum(program.sites[name].size for name in program.strengths)
     tolerance = max(0.2, search.labels.weight.sum() / 300)  # nats; tiny beside the evidence

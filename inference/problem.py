@@ -59,7 +59,7 @@ class Problem:
 class Result:
     draws: dict[str, NDArray[Any]]  #: {site: array[chain, draw, ...]}
     concerns: tuple[str, ...] = ()  #: why the fit should not be trusted; empty if it converged
-    history: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
+    history: NDArray[Any] = field(default_factory=lambda: np.zeros(0))
     sample_stats: dict[str, NDArray[Any]] = field(default_factory=dict)
     evidence: float | None = None  #: log p(labels | all inputs)
     #: log probabilities [row, class] of the `stratified` labelled rows, each without its label

@@ -12,7 +12,7 @@ from scipy import sparse
 from ssl_ppl.core.clustering import inner_products, squared_distances, squared_norms
 from ssl_ppl.core.dataset import Dataset, Floats, Matrix
 from ssl_ppl.core.families.multivariate import invert_lower
-from ssl_ppl.core.numerics import padded_size
+from ssl_ppl.core.numerics import LEAST_ROWS, padded_size
 
 LANDMARKS = 512
 _FAR = 1e30
@@ -54,7 +54,8 @@ class LinearBasis:
             np.where(values > 1e-10 * values[-1], np.maximum(values * variance, 1e-300), np.inf)
             ** -0.5
         )
-        projection = np.pad(vectors * gain, ((0, 0), (0, padded_size(len(gram)) - len(gram))))
+        width = padded_size(max(len(gram), LEAST_ROWS))
+        projection = np.pad(vectors * gain, ((0, 0), (0, width - len(gram))))
         return cls(embed, Z, projection, share @ gram @ projection)
 
     def __call__(self, dataset: Dataset) -> Floats:
@@ -70,6 +71,7 @@ class RadialBasis:
     embed: Embedding
     landmarks: Matrix
     variance: float
+    least_width: int = LEAST_ROWS
 
     @classmethod
     def of(cls, dataset: Dataset, embed: Embedding) -> "RadialBasis":
@@ -88,7 +90,7 @@ class RadialBasis:
 
     def _distances(self, Z: Matrix) -> Floats:
         count = self.landmarks.shape[0]
-        distances = np.full((Z.shape[0], padded_size(count)), _FAR)
+        distances = np.full((Z.shape[0], padded_size(max(count, self.least_width))), _FAR)
         distances[:, :count] = squared_distances(Z, self.landmarks) / self.variance
         return distances
 

@@ -245,7 +245,7 @@ def test_fifty_refits_compile_nothing_and_hold_no_more_memory(fits, compilations
 
     def label_more(count):
         for _ in range(count):
-            rows = clf.fit(X, y).suggest(X, 1)
+            rows = clf.fit(X, y).suggest(X, 2)
             y[rows] = TRUTH[rows]
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
@@ -260,5 +260,5 @@ def test_fifty_refits_compile_nothing_and_hold_no_more_memory(fits, compilations
         before, after = label_more(2), label_more(8)
     finally:
         tracemalloc.stop()
-    assert compilations() == 0 and (y >= 0).sum() == 59
+    assert compilations() == 0 and (y >= 0).sum() == 110
     assert after - before < 400_000

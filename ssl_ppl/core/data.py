@@ -11,7 +11,7 @@ from jax import Array, lax
 from jaxtyping import Float, Int
 
 from ssl_ppl.core.dataset import Dataset, Summary
-from ssl_ppl.core.numerics import padded_size
+from ssl_ppl.core.numerics import LEAST_ROWS, padded_size
 from ssl_ppl.core.rows import DenseRows, Rows, SparseRows, aligned_empty, static
 
 ROWS = "rows"  #: the axis of a mesh
@@ -66,7 +66,7 @@ class Data:
         piece: int | None = None,
     ) -> Self:
         """Pad the rows to `size` and put them on the device. Sparse ones go in `piece`s."""
-        size = size or padded_size(len(dataset))
+        size = size or padded_size(max(len(dataset), LEAST_ROWS))
 
         def pad(values: Any, dtype: Any, fill: Any) -> Array:
             padded = aligned_empty((size, *values.shape[1:]), dtype)

@@ -16,6 +16,8 @@ def _add_targets_and_statistics(manifest: dict[str, Any], arrays: list[NDArray[A
     for entry in manifest["objects"]:
         if isinstance(entry["type"], str) and entry["type"] in added:
             entry["fields"][added[entry["type"]]] = None
+        if entry["type"] == "state.radial-basis":
+            entry["fields"]["least_width"] = 0
 
 
 #: The first step turns version 1 into version 2, and so on.
