@@ -112,9 +112,9 @@ def climbs(
     runs = _beginnings(problem, restarts, free, Stage(covariance=schedule[0].covariance))
     runs = [climb.approach(schedule, free, tol) for climb in runs]
     if problem.data is not problem.sample:
-        if len(runs) == 1:
+        if len(runs) == 1 and (tol == 0 or problem.init):
             return runs
-        tol = max(tol, 1e-4)
+        tol = max(tol, 1e-4 if len(runs) > 1 else 1e-5)
     with problem.progress_bar("EM", len(runs) * max_iter) as bar:
         for index, climb in enumerate(runs):
             climb.run(free, max_iter, tol, bar.update, problem.checkpoint.slot(f"start {index}"))

@@ -91,7 +91,7 @@ class RadialBasis:
     def _distances(self, Z: Matrix) -> Floats:
         count = self.landmarks.shape[0]
         distances = np.full((Z.shape[0], padded_size(max(count, self.least_width))), _FAR)
-        distances[:, :count] = squared_distances(Z, self.landmarks) / self.variance
+        np.divide(squared_distances(Z, self.landmarks), self.variance, out=distances[:, :count])
         return distances
 
 

@@ -22,7 +22,7 @@ from ssl_ppl.models.priors import Prior, parameter
 #: From rows to their distances `[row, example, copy]`. An example may have several copies.
 Distances = Callable[[Dataset], Floats]
 
-_EXAMPLES, _VOTERS, _STEP = 1024, 16, 256
+_EXAMPLES, _VOTERS = 1024, 16
 _ABSENT = 1e9  # the log distance of a neighbour that is not there
 
 
@@ -36,15 +36,19 @@ class Voters:
 
     def __call__(self, dataset: Dataset) -> Floats:
         """The log distances of each class's nearest voters, class after class."""
-        starts = range(0, len(dataset), _STEP)
-        return np.vstack([self._nearest(dataset[start : start + _STEP]) for start in starts])
+        step = int(np.clip(2**20 // self.distances(dataset[:1]).size, 16, 2048))
+        starts = range(0, len(dataset), step)
+        return np.vstack([self._nearest(dataset[start : start + step]) for start in starts])
 
     def _nearest(self, rows: Dataset) -> Floats:
         is_own = (row_hashes(rows.X)[:, None] == self.hashes) & (rows.y >= 0)[:, None]
-        distances = np.where(is_own[..., None], np.inf, self.distances(rows))
+        distances = self.distances(rows)
+        distances[is_own] = np.inf
         nearest = np.full((len(rows), len(rows.classes), _VOTERS), np.inf)
         for label in np.unique(self.labels):
-            own = np.sort(distances[:, self.labels == label].reshape(len(rows), -1))[:, :_VOTERS]
+            own = distances.compress(self.labels == label, 1).reshape(len(rows), -1)
+            own.partition(min(_VOTERS, own.shape[1]) - 1)
+            own = np.sort(own[:, :_VOTERS])
             nearest[:, label, : own.shape[1]] = own
         # The only example of a class can say nothing of how sharp the rule is.
         nearest[(rows.y >= 0) & np.isinf(nearest[np.arange(len(rows)), rows.y, 0])] = 1

@@ -68,5 +68,6 @@ class Nystroem:
         return cls(distances, length_scale, np.pad(projection, ((0, 0), (0, padding))))
 
     def __call__(self, dataset: Dataset) -> Floats:
-        distances = self.distances(dataset)[:, : len(self.projection)]
-        return np.exp(-distances / (2 * self.length_scale**2)) @ self.projection
+        exponents = self.distances(dataset)[:, : len(self.projection)]
+        exponents *= -0.5 / self.length_scale**2
+        return np.exp(exponents, out=exponents) @ self.projection

@@ -93,7 +93,7 @@ class Copies:
     def __call__(self, dataset: Dataset) -> Floats:
         flat = self.pixels.reshape(-1, self.pixels.shape[2]).astype(float)
         squares = squared_distances(self.canvas(dataset).reshape(len(dataset), -1), flat)
-        return np.sqrt(squares).reshape(len(dataset), *self.pixels.shape[:2])
+        return np.sqrt(squares, out=squares).reshape(len(dataset), *self.pixels.shape[:2])
 
 
 def _read_related(related: Any, num_pixels: int) -> Dataset:

@@ -14,7 +14,14 @@ from ssl_ppl.core import prediction, simulation
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset, Floats, Indices
 from ssl_ppl.core.model import Encoder, ModelLike
-from ssl_ppl.core.numerics import floor_power_of_two, full_precision, in_threads, num_cores, on_cpu
+from ssl_ppl.core.numerics import (
+    floor_power_of_two,
+    full_precision,
+    in_threads,
+    num_cores,
+    on_cpu,
+    one_blas_thread,
+)
 from ssl_ppl.core.program import Program
 from ssl_ppl.inference import Result
 from ssl_ppl.predictor import Extras, Predictor, adjusted, equal_parts
@@ -205,13 +212,13 @@ class Posterior(Predictor):
     def _averages(self, rows: Dataset) -> Iterator[tuple[Floats, Floats]]:
         """Mean probabilities and entropies, a bounded number of rows at a time."""
         cells = max(self._sample.X.size // len(self._sample), 4 * len(self.classes))
-        step = min(max(floor_power_of_two(2**21 / cells), 256), 16_384) * (1 if on_cpu() else 16)
+        step = min(max(floor_power_of_two(2**20 / cells), 256), 16_384) * (1 if on_cpu() else 16)
         with full_precision():
             draws = jax.device_put(self._flat_draws())
 
         def one(item: tuple[slice, slice, Dataset]) -> tuple[Floats, Floats]:
-            part, new, encoded = item
-            p, entropy = self._predict_encoded(encoded, draws)
+            part, new, block = item
+            p, entropy = self._predict_encoded(self._encode(block), draws)
             if np.isnan(p).any():
                 raise ValueError(
                     f"There is no prediction for row {part.start + np.isnan(p[:, 0]).argmax()}"
@@ -219,12 +226,12 @@ class Posterior(Predictor):
                 )
             return p[new], entropy[new]
 
-        parts = (
-            (part, new, self._encode(rows[part])) for part, new in equal_parts(len(rows), step)
-        )
+        parts = ((part, new, rows[part]) for part, new in equal_parts(len(rows), step))
         yield one(next(parts))  # Compiles once, before the threads set out.
-        while batch := list(islice(parts, num_cores())):
-            yield from in_threads(one, batch)
+        while batch := list(islice(parts, 4 * num_cores())):
+            with one_blas_thread:
+                done = in_threads(one, batch)
+            yield from done
 
     def _predict_encoded(self, encoded: Dataset, draws: Any) -> tuple[Floats, Floats]:
         with full_precision():

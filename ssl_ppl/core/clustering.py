@@ -36,11 +36,15 @@ def inner_products(A: Matrix, B: Matrix) -> Floats:
 
 def remoteness(X: Matrix, centres: Matrix) -> Floats:
     """The squared distance of each row to each centre, less the row's own squared norm."""
-    return inner_products(X, -2 * centres) + squared_norms(centres)
+    products = inner_products(X, -2.0 * centres)
+    products += squared_norms(centres)
+    return products
 
 
 def squared_distances(X: Matrix, centres: Matrix) -> Floats:
-    return np.maximum(remoteness(X, centres) + squared_norms(X)[:, None], 0)
+    squares = remoteness(X, centres)
+    squares += squared_norms(X)[:, None]
+    return np.maximum(squares, 0, out=squares)
 
 
 def nearest_centre(X: Matrix, centres: Floats) -> Indices:

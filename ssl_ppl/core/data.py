@@ -64,6 +64,7 @@ class Data:
         target_summary: Summary | None = None,
         size: int | None = None,
         piece: int | None = None,
+        tiled: bool = True,
     ) -> Self:
         """Pad the rows to `size` and put them on the device. Sparse ones go in `piece`s."""
         size = size or padded_size(max(len(dataset), LEAST_ROWS))
@@ -81,7 +82,8 @@ class Data:
         if dataset.is_sparse:
             rows = SparseRows.pack(dataset.X, size, dtype, piece)
         else:
-            rows = DenseRows.pack(dataset.X, size, dtype, dataset.has_missing)
+            lay_out = DenseRows.pack if tiled else DenseRows.untiled
+            rows = lay_out(dataset.X, size, dtype, dataset.has_missing)
         return cls(
             rows=rows,
             y=pad(dataset.y, np.int32, -1),

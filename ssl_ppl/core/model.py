@@ -106,4 +106,8 @@ class Encoder:
         return dataset
 
     def pack(self, encoded: Dataset, dtype: Any) -> Data:
-        return Data.pack(encoded, self.summary, dtype, self.program_state, self.target_summary)
+        learned, tiled = (
+            (self.program_state, self.target_summary),
+            getattr(self.model, "reads_pool", True),
+        )
+        return Data.pack(encoded, self.summary, dtype, *learned, tiled=tiled)

@@ -54,6 +54,13 @@ class DenseRows:
             tile[:, len(part) :] = X[0][:, None]
         return cls(jax.device_put(tiles), has_missing)
 
+    @classmethod
+    def untiled(cls, X: Matrix, size: int, dtype: Any, has_missing: bool) -> Self:
+        """The same in tiles of one row, for a program that only asks for the `matrix`."""
+        rows = aligned_empty((size, X.shape[1]), dtype)
+        rows[: len(X)], rows[len(X) :] = X, X[0]
+        return cls(jax.device_put(rows[..., None]), has_missing)
+
     @property
     def shape(self) -> tuple[int, int]:
         count, num_columns, width = self.tiles.shape
