@@ -16,7 +16,7 @@ from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Indices
 from ssl_ppl.core.families.normal import Moments
 from ssl_ppl.core.families.product import Product
-from ssl_ppl.core.numerics import in_threads, num_cores, on_cpu, padded_size
+from ssl_ppl.core.numerics import WIDE_VECTORS, in_threads, num_cores, on_cpu, padded_size
 from ssl_ppl.core.program import Program
 from ssl_ppl.core.tracing import Values, run_at
 from ssl_ppl.inference.energy import mixture_of
@@ -113,7 +113,7 @@ def _lanes(program: Program, data: Data) -> int:
     return max(1, min(num_cores(), cells // 2**22, data.num_rows // 4096))
 
 
-@partial(jax.jit, static_argnums=(0, 5))
+@partial(jax.jit, static_argnums=(0, 5), compiler_options=WIDE_VECTORS)
 def _sweep(
     program: Program, values: Values, data: Data, rule: Rule, lane: int, lanes: int
 ) -> tuple[Array, kernel.Statistics]:

@@ -13,6 +13,7 @@ from jaxtyping import Float
 from ssl_ppl.core import families, kernel
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.devices import on_host
+from ssl_ppl.core.numerics import WIDE_VECTORS
 from ssl_ppl.core.program import Program, Role
 from ssl_ppl.core.rows import DenseRows
 from ssl_ppl.core.tracing import run_at
@@ -112,7 +113,7 @@ def _why_inexact(mixture: kernel.Mixture, role: Role, data: Data) -> str | None:
     return None
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@partial(jax.jit, static_argnums=(0, 1), compiler_options=WIDE_VECTORS)
 def _advance(program: Program, repeats: bool, data: Data, state: Any, steps: int) -> Any:
     def step(state: Any) -> Any:
         values, (key, for_rows, for_sites) = state[0], random.split(state[1], 3)

@@ -11,6 +11,7 @@ from numpyro.infer.hmc import hmc
 from numpyro.infer.util import ParamInfo
 
 from ssl_ppl.core.counts import require_counts
+from ssl_ppl.core.numerics import WIDE_VECTORS
 from ssl_ppl.inference import diagnostics
 from ssl_ppl.inference.chains import Chain, require_chains, run_chains, take_steps
 from ssl_ppl.inference.curvature import Geometry
@@ -122,7 +123,7 @@ def _initial_state(settings: tuple[int, float, int], start: Any, seed: int) -> A
     return _kernels(jnp.sum, settings, start, seed)[0]
 
 
-@partial(jax.jit, static_argnums=2)
+@partial(jax.jit, static_argnums=2, compiler_options=WIDE_VECTORS)
 def _advance(
     energy: Energy, geometry: Geometry, settings: tuple[int, float, int], state: Any, steps: int
 ) -> tuple[Any, dict[str, Array]]:

@@ -25,6 +25,8 @@ R = TypeVar("R")
 
 #: Stands in for log 0: below any log density, yet finite in float32 when times a count.
 LOG_ZERO = -1e25
+#: For the hot loops: XLA leaves a CPU's widest vectors unused unless asked.
+WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}
 #: Labelled rows are padded to at least this many, so that a labelling loop compiles once.
 LEAST_ROWS = 128
 
