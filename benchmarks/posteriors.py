@@ -1,6 +1,6 @@
 """Three posteriors, each written for ssl_ppl, for stock NumPyro and for PyMC.
 
-The peers are started at the true parameters, and are handed the graph's features for free.
+The peers start a mixture at its true parameters, and are handed the graph's features for free.
 """
 
 import jax.numpy as jnp
@@ -106,7 +106,8 @@ class Graph(Diagonal):
 
     def __init__(self):
         super().__init__()
-        self.start = {"strength": 10.0, "offset": 5e-5, "coefficients": np.zeros((129, 4))}
+        near_zero = np.random.default_rng(0).normal(0, 0.01, (129, 4))
+        self.start = {"strength": 10.0, "offset": 5e-5, "coefficients": near_zero}
 
     def rows(self):
         data = self.ours.prepared(ssl_ppl.Data.from_arrays(self.X, self.y))

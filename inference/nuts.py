@@ -11,7 +11,7 @@ from numpyro.infer.hmc import hmc
 from numpyro.infer.util import ParamInfo
 
 from ssl_ppl.core.counts import require_counts
-from ssl_ppl.core.numerics import WIDE_VECTORS
+from ssl_ppl.core.numerics import LEAST_ROWS, WIDE_VECTORS
 from ssl_ppl.inference import diagnostics
 from ssl_ppl.inference.chains import Chain, require_chains, run_chains, take_steps
 from ssl_ppl.inference.curvature import Geometry
@@ -42,7 +42,7 @@ def nuts(
             The default is 200 for a mixture of up to 1,000 parameters, and otherwise 500.
         num_chains: how many chains.
         target_accept_prob: higher takes smaller steps, and diverges less. The default is 0.8,
-            or 0.95 for a program with strengths, whose curvature changes as they do.
+            or 0.9 for a program with strengths, whose curvature changes as they do.
         max_tree_depth: a draw takes at most two to this power steps.
         restarts: how many starts of a mixture to try; by default one a chain, and at least 3.
     """
@@ -50,14 +50,19 @@ def nuts(
     if num_warmup is None:
         num_warmup = 200 if program.mixture is not None and program.size <= _DENSE_LIMIT else 500
     if target_accept_prob is None:
-        target_accept_prob = 0.95 if program.strengths else 0.8
+        target_accept_prob = 0.9 if program.strengths else 0.8
     require_chains(problem, num_samples, num_warmup, num_chains)
     require_counts(max_tree_depth=max_tree_depth)
     restarts = max(num_chains, 3) if restarts is None else restarts
 
     landscape = Landscape.of(problem, restarts)
     energy, modes = landscape.energy, _distinct(problem, landscape.modes)[:num_chains]
-    geometries = [landscape.geometry(mode, _DENSE_LIMIT) for mode in modes]
+    has_few_labels = problem.data.num_rows <= LEAST_ROWS and problem.data.target is None
+    if program.is_latent_gaussian and has_few_labels and num_warmup >= _ADAPT_MASS_FROM:
+        # The curvature at the mode then says little, and would cost as much as the gradient.
+        geometries = [Geometry.diagonal(modes[0].vector, np.ones(program.size))]
+    else:
+        geometries = [landscape.geometry(mode, _DENSE_LIMIT) for mode in modes]
     settings = (num_warmup, target_accept_prob, max_tree_depth)
     chains = [
         _chain(energy, geometries[index % len(modes)], settings, rng)
