@@ -11,7 +11,7 @@ from numpyro.infer.hmc import hmc
 from numpyro.infer.util import ParamInfo
 
 from ssl_ppl.core.counts import require_counts
-from ssl_ppl.core.numerics import LEAST_ROWS, WIDE_VECTORS
+from ssl_ppl.core.numerics import WIDE_VECTORS
 from ssl_ppl.inference import diagnostics
 from ssl_ppl.inference.chains import Chain, require_chains, run_chains, take_steps
 from ssl_ppl.inference.curvature import Geometry
@@ -57,12 +57,7 @@ def nuts(
 
     landscape = Landscape.of(problem, restarts)
     energy, modes = landscape.energy, _distinct(problem, landscape.modes)[:num_chains]
-    has_few_labels = problem.data.num_rows <= LEAST_ROWS and problem.data.target is None
-    if program.is_latent_gaussian and has_few_labels and num_warmup >= _ADAPT_MASS_FROM:
-        # The curvature at the mode then says little, and would cost as much as the gradient.
-        geometries = [Geometry.diagonal(modes[0].vector, np.ones(program.size))]
-    else:
-        geometries = [landscape.geometry(mode, _DENSE_LIMIT) for mode in modes]
+    geometries = [landscape.geometry(mode, _DENSE_LIMIT) for mode in modes]
     settings = (num_warmup, target_accept_prob, max_tree_depth)
     chains = [
         _chain(energy, geometries[index % len(modes)], settings, rng)
