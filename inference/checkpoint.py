@@ -4,8 +4,8 @@ A back end is deterministic given its seed. So a resumed fit repeats its short o
 main loop then takes up the saved state.
 """
 
+import re
 import time
-import zlib
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ import jax
 import numpy as np
 from jax import random
 
-from ssl_ppl.core.data import Data
+from ssl_ppl.core import recent
 from ssl_ppl.core.devices import gathered
 from ssl_ppl.files import PathLike, atomic_path
 
@@ -25,14 +25,17 @@ T = TypeVar("T")
 
 
 class Checkpoint:
-    """With no path it keeps nothing. Of several processes, the first reads and writes the file."""
+    """With no path it keeps nothing. Of several processes, the first reads and writes the file.
+
+    A fit takes up a file only if it has the same `settings` and `arrays`.
+    """
 
     def __init__(
         self,
         path: PathLike | None = None,
         every: float = 30.0,
-        fit: Any = None,
-        data: Data | None = None,
+        settings: Any = None,
+        arrays: Any = None,
         devices: Sequence[Any] = (),
     ) -> None:
         self._path, self._every = None if path is None else Path(path), every
@@ -41,7 +44,8 @@ class Checkpoint:
         if self._path is None:
             return
         self._is_writer = len(devices) < 2 or devices[0].process_index == jax.process_index()
-        self._fit = repr((fit, gathered(lambda: _digest(data), devices)))
+        digests = gathered(lambda: _digest(arrays), devices)
+        self._fit = re.sub(r" at 0x\w+", "", repr((settings, digests)))
         self._states = gathered(self._read, devices)[0]
 
     def slot(self, name: str) -> "Slot":
@@ -105,12 +109,11 @@ class Slot(NamedTuple):
         return jax.tree.unflatten(structure, list(map(_restored, leaves, self.leaves)))
 
 
-def _digest(data: Data | None) -> int:
-    digest = 0
-    for leaf in jax.tree.leaves(data):
-        for shard in leaf.addressable_shards:
-            digest = zlib.crc32(np.ascontiguousarray(shard.data).data, digest)
-    return digest
+def _digest(arrays: Any) -> bytes:
+    """Of this process's part of a pytree."""
+    leaves = jax.tree.leaves(arrays)
+    parts = (s.data for x in leaves for s in jax.numpy.asarray(x).addressable_shards)
+    return recent.digest(np.asarray(part).ravel() for part in parts)
 
 
 def _is_key(leaf: Any) -> bool:

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from ssl_ppl.splitting import LabeledKFold
     from ssl_ppl.storage import load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Auto",

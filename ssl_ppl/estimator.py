@@ -83,8 +83,9 @@ class _Estimator(BaseEstimator):
         return tags
 
     def _validated(self, X: Any, reset: bool) -> Any:
-        if is_on_disk(X):
-            return X  # Each block is checked as it is read.
+        if is_on_disk(X):  # Each block is checked as it is read.
+            is_array = isinstance(X, np.ndarray)
+            return validate_data(self, X, reset=reset, skip_check_array=True) if is_array else X
         if reset and needs_typing(X, self.column_types):
             return validate_data(self, X, skip_check_array=True)
         if not reset and self.posterior_.columns is not None:
@@ -152,7 +153,9 @@ class SemiSupervisedClassifier(ClassifierMixin, _Estimator):
         return self._first_fit(X, y, sample_weight, self.classes, extras)
 
     @available_if(_has_one_model)
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
         """Learn from one more batch, for a mixture under EM. `transduction_` is the batch's.
 
         The first batch sets the priors' scales, and must hold every class or name it in `classes`.
@@ -219,7 +222,7 @@ class SemiSupervisedClassifier(ClassifierMixin, _Estimator):
 
     def _transduce(self, X: Any, y: Any, extras: Extras = None) -> Self:
         self.classes_ = self.posterior_.classes
-        codes = read_labels(y, self.classes_, self.unlabeled).codes
+        codes = -1 if y is None else read_labels(y, self.classes_, self.unlabeled).codes
         predicted = self.posterior_.predict(X, extras=extras)
         self.transduction_ = np.where(codes >= 0, self.classes_[codes], predicted)
         return self

@@ -1,9 +1,7 @@
 """Fit one program to a validated table: lay out its rows, and call a back end."""
 
 import inspect
-import re
 import warnings
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,12 +9,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset
+from ssl_ppl.core.layout import lay_out
 from ssl_ppl.core.model import Encoder, Model, ModelLike
 from ssl_ppl.core.numerics import full_precision, one_blas_thread
 from ssl_ppl.core.program import Program
-from ssl_ppl.core.sharding import pack_all
 from ssl_ppl.core.tracing import Values
 from ssl_ppl.files import PathLike
 from ssl_ppl.inference import BACK_ENDS, Problem
@@ -28,11 +25,10 @@ from ssl_ppl.posterior import Posterior
 from ssl_ppl.regression import RegressionPosterior
 
 SAMPLE_ROWS = 16_384
-_NEEDS = defaultdict(
-    lambda: "needs a log density that the method itself optimises",
-    em="needs a likelihood with latent labels or components",
-    gibbs="needs a mixture with conjugate priors",
-)
+_NEEDS = {
+    "em": "a likelihood with latent labels or components",
+    "gibbs": "a mixture with conjugate priors",
+}
 
 
 class ConvergenceWarning(UserWarning):
@@ -60,13 +56,10 @@ def fit_dataset(
     `previous` is a fit to earlier batches, whose priors and statistics carry over.
     """
     require_method(method, options)
-    if isinstance(model, Model) and method not in ("auto", *model.back_ends):
-        raise ValueError(
-            f"method={method!r} does not apply to {model_name(model)}: it {_NEEDS[method]}. "
-            f"Use one of {list(model.back_ends)}."
-        )
-    if (is_regression := dataset.target is not None) and method in ("em", "gibbs"):
-        raise ValueError(f"method={method!r} does not apply to real targets: it {_NEEDS[method]}.")
+    _require_applicable(model, dataset, method)
+    if checkpoint is not None and seed is None:
+        raise ValueError("checkpoint= needs a seed, so that a resumed fit can repeat its start.")
+    is_regression = dataset.target is not None
     dataset, latent = split_pool(dataset, options.get("pool_split"))
     dataset, kept = dataset.without_weightless()
     is_wide = jax.config.jax_enable_x64  # type: ignore[attr-defined]
@@ -76,7 +69,7 @@ def fit_dataset(
         else:
             encoder, encoded, needed = previous._encoder, previous._encode(dataset), None
         rows, positions = encoded.sample(SAMPLE_ROWS)
-        program, data, sample = _lay_out(encoder, encoded, rows, is_wide, whole, devices)
+        program, data, sample = lay_out(encoder, encoded, rows, is_wide, whole, devices)
         if method == "auto":
             method = "map" if program.mixture is None else "em"
             if is_regression and program.is_latent_gaussian:  # It is exact, and gives error bars.
@@ -88,8 +81,8 @@ def fit_dataset(
         if isinstance(model, Model) and (own := model.start(encoder.state)):
             starts = [{**own, **given} for given in starts or [{}]]
         rng = np.random.default_rng(seed)
-        identity = _identity(program, method, seed, starts, options) if checkpoint else None
-        saved = Checkpoint(checkpoint, checkpoint_every, identity, data, devices)
+        settings = program.fingerprint, method, seed, sorted(options.items())
+        saved = Checkpoint(checkpoint, checkpoint_every, settings, (data, starts), devices)
         problem = Problem(program, data, sample, rows, rng, starts, progress, exact_evidence, saved)
         if previous is not None:
             problem = replace(problem, past=Past(starts[0], previous._result.statistics or []))
@@ -132,60 +125,6 @@ def fit_inputs(
     return posterior._encoder, posterior._flat_draws()
 
 
-def _identity(program: Program, method: str, seed: int | None, starts: Any, options: Any) -> str:
-    """What a checkpoint must share with the fit that takes it up, besides the rows."""
-    if seed is None:
-        raise ValueError("checkpoint= needs a seed, so that a resumed fit can repeat its start.")
-    settings = re.sub(r" at 0x\w+", "", repr((starts, sorted(options.items()))))
-    return f"{program.fingerprint} {method} {seed} {settings}"
-
-
-def _lay_out(
-    encoder: Encoder,
-    encoded: Dataset,
-    rows: Dataset,
-    is_wide: bool,
-    whole: Dataset | None,
-    devices: Sequence[Any],
-) -> tuple[Program, Data, Data]:
-    """The program, all the rows that it needs, and a bounded sample of them."""
-    model, labelled = encoder.model, np.flatnonzero(encoded.y >= 0)
-    dtype = np.float64 if is_wide else _row_dtype(encoded)
-    if getattr(model, "reads_pool", True):
-        sample = encoder.pack(rows, dtype)
-        program = Program.of(model, sample)
-        if program.mixture is not None:
-            program.mixture.family.validate(encoded.X)
-            if program.mixture.family.strains_float32(encoded.summary.mean):
-                sample = encoder.pack(rows, dtype := np.float64)
-        if (
-            (len(encoded.classes) or encoded.target is not None)
-            and program.mixture is None
-            and not program.is_diagnostic
-        ):
-            raise ValueError(
-                "A program that ends in observe_inputs has no classes. "
-                "Use it as the input_model of InputDependent or FisherKernel."
-            )
-        if program.mixture is not None and (whole is not None or len(devices) > 1):
-            family = program.mixture.family
-
-            def encode(part: Dataset) -> Dataset:
-                part = part if whole is None else encoder.encode(part)
-                family.validate(part.X)
-                return part
-
-            return program, pack_all(whole or encoded, encode, sample, devices), sample
-        if program.pool_terms or not program.is_diagnostic:
-            return program, sample if rows is encoded else encoder.pack(encoded, dtype), sample
-    data = encoder.pack(encoded[labelled] if len(labelled) else encoded[:1], np.float64)
-    program = Program.of(model, data)
-    if program.pool_terms:
-        data = encoder.pack(encoded, np.float64)
-        program = Program.of(model, data)
-    return program, data, data
-
-
 def resolve(model: Any) -> ModelLike:
     if isinstance(model, str):
         if model not in ZOO:
@@ -209,13 +148,6 @@ def require_classes(dataset: Dataset) -> None:
         )
 
 
-def _row_dtype(dataset: Dataset) -> Any:
-    """float32, unless a column needs more digits or range, or the table is too small to matter."""
-    mean, scale = dataset.summary
-    strained = (np.abs(mean) > 1e5 * scale) | (scale > 1e12) | (scale < 1e-12)
-    return np.float64 if strained.any() or len(dataset) * len(mean) <= 4096 else np.float32
-
-
 def model_name(model: Any) -> str:
     if isinstance(model, str):
         return model
@@ -231,6 +163,17 @@ def require_method(method: str, options: Mapping[str, Any]) -> None:
     _, *known = inspect.signature(BACK_ENDS[method]).parameters
     if unknown := [name for name in options if name not in known]:
         raise TypeError(f"method={method!r} has no option {unknown[0]!r}. It takes {known}.")
+
+
+def _require_applicable(model: ModelLike, dataset: Dataset, method: str) -> None:
+    reason = f": it needs {_NEEDS[method]}" if method in _NEEDS else ""
+    if isinstance(model, Model) and method not in ("auto", *model.back_ends):
+        raise ValueError(
+            f"method={method!r} does not apply to {model_name(model)}{reason}. "
+            f"Use one of {list(model.back_ends)}."
+        )
+    if dataset.target is not None and reason:
+        raise ValueError(f"method={method!r} does not apply to real targets{reason}.")
 
 
 def _starts(init: Values | Posterior | None, program: Program, classes: Any) -> list[Values]:

@@ -48,7 +48,7 @@ def decision_regions(fitted: Any, X: Any, y: Any = None, ax: Any = None) -> Any:
     rows, and the rows are projected on it.
     """
     fitted = getattr(fitted, "posterior_", fitted)
-    rows = fitted._read(X, y)
+    rows = fitted._read(X, y)[:]
     if rows.is_sparse or rows.num_features < 2:
         raise ValueError("Decision regions need dense rows with two or more columns.")
     points, to_rows, names = _plane(rows)

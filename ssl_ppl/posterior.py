@@ -248,7 +248,7 @@ class Posterior(Predictor):
         rows = (
             self._sample.sample(1000)[0]
             if X is None
-            else self._encode(self._read(X, extras=extras))
+            else self._encode(self._read(X, extras=extras)[:])
         )
         with full_precision():
             data, keys = self._pack(rows), random.split(random.key(seed), (2, num_draws))

@@ -104,7 +104,7 @@ def test_the_estimator_learns_from_unlabelled_batches():
     clf, gaps = ssl_ppl.SemiSupervisedClassifier("joint-mixture"), []
     whole = point(ssl_ppl.fit("joint-mixture", X, y))["loc"]
     for batch in np.split(np.arange(6000), [50, 2000, 4000]):
-        clf.partial_fit(X[batch], y[batch], classes=[0, 1, 2])
+        clf.partial_fit(X[batch], None if batch[0] else y[batch], classes=[0, 1, 2])
         gaps.append(abs(point(clf.posterior_)["loc"] - whole).max())
     assert gaps[-1] < min(0.03, gaps[0] / 10) and len(clf.transduction_) == 2000
     assert not hasattr(ssl_ppl.SemiSupervisedClassifier(), "partial_fit")
