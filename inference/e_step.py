@@ -73,8 +73,14 @@ def by_shares(
 def by_views(
     program: Program, sample: Data, count: int, take: Callable[[Any], Expectation]
 ) -> Iterator[Expectation]:
-    """Co-EM: each view in turn gets statistics from the voices of all the others."""
-    voices = 1 - np.eye(count)
+    """Co-EM: each view in turn gets statistics from the voices of all the others.
+
+    Gaussian views also speak for the absent one. Otherwise each lesson would be vaguer than the
+    last, until the classes merge; counts are overconfident as they are.
+    """
+    assert program.mixture is not None and isinstance(program.mixture.family, Product)
+    is_gaussian = [isinstance(part, _GAUSSIAN) for part in program.mixture.family.parts]
+    voices = (1 - np.eye(count)) * np.where(is_gaussian, count / (count - 1), 1)
     lessons = [take(others) for others in voices]
     family = [lesson.statistics.family[view] for view, lesson in enumerate(lessons)]
     latest = lessons[-1]

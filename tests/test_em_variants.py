@@ -269,7 +269,7 @@ def test_each_view_learns_from_the_other_alone():
     )
     for student, teacher in (0, 1), (1, 0):
         loc, variance = (found[f"group{teacher}.{site}"].T for site in ("loc", "variance"))
-        logits = np.log(found["weights"]) + stats.norm.logpdf(
+        logits = np.log(found["weights"]) + 2 * stats.norm.logpdf(
             rows[:, [teacher]], loc, variance**0.5
         )
         r = np.where(labels[:, None] >= 0, np.eye(2)[labels], special.softmax(logits, 1))
