@@ -17,9 +17,10 @@ from ssl_ppl.core.model import Model
 from ssl_ppl.core.sites import observe_mixture
 from ssl_ppl.models.manifolds import chart, connected_classes
 from ssl_ppl.models.priors import Prior, parameter, proportions
-from ssl_ppl.models.spaces import Scaling, Space, principal_axes
+from ssl_ppl.models.spaces import Principal, Scaling, Space, principal_axes
+from ssl_ppl.models.terms import is_text
 
-_START_ROWS, _START_AXES = 1500, 32
+_START_ROWS, _START_AXES, _MOST_COLUMNS = 1500, 32, 512
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,21 +57,22 @@ class GTMMixture(Model):
             raise ValueError(f"length_scale must be positive, not {self.length_scale}.")
 
     def prepare(self, dataset: Dataset) -> Any:
-        """The unit of each column, and starting values."""
-        space, (rows, _) = Space.of(dataset, self.scaling), dataset.sample(_START_ROWS)
-        mean, scale = dataset.summary
-        unit = (
-            np.full_like(scale, np.sqrt(np.mean(scale**2))) if space.is_text else 1 / space.factor
-        )
-        points = space(rows)
+        """The unit of each column, starting values, and for long rows their main components."""
+        principal, scaling = None, self.scaling
+        if is_text(dataset) or dataset.num_features > _MOST_COLUMNS:
+            principal, scaling = Principal.of(dataset, scaling, _START_AXES), "none"
+            dataset = dataset.with_features(principal(dataset))
+        space, (rows, _) = Space.of(dataset, scaling), dataset.sample(_START_ROWS)
+        (mean, scale), unit, points = dataset.summary, 1 / space.factor, space(rows)
         points = points @ principal_axes(points, rows.weight, _START_AXES)[0]
         node = self._place(points, connected_classes(points, rows), len(dataset.classes))
         X = np.where(np.isnan(rows.X), mean, rows.X) if rows.has_missing else rows.X
         scaled = X @ sparse.diags_array(1 / unit)
-        return unit, self._regress(scaled, rows, node, mean / unit, scale / unit)
+        return unit, self._regress(scaled, rows, node, mean / unit, scale / unit), principal
 
     def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
-        return dataset, state[0]
+        unit, _, principal = state
+        return dataset if principal is None else dataset.with_features(principal(dataset)), unit
 
     def start(self, state: Any) -> Mapping[str, Any]:
         priors = {"weights": self.weights, "maps": None, "variance": self.variance}
