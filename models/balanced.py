@@ -58,6 +58,7 @@ class PoolModel(Model):
     """A diagnostic model on features of a row. `data.state` is a `Pool`."""
 
     reads_pool = False
+    needs_classes = True
     back_ends = GRADIENT_BASED
     #: How many rows `Pool.sample` holds at most.
     sample_rows = 0
@@ -66,8 +67,6 @@ class PoolModel(Model):
     def basis(self, dataset: Dataset) -> Basis: ...
 
     def prepare(self, dataset: Dataset) -> tuple[Basis, Pool]:
-        if not len(dataset.classes):
-            raise ValueError(f"{type(self).__name__} needs classes; it cannot fit real targets.")
         basis, labelled = self.basis(dataset), dataset[np.flatnonzero(dataset.y >= 0)]
         labels = (
             np.eye(len(dataset.classes))[labelled.y] if labelled.soft is None else labelled.soft

@@ -23,6 +23,8 @@ class ClusterThenLabel(ClusterModel):
 
     table: Prior = None
 
+    needs_classes = True
+
     def prepare(self, dataset: Dataset) -> Clusters:
         return self.clusters(dataset, 2 * len(dataset.classes))
 

@@ -48,6 +48,8 @@ class GTMMixture(Model):
     weights: Prior = None
     variance: Prior = None
 
+    needs_classes = True
+
     def __post_init__(self) -> None:
         if self.latent_dim not in (1, 2):
             raise ValueError(f"latent_dim must be 1 or 2, not {self.latent_dim!r}.")

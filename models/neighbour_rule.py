@@ -71,6 +71,7 @@ class NeighbourModel(Model):
 
     reads_pool = False
     back_ends = GRADIENT_BASED
+    needs_classes = True
 
     @abstractmethod
     def distances(self, dataset: Dataset, examples: Dataset) -> Distances:

@@ -40,6 +40,7 @@ class TextMixture(Model):
     unlabeled_weight: float = 1.0
 
     back_ends = (*Model.back_ends, "gibbs")
+    needs_classes = True
 
     def prepare(self, dataset: Dataset) -> Any:
         return np.sqrt(inverse_document_frequency(dataset)), dataset.weight.sum()

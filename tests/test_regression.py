@@ -83,6 +83,10 @@ def test_the_pool_helps_along_a_spiral():
     ("model", "targets", "method", "message"),
     [
         ("joint-mixture", y, "auto", "predicts classes"),
+        ("cluster-then-label", y, "auto", "needs classes"),
+        ("mixture-metric", y, "auto", "needs classes"),
+        ("gtm-mixture", y, "auto", "needs classes"),
+        ("transformation-prior", y, "auto", "needs classes"),
         ("gp", y, "em", "does not apply to real targets"),
         ("gp", y * np.nan, "auto", "no target"),
         ("gp", ["1.5", "high"] * 150, "auto", "must be numbers"),

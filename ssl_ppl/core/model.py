@@ -30,6 +30,8 @@ class Model(ABC):
     back_ends: ClassVar[tuple[str, ...]] = ("em", "map", "laplace", "svi", "nuts")
     #: Whether new rows may be longer or shorter than the training rows, as sequences are.
     takes_any_width = False
+    #: Whether real targets are refused before `prepare`, which counts on classes.
+    needs_classes = False
     #: The extras that only training needs.
     training_extras: ClassVar[tuple[str, ...]] = ()
 
@@ -90,6 +92,8 @@ class Encoder:
         """The encoder, the training rows that the program needs, and their positions if not all."""
         if not isinstance(model, Model):
             return cls(model, None, None, dataset.summary, dataset.target_summary), dataset, None
+        if model.needs_classes and dataset.target is not None:
+            raise ValueError(f"{type(model).__name__} needs classes; it cannot fit real targets.")
         state, positions = model.prepare(dataset), None
         if not model.reads_pool:
             if (count := int((dataset.y >= 0).sum())) > POOL_SAMPLE:
