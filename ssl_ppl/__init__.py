@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ssl_ppl import models, plots
+    from ssl_ppl import models
+    from ssl_ppl import plots as plots  # Needs an extra, so `import *` leaves it out.
     from ssl_ppl.active import suggest
     from ssl_ppl.api import fit
     from ssl_ppl.auto import Auto
@@ -54,7 +55,6 @@ __all__ = [
     "observe_loss",
     "observe_mixture",
     "observe_selected",
-    "plots",
     "pool_factor",
     "pool_penalty",
     "suggest",
@@ -99,4 +99,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, "plots", "__version__"]
