@@ -27,7 +27,7 @@ from ssl_ppl.files import PathLike
 from ssl_ppl.predictor import Extras
 from ssl_ppl.summary import Summary
 from ssl_ppl.tables.frames import needs_typing
-from ssl_ppl.tables.sources import RowReader, is_on_disk
+from ssl_ppl.tables.sources import is_on_disk, split_labels
 
 
 class _Estimator(BaseEstimator):
@@ -56,9 +56,7 @@ class _Estimator(BaseEstimator):
         X = self._validated(X, reset=True)
         if y is None:
             raise ValueError("The estimator requires y to be passed, but the target y is None.")
-        if isinstance(y, str):
-            source, y = RowReader(X).without(y)
-            X = source.X
+        X, y = split_labels(X, y)
         if np.asarray(y).shape[1:] == (1,):
             y = column_or_1d(y, warn=True)
         self.posterior_ = fit(
@@ -166,7 +164,7 @@ class SemiSupervisedClassifier(ClassifierMixin, _Estimator):
             )
         if classes is not None and set(classes) != set(self.classes_):
             raise ValueError(f"classes= is {classes}, but the first batch had {self.classes_}.")
-        X = self._validated(X, reset=False)
+        X, y = split_labels(self._validated(X, reset=False), y)
         labelling = {"sample_weight": sample_weight, "unlabeled": self.unlabeled}
         fitted = self.posterior_.partial_fit(X, y, **labelling, **(self.options or {}))
         shares = self.class_proportions
@@ -199,8 +197,9 @@ class SemiSupervisedClassifier(ClassifierMixin, _Estimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the labelled rows, without abstention. An unseen class is an error."""
-        check_consistent_length(X, y, sample_weight)
+        X, y = split_labels(X, y)
         most_probable = self.predict_proba(X).argmax(1)
+        check_consistent_length(most_probable, y, sample_weight)
         predicted = self.classes_[most_probable]
         marker = -1 if self.unlabeled == "auto" else self.unlabeled
         if marker == -1 and any(str(name) in ("-1", "-1.0") for name in self.classes_):
@@ -268,9 +267,10 @@ class SemiSupervisedRegressor(RegressorMixin, _Estimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination on the rows that have a target."""
-        check_consistent_length(X, y, sample_weight)
-        target = read_targets(y)
+        X, y = split_labels(X, y)
+        target, predicted = read_targets(y), self.predict(X)
+        check_consistent_length(predicted, target, sample_weight)
         if not (known := ~np.isnan(target)).any():
             raise ValueError("y has no target to score.")
         weight = None if sample_weight is None else np.asarray(sample_weight)[known]
-        return float(r2_score(target[known], self.predict(X)[known], sample_weight=weight))
+        return float(r2_score(target[known], predicted[known], sample_weight=weight))

@@ -12,7 +12,7 @@ from scipy.special import entr, softmax
 from ssl_ppl.core.dataset import Dataset, Floats
 from ssl_ppl.core.shares import matching_shift, read_proportions
 from ssl_ppl.files import PathLike
-from ssl_ppl.tables.sources import RowReader, is_on_disk
+from ssl_ppl.tables.sources import RowReader, is_on_disk, split_labels
 
 if TYPE_CHECKING:
     from ssl_ppl.tables.columns import Columns
@@ -114,6 +114,7 @@ class Predictor(ABC):
         return ()
 
     def _read(self, X: Any, y: Any = None, extras: Extras = None, **options: Any) -> Dataset:
+        X, y = split_labels(X, y)
         if is_on_disk(X):
             X = RowReader(X).encoded(self.columns, self._schema.columns)
         elif self.columns is not None:

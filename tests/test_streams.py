@@ -46,6 +46,22 @@ def test_a_fit_from_disk_is_the_fit_in_memory(method, folder, tmp_path_factory):
     np.testing.assert_allclose(np.vstack(list(blocks)), fitted.predict_proba(X))
 
 
+def test_a_path_and_a_column_serve_after_the_fit(folder, tmp_path_factory):
+    clf = ssl_ppl.SemiSupervisedClassifier(heavy_tailed_means).fit(folder, "label")
+    assert clf.score(folder, "label") == clf.score(X, y)
+    assert clf.posterior_.log_likelihood(folder, "label").shape[-1] == (y >= 0).sum()
+    page, expected = (tmp_path_factory.mktemp("report") / "page.html" for _ in range(2))
+    ssl_ppl.write_report(page, clf, folder, "label")
+    ssl_ppl.write_report(expected, clf, pl.DataFrame(X, list("abc")), y)
+    assert page.read_bytes() == expected.read_bytes()
+    rows = pl.scan_parquet(folder).drop("label")
+    assert list(ssl_ppl.suggest(None, rows, 3)) == list(ssl_ppl.suggest(None, X, 3))
+    with pytest.raises(ValueError, match="must be in memory"):
+        ssl_ppl.compare(["logistic"], folder, "label")
+    with pytest.raises(FileNotFoundError, match="no file or folder matches"):
+        clf.predict(folder / "*.pq")
+
+
 def test_cells_beyond_the_sample_are_checked(tmp_path):
     rows = np.lib.format.open_memmap(tmp_path / "rows.npy", "w+", float, X.shape)
     rows[:], rows[4321, 1] = X, np.nan
@@ -83,6 +99,7 @@ def test_auto_types_the_columns_of_a_sample_and_names_the_rows_of_the_table():
     ("name", "labels", "message"), [("rows.csv", y, "only .npy"), ("0.parquet", "labl", "'label'")]
 )
 def test_what_cannot_be_streamed_is_named(folder, name, labels, message):
+    (folder / "rows.csv").touch()
     with pytest.raises(ValueError, match=message):
         ssl_ppl.fit("joint-mixture", folder / name, labels)
 

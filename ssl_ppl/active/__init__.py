@@ -8,7 +8,7 @@ from ssl_ppl.active.candidates import Candidates, read_mask
 from ssl_ppl.active.strategies import choose, require_strategy
 from ssl_ppl.core.dataset import Indices
 from ssl_ppl.predictor import Extras, Predictor
-from ssl_ppl.tables import read_dataset
+from ssl_ppl.tables.training import read_training
 
 __all__ = ["Candidates", "choose", "require_strategy", "suggest"]
 
@@ -51,7 +51,8 @@ def suggest(
     if not isinstance(k, Integral) or k < 1:
         raise ValueError(f"k must be a whole number of rows, at least 1, not {k!r}.")
     if posterior is None:
-        rows = read_dataset(X, None, column_types, extras=extras)
+        sample, whole, _ = read_training(X, None, column_types, (), extras=extras)
+        rows = sample if whole is None else whole
     else:
         rows = posterior._read(X, extras=extras)
     mask = None if labeled is None else read_mask(labeled, len(rows))

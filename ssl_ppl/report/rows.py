@@ -12,6 +12,7 @@ from ssl_ppl.core.dataset import Dataset, Floats, Indices
 from ssl_ppl.core.labels import read_labels
 from ssl_ppl.ensemble import Ensemble
 from ssl_ppl.predictor import Extras, Predictor
+from ssl_ppl.tables.sources import RowReader, is_on_disk, split_labels
 
 MOST_ROWS = 50_000
 
@@ -20,7 +21,7 @@ MOST_ROWS = 50_000
 class ScoredRows:
     codes: Indices  #: of every training row: its class number, or -1
     classes: NDArray[Any]
-    cells: Any  #: of every training row: a frame, an array or a sparse matrix
+    cells: Any  #: of every training row: a frame, an array, a sparse matrix or a `RowReader`
     positions: Indices  #: of the scored rows, in order
     rows: Dataset  #: the scored rows, as the fit reads them
     p: Floats  #: [scored row, class]
@@ -29,6 +30,7 @@ class ScoredRows:
     def of(
         cls, fitted: Predictor, X: Any, y: Any, unlabeled: Any, extras: Extras, shown: Any
     ) -> Self:
+        X, y = split_labels(X, y)
         codes = read_labels(y, fitted.classes, unlabeled).codes
         X = _indexable(X)
         cells = X if shown is None else _indexable(shown)
@@ -74,10 +76,15 @@ def bounded(codes: Indices, limit: int) -> Indices:
 
 
 def take(table: Any, positions: Indices) -> Any:
+    if isinstance(table, RowReader):
+        ascending, order = np.unique(positions, return_inverse=True)
+        return table.read(ascending)[order]
     return table.iloc[positions] if hasattr(table, "iloc") else table[positions]
 
 
 def _indexable(table: Any) -> Any:
+    if is_on_disk(table):
+        return RowReader(table)
     if sparse.issparse(table):
         return sparse.csr_array(table)
     return table if hasattr(table, "columns") else np.asanyarray(table)

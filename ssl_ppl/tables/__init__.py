@@ -6,6 +6,7 @@ from typing import Any
 
 from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.tables.frames import needs_typing
+from ssl_ppl.tables.sources import is_on_disk, split_labels
 
 
 def read_dataset(
@@ -15,6 +16,9 @@ def read_dataset(
 
     `num_rows` is the size of the table, if `X` is a sample of it.
     """
+    if is_on_disk(X) and not hasattr(X, "shape"):
+        raise ValueError("X must be in memory here, not a path or a lazy frame. Load it first.")
+    X, y = split_labels(X, y)
     if not needs_typing(X, column_types):
         return Dataset.from_arrays(X, y, **options)
     from ssl_ppl.tables.kinds import fit_columns  # Arrays do without Polars.

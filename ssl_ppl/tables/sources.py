@@ -4,6 +4,7 @@ import mmap
 import os
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from glob import glob
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -20,6 +21,14 @@ _CHUNK_CELLS = 2**23
 
 def is_on_disk(X: Any) -> bool:
     return isinstance(X, str | os.PathLike) or _is_lazy(X) or _mapping(X) is not None
+
+
+def split_labels(X: Any, y: Any) -> tuple[Any, Any]:
+    """If `y` names a column, the other columns and its cells."""
+    if not isinstance(y, str):
+        return X, y
+    source, y = RowReader(X).without(y)
+    return source.X, y
 
 
 class RowReader:
@@ -106,6 +115,8 @@ def _opened(path: Any) -> Any:
     path = Path(path)
     if path.suffix.lower() == ".npy":
         return np.load(path, mmap_mode="r")
+    if not (path.exists() or glob(str(path), recursive=True)):
+        raise FileNotFoundError(f"X is the path {path}, but no file or folder matches it.")
     if not (path.is_dir() or path.suffix.lower() in PARQUET):
         raise ValueError(
             f"X is the path {path}, but only .npy files, Parquet files and folders of those can be "
