@@ -3,7 +3,6 @@
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
-from scipy.stats import rankdata
 
 from ssl_ppl.core.clustering import remoteness, squared_distances
 from ssl_ppl.core.dataset import Dataset, Floats, Indices, Matrix
@@ -38,7 +37,7 @@ def chart(points: Floats, dimensions: int) -> Floats:
     squares -= squares.mean(1, keepdims=True)
     axes = np.linalg.svd(squares, full_matrices=False).U[:, :dimensions]
     axes = np.pad(axes, [(0, 0), (0, dimensions - axes.shape[1])])
-    return (rankdata(axes, axis=0) - 0.5) / len(points)
+    return (axes.argsort(0).argsort(0) + 0.5) / len(points)
 
 
 def _nearest(distances: Floats) -> Matrix:

@@ -96,6 +96,8 @@ class Auto:
         require_method(method, options)
         if init is not None:
             raise ValueError("init= needs a single model; auto fits several.")
+        if method == "gibbs":
+            raise ValueError("method='gibbs' needs a single mixture, such as 'joint-mixture'.")
         distinct, destination = merged(dataset)
         require_memory_for_labels(int((distinct.y >= 0).sum()), _FEATURES_AT_ONCE)
         rows = scored_rows(distinct)

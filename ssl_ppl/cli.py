@@ -221,6 +221,8 @@ _AS_OPTIONS = {
     r"\bclasses=": "--classes",
     r"\bas model=": "as --model FILE.py:",
     r"^y holds": "The label column holds",
+    r"needs two or more views.*": r"\g<0> Define that in a file, and give --model FILE.py:NAME.",
+    r"needs extras=.*": r"\g<0> Only Python can pass extras.",
     r"[Dd]eclare its type": r"\g<0> (--type COLUMN=KIND)",
 }
 

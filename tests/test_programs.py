@@ -129,7 +129,7 @@ import jax, ssl_ppl
 before = dict(jax.config.values)
 ssl_ppl.fit("joint-mixture", [[0.0], [1.0], [9.0]], [0, None, 1]).predict([[2.0]])
 assert before == dict(jax.config.values)
-assert not {"sklearn", "arviz_base", "matplotlib", "pandas"} & set(sys.modules)
+assert not {"sklearn", "arviz_base", "matplotlib", "pandas", "scipy.stats"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 

@@ -10,7 +10,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import clevercsv
 import polars as pl
 import pyarrow as pa
 import pyarrow.csv
@@ -47,6 +46,8 @@ def read_table(
     """The header is the first row that names an `expected` column. Empty rows are dropped."""
     if not (path.is_dir() or path.stat().st_size):
         raise ValueError(f"{path} is empty.")
+    if path.suffix.lower() == ".npy":
+        raise ValueError(f"{path} is an array with no column names. Save it as Parquet or CSV.")
     try:
         if path.is_dir() or path.suffix.lower() in PARQUET:
             cells = pl.scan_parquet(path, glob=False)
@@ -71,6 +72,8 @@ def read_table(
 
 
 def _read_text(text: str, expected: Sequence[str], encoding: str) -> Table:
+    import clevercsv
+
     needs_mark = text.startswith("\ufeff") or encoding != "utf-8"
     text = text.removeprefix("\ufeff")
     if "\0" in text[:_SNIFFED_CHARACTERS]:

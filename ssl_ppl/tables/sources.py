@@ -44,14 +44,9 @@ class RowReader:
             except pl.exceptions.PolarsError as error:
                 raise ValueError(f"Cannot read the table. {error}") from None
         else:
-            self.X = X = (
-                X
-                if is_frame(X)
-                else sparse.csr_array(X)
-                if sparse.issparse(X)
-                else np.asanyarray(X)
-            )
-            self.shape = X.shape
+            if not is_frame(X):
+                self.X = sparse.csr_array(X) if sparse.issparse(X) else np.asanyarray(X)
+            self.shape = self.X.shape
         if len(self.shape) != 2 or 0 in self.shape:
             raise ValueError(f"X must have rows and columns, but its shape is {self.shape}.")
         self.step = step = max(1024, _CHUNK_CELLS // self.shape[1])

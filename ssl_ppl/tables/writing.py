@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-import xlsxwriter
 from numpy.typing import NDArray
 
 from ssl_ppl.core.dataset import Floats
@@ -96,6 +95,8 @@ def _write_parquet(path: Path, blocks: Iterator[pl.DataFrame]) -> None:
 
 
 def _write_sheet(path: Path, cells: pl.DataFrame) -> None:
+    import xlsxwriter
+
     options = {"constant_memory": True, "nan_inf_to_errors": True, "remove_timezone": True}
     with xlsxwriter.Workbook(path, options) as book:
         sheet = book.add_worksheet()
