@@ -29,7 +29,7 @@ def merged(dataset: Dataset) -> tuple[Dataset, Indices]:
     """
     if dataset.extras:  # They may tell equal rows apart, or refer to rows by position.
         return dataset, np.arange(len(dataset))
-    labels = (dataset.y + 1)[:, None] if dataset.soft is None else dataset.soft
+    labels: Matrix = (dataset.y + 1)[:, None] if dataset.soft is None else dataset.soft
     if dataset.target is not None:
         labels = np.column_stack([labels, np.nan_to_num(dataset.target)])
     cells = row_hashes(dataset.X)
