@@ -74,7 +74,8 @@ def proba(fitted, name, rows=slice(None), times=1):
 @pytest.fixture(scope="module", params=ZOO)
 def name(request):
     """Each entry takes all its tests in a row, while its code is compiled."""
-    return request.param
+    yield request.param
+    jax.clear_caches()
 
 
 def test_back_ends_predict_new_rows_or_are_refused(name):
