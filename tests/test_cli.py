@@ -121,7 +121,7 @@ def test_compare_and_models():
         ("fit wines.csv --label cultivr", "Did you mean 'cultivar'"),
         ("fit wines.csv --label ash", "continuous"),
         (f"{FIT} --model co-boost", "--model FILE.py:NAME"),
-        (f"{FIT} --method gibbs", "needs a single mixture"),
+        (f"{FIT} --model auto --method gibbs", "needs a single mixture"),
         (f"{FIT} --out ./wines.csv", "already an input"),
         (f"{FIT} --out a.csv --save a.csv", "another output"),
         (f"{FIT} --report absent/report.html", "folder does not exist"),
