@@ -8,6 +8,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from common import blobs, keep_labels
+from jax.scipy.special import logsumexp
 
 import ssl_ppl
 
@@ -36,12 +37,9 @@ class Diagonal:
         ssl_ppl.observe_mixture(data, *self.parts())
 
     def stock(self, labelled, labels, pool):
-        weights, components, table = self.parts()
+        weights, components, _ = self.parts()
         joint = components.log_prob(labelled[:, None]) + jnp.log(weights)
-        if table is None:
-            numpyro.factor("labelled", joint[jnp.arange(len(labels)), labels].sum())
-        else:
-            numpyro.factor("labelled", jnp.logaddexp.reduce(joint + jnp.log(table.T)[labels], 1))
+        numpyro.factor("labelled", joint[jnp.arange(len(labels)), labels].sum())
         mixture = dist.MixtureSameFamily(dist.Categorical(weights), components)
         numpyro.sample("pool", mixture, obs=pool)
 
@@ -78,6 +76,19 @@ class Separator(Diagonal):
         scale = numpyro.sample("scale", dist.LogNormal(0.0, 1.0).expand([6, 4]).to_event(2))
         shear = numpyro.sample("shear", dist.Normal().expand([6, 6]).to_event(2))
         return weights, dist.MultivariateNormal(loc, scale_tril=_lower(scale, shear)), table
+
+    def stock(self, labelled, labels, pool):
+        """Whitened by hand, to spare the peer a triangular solve for each row."""
+        weights, components, table = self.parts()
+        whiten = jnp.linalg.inv(components.scale_tril)
+        bias = jnp.log(weights) + jnp.log(jnp.diagonal(whiten, 0, 1, 2)).sum(1)
+
+        def joint(rows):
+            z = whiten @ (rows.T - components.loc[..., None])
+            return bias[:, None] - jnp.square(z).sum(1) / 2
+
+        numpyro.factor("labelled", logsumexp(joint(labelled) + jnp.log(table)[:, labels], 0))
+        numpyro.factor("pool", logsumexp(joint(pool), 0))
 
     def pymc(self, pm):
         weights, table = pm.Dirichlet("weights", np.ones(6)), pm.Dirichlet("table", np.ones((6, 3)))
