@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax import Array, lax
 
-from ssl_ppl.core.dataset import Floats
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.numerics import padded_size
 from ssl_ppl.inference.energy import Energy
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import optimize
 
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Floats
 from ssl_ppl.core.program import Program
 from ssl_ppl.core.tracing import Values
 from ssl_ppl.inference.curvature import natural_scale

@@ -12,8 +12,8 @@ import numpy as np
 from jax import Array
 
 from ssl_ppl.core import families, kernel
+from ssl_ppl.core.arrays import Indices
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Indices
 from ssl_ppl.core.families.normal import Moments
 from ssl_ppl.core.families.product import Product
 from ssl_ppl.core.numerics import WIDE_VECTORS, in_threads, num_cores, on_cpu, padded_size

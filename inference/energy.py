@@ -11,8 +11,8 @@ import numpy as np
 from jax import Array, lax
 from numpy.typing import NDArray
 
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Floats
 from ssl_ppl.core.kernel import Mixture, layout_of
 from ssl_ppl.core.observations import MixtureObservation
 from ssl_ppl.core.program import Program

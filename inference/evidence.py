@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import optimize
 
-from ssl_ppl.core.dataset import Floats
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.program import Program
 from ssl_ppl.core.tracing import Values
 from ssl_ppl.inference import latent_gaussian, linear_gaussian, starts

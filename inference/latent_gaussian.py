@@ -10,8 +10,8 @@ import numpy as np
 from jax import Array
 from scipy import special
 
+from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Floats, Indices
 from ssl_ppl.core.numerics import LEAST_ROWS, LOG_ZERO, padded_size
 from ssl_ppl.core.observations import LabelObservation
 from ssl_ppl.core.program import Program

@@ -9,8 +9,8 @@ import numpy as np
 from jax import Array
 from scipy.linalg import solve_triangular
 
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Floats
 from ssl_ppl.core.families.multivariate import log_diagonal
 from ssl_ppl.core.observations import TargetObservation
 from ssl_ppl.core.program import Program

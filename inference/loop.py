@@ -10,8 +10,8 @@ import jax
 import numpy as np
 from jax import Array
 
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Floats
 from ssl_ppl.core.devices import on_host
 from ssl_ppl.core.program import Program
 from ssl_ppl.core.tracing import Values, run_at

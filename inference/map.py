@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.counts import require_counts
-from ssl_ppl.core.dataset import Floats
 from ssl_ppl.core.tracing import Values
 from ssl_ppl.inference.curvature import natural_scale
 from ssl_ppl.inference.descent import descend, require_bounded

@@ -10,8 +10,8 @@ import numpy as np
 from jax import Array
 
 from ssl_ppl.core import clustering, kernel
+from ssl_ppl.core.arrays import Floats, Indices, Matrix
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Floats, Indices, Matrix
 from ssl_ppl.core.program import Program
 from ssl_ppl.core.tracing import Values, run_at
 from ssl_ppl.inference import starts

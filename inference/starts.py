@@ -13,8 +13,8 @@ from numpyro.distributions import biject_to
 from scipy.optimize import linear_sum_assignment
 
 from ssl_ppl.core import clustering
+from ssl_ppl.core.arrays import Floats, Indices, Matrix
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Floats, Indices, Matrix
 from ssl_ppl.core.program import Program
 from ssl_ppl.core.tracing import Values, run
 from ssl_ppl.inference.energy import mixture_of

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from scipy import optimize
 
-from ssl_ppl.core.dataset import Floats
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.program import Program
 from ssl_ppl.core.tracing import Values
 

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax, random
 
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.counts import require_counts
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Floats
 from ssl_ppl.core.devices import on_host
 from ssl_ppl.core.numerics import padded_size
 from ssl_ppl.core.rows import SparseRows

@@ -9,8 +9,9 @@ import numpyro
 from jax import Array
 from numpy.polynomial import legendre
 
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Dataset, Floats
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.model import GRADIENT_BASED, POOL_SAMPLE
 from ssl_ppl.core.sites import observe_features, pool_penalty
 from ssl_ppl.models.features import Basis, FeatureModel

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from jax import Array
 
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.clustering import unit_rows
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Dataset, Floats
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.model import ModelLike
 from ssl_ppl.core.prediction import at_each_draw
 from ssl_ppl.core.program import Program

@@ -9,10 +9,11 @@ import numpy as np
 import numpyro.distributions as dist
 from scipy.special import softmax
 
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.clustering import squared_norms
 from ssl_ppl.core.counts import require_counts
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Dataset, Floats
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.model import GRADIENT_BASED, Model
 from ssl_ppl.models.components import Gaussian
 from ssl_ppl.models.densities import MixtureDensity

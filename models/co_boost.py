@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Dataset, Floats, Indices
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.models.balanced import (
     BALANCE,
     PoolModel,

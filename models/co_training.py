@@ -8,9 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.clustering import squared_norms
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Dataset, Floats
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.sites import observe_features
 from ssl_ppl.models.features import Basis, FeatureModel, positive, spectrum
 from ssl_ppl.models.priors import Prior

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ssl_ppl.core.dataset import Dataset, Floats, Indices
+from ssl_ppl.core.arrays import Floats, Indices
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.models.levels import codes, distinct_names, required_extra
 
 COACH = "coach"

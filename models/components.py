@@ -12,10 +12,11 @@ from jax import Array
 from numpyro import handlers
 from scipy import sparse
 
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.clustering import comparable_rows
 from ssl_ppl.core.counts import require_counts
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Dataset, Floats
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.families import FactorNormal
 from ssl_ppl.core.model import POOL_SAMPLE
 from ssl_ppl.core.rows import Fixed

@@ -13,7 +13,7 @@ from jax import Array, lax
 from jax.scipy.ndimage import map_coordinates
 from jaxtyping import Float
 
-from ssl_ppl.core.dataset import Floats, Indices
+from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.core.numerics import full_precision, padded_size
 
 _ROUNDS = 30

@@ -9,8 +9,9 @@ import numpy as np
 import numpyro.distributions as dist
 from jax import Array, lax
 
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Dataset, Floats
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.families.discrete import require_range
 from ssl_ppl.core.model import Model
 from ssl_ppl.core.rows import Fixed

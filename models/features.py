@@ -16,8 +16,9 @@ import numpyro.distributions as dist
 from jax import Array
 from numpyro import handlers
 
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Dataset, Floats
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.model import Model
 from ssl_ppl.core.rows import Fixed
 from ssl_ppl.core.sites import observe_features

@@ -9,8 +9,9 @@ import numpy as np
 from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Dataset, Floats
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.model import ModelLike
 from ssl_ppl.core.program import Program
 from ssl_ppl.core.tracing import Values, run_free

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
+from ssl_ppl.core.arrays import Floats, Matrix
 from ssl_ppl.core.clustering import lloyd
-from ssl_ppl.core.dataset import Dataset, Floats, Matrix
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.duplicates import row_hashes
 
 LANDMARKS = 2000

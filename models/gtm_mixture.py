@@ -10,9 +10,10 @@ import numpy as np
 import numpyro.distributions as dist
 from scipy import sparse
 
+from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.core.clustering import group_means, squared_norms
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Dataset, Floats, Indices
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.model import Model
 from ssl_ppl.core.sites import observe_mixture
 from ssl_ppl.models.manifolds import chart, connected_classes

@@ -8,9 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.clustering import squared_distances
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Dataset, Floats
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.model import POOL_SAMPLE, Model
 from ssl_ppl.core.sites import observe_mixture
 from ssl_ppl.models.landmarks import LANDMARKS

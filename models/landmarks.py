@@ -9,8 +9,9 @@ import numpy as np
 from jax import Array
 from scipy import sparse
 
+from ssl_ppl.core.arrays import Floats, Matrix
 from ssl_ppl.core.clustering import inner_products, squared_distances, squared_norms
-from ssl_ppl.core.dataset import Dataset, Floats, Matrix
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.families.multivariate import invert_lower
 from ssl_ppl.core.numerics import LEAST_ROWS, padded_size
 

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ssl_ppl.core.dataset import Dataset, Indices
+from ssl_ppl.core.arrays import Indices
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.labels import BLANK_WORDS
 
 

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.clustering import squared_distances
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Dataset, Floats
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.numerics import safe_log
 from ssl_ppl.models.clusters import ClusterModel, Clusters
 from ssl_ppl.models.experts import ExpertModel, observe_experts

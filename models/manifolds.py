@@ -4,8 +4,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from ssl_ppl.core.arrays import Floats, Indices, Matrix
 from ssl_ppl.core.clustering import remoteness, squared_distances
-from ssl_ppl.core.dataset import Dataset, Floats, Indices, Matrix
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.models.graphs import Neighbours, landmark_spectrum
 
 _NEIGHBOURS, _LANDMARKS, _FUNCTIONS = 10, 48, 64

@@ -5,7 +5,8 @@ from functools import reduce
 
 import numpy as np
 
-from ssl_ppl.core.dataset import Dataset, Floats
+from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.models.clusters import ClusterModel, Clusters
 from ssl_ppl.models.neighbour_rule import Distances, NeighbourModel
 

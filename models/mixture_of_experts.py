@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.clustering import lloyd, spread_seeds, squared_norms
 from ssl_ppl.core.counts import require_counts
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Dataset, Floats
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.models.experts import ExpertModel, linear_gate, observe_experts
 from ssl_ppl.models.landmarks import LinearBasis
 from ssl_ppl.models.priors import Prior

@@ -11,8 +11,9 @@ import numpy as np
 import numpyro.distributions as dist
 from jax.scipy.special import logsumexp
 
+from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Dataset, Floats, Indices
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.duplicates import row_hashes
 from ssl_ppl.core.model import GRADIENT_BASED, Model
 from ssl_ppl.core.sites import observe_labels

@@ -5,7 +5,8 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ssl_ppl.core.dataset import Dataset, Floats, Matrix
+from ssl_ppl.core.arrays import Floats, Matrix
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.numerics import padded_size
 from ssl_ppl.models.balanced import require_at_least
 from ssl_ppl.models.features import Basis

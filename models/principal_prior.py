@@ -7,8 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Dataset, Floats
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.models.features import Basis, FeatureModel, positive, spectrum
 from ssl_ppl.models.priors import Prior
 from ssl_ppl.models.spaces import Principal, Scaling

@@ -11,9 +11,10 @@ import numpyro.distributions as dist
 from jax.scipy.special import log_ndtr, logsumexp
 from scipy.special import softmax
 
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.clustering import squared_distances
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Dataset, Floats
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.model import GRADIENT_BASED, POOL_SAMPLE, Model
 from ssl_ppl.core.numerics import padded_size, safe_log
 from ssl_ppl.core.sites import add_row_terms, observe_labels

@@ -6,8 +6,9 @@ from typing import Literal, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from ssl_ppl.core.arrays import Floats, Matrix
 from ssl_ppl.core.clustering import unit_rows
-from ssl_ppl.core.dataset import Dataset, Floats, Matrix
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.models.terms import inverse_document_frequency, is_text, weighted_terms
 
 #: "standard" gives every column the same spread, and "none" keeps the columns' own units.

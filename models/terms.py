@@ -3,7 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from ssl_ppl.core.dataset import Dataset, Floats, Matrix
+from ssl_ppl.core.arrays import Floats, Matrix
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.families.discrete import require_range
 
 

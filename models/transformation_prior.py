@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.core.clustering import lloyd, spread_seeds, squared_distances
 from ssl_ppl.core.counts import require_counts
-from ssl_ppl.core.dataset import Dataset, Floats, Indices
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.models.congealing import congeal, warped
 from ssl_ppl.models.neighbour_rule import Distances, NeighbourModel
 

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ssl_ppl.core.dataset import Dataset, Floats
+from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.models.features import Bases, Basis
 
 

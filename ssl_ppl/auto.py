@@ -12,7 +12,8 @@ import numpy as np
 from scipy.special import log_softmax
 
 from ssl_ppl import models
-from ssl_ppl.core.dataset import Dataset, Indices
+from ssl_ppl.core.arrays import Indices
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.duplicates import merged
 from ssl_ppl.core.memory import require_memory_for_labels
 from ssl_ppl.core.model import POOL_SAMPLE, ModelLike

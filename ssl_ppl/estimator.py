@@ -19,7 +19,7 @@ from sklearn.utils.validation import (
 from ssl_ppl import active
 from ssl_ppl.api import fit
 from ssl_ppl.auto import Auto
-from ssl_ppl.core.dataset import Floats, Indices
+from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.core.labels import read_labels, read_targets
 from ssl_ppl.core.model import ModelLike
 from ssl_ppl.ensemble import Ensemble

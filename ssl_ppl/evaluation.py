@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from ssl_ppl.api import fit_any
-from ssl_ppl.core.dataset import Dataset, Floats, Indices
+from ssl_ppl.core.arrays import Floats, Indices
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.ensemble import Ensemble
 from ssl_ppl.fitting import model_name, require_classes
 from ssl_ppl.held_out import held_out_log_probs, scored_rows

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from ssl_ppl.core.dataset import Dataset, Floats, Indices
+from ssl_ppl.core.arrays import Floats, Indices
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.program import Program, Site
 from ssl_ppl.inference import Result
 

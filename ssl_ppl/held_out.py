@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ssl_ppl.core.dataset import Dataset, Floats, Indices
+from ssl_ppl.core.arrays import Floats, Indices
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.fitting import fit_dataset
 from ssl_ppl.inference.latent_gaussian import label_limit, stratified
 from ssl_ppl.posterior import Posterior

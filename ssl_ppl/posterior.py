@@ -11,8 +11,9 @@ from jax import random
 from numpy.typing import NDArray
 
 from ssl_ppl.core import prediction, simulation
+from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Dataset, Floats, Indices
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.model import Encoder, ModelLike
 from ssl_ppl.core.numerics import (
     floor_power_of_two,

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import entr, softmax
 
-from ssl_ppl.core.dataset import Dataset, Floats
+from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.shares import matching_shift, read_proportions
 from ssl_ppl.files import PathLike
 from ssl_ppl.tables.sources import RowReader, is_on_disk, split_labels

@@ -7,7 +7,8 @@ import numpy as np
 import numpyro.distributions as dist
 
 from ssl_ppl.core import prediction
-from ssl_ppl.core.dataset import Dataset, Floats
+from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.numerics import full_precision
 from ssl_ppl.models import GP, Combined, GraphPrior, Logistic
 from ssl_ppl.posterior import Posterior

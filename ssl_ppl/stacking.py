@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from ssl_ppl.core.dataset import Floats, Indices
+from ssl_ppl.core.arrays import Floats, Indices
 
 _PSEUDO_LABELS = 1.5  # what the evidence's opinion is worth
 _NEGLIGIBLE = 0.02

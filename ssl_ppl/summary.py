@@ -7,8 +7,9 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import betaincinv
 
+from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.core.clustering import squared_distances
-from ssl_ppl.core.dataset import Dataset, Floats, Indices
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.models.spaces import Space
 from ssl_ppl.stacking import Labels
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from ssl_ppl.active.candidates import Candidates, read_mask
 from ssl_ppl.active.strategies import choose, require_strategy
-from ssl_ppl.core.dataset import Indices
+from ssl_ppl.core.arrays import Indices
 from ssl_ppl.predictor import Extras, Predictor
 from ssl_ppl.tables.training import read_training
 

@@ -6,8 +6,9 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from ssl_ppl.core.arrays import Indices
 from ssl_ppl.core.clustering import nearest_centre, squared_norms
-from ssl_ppl.core.dataset import Dataset, Indices
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.duplicates import row_hashes
 from ssl_ppl.ensemble import Ensemble
 from ssl_ppl.fitting import SAMPLE_ROWS

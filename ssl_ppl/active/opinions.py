@@ -10,7 +10,7 @@ from scipy.special import entr, softmax
 
 from ssl_ppl.active.candidates import Candidates
 from ssl_ppl.active.surrogate import NOISE, Surrogate
-from ssl_ppl.core.dataset import Floats
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.ensemble import Ensemble
 from ssl_ppl.posterior import Posterior
 from ssl_ppl.predictor import adjusted

@@ -9,7 +9,7 @@ import numpy as np
 from ssl_ppl.active import opinions
 from ssl_ppl.active.candidates import Candidates
 from ssl_ppl.active.surrogate import Reduction, Surrogate
-from ssl_ppl.core.dataset import Floats, Indices
+from ssl_ppl.core.arrays import Floats, Indices
 
 Ranking: TypeAlias = Iterator[int]
 

@@ -12,8 +12,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ssl_ppl.active.candidates import NODES, Candidates
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.clustering import squared_norms, unit_rows
-from ssl_ppl.core.dataset import Dataset, Floats
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.models import graphs
 from ssl_ppl.models.graph_prior import GraphPrior, embedding
 

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from ssl_ppl.core.dataset import Dataset, Floats, Indices, Matrix
+from ssl_ppl.core.arrays import Floats, Indices, Matrix
+from ssl_ppl.core.dataset import Dataset
 
 
 def comparable_rows(dataset: Dataset) -> Matrix:

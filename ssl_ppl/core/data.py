@@ -10,7 +10,8 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Float, Int
 
-from ssl_ppl.core.dataset import Dataset, Summary
+from ssl_ppl.core.dataset import Dataset
+from ssl_ppl.core.moments import Summary
 from ssl_ppl.core.numerics import LEAST_ROWS, padded_size
 from ssl_ppl.core.rows import DenseRows, Rows, SparseRows, aligned_empty, static
 

@@ -1,29 +1,21 @@
 """The user's rows on the host: validated, unpadded, in NumPy or SciPy form."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from threading import Lock
-from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
 from ssl_ppl.core import recent
+from ssl_ppl.core.arrays import Floats, Indices, Matrix
 from ssl_ppl.core.labels import Labels, read_labels, read_targets
+from ssl_ppl.core.moments import Summary, summarise
 
 T = TypeVar("T")
-Matrix: TypeAlias = Any  # a two-dimensional NumPy array, or a SciPy CSR array
-Floats: TypeAlias = NDArray[np.floating[Any]]
-Indices: TypeAlias = NDArray[np.integer[Any]]
-
-
-class Summary(NamedTuple):
-    """Weighted summaries of the training columns, ignoring missing cells."""
-
-    mean: Any
-    scale: Any  #: the standard deviation; a constant column borrows the typical one
 
 
 @dataclass(frozen=True)
@@ -130,11 +122,7 @@ class Dataset:
 
     @cached_property
     def summary(self) -> Summary:
-        mean, variance = _sparse_moments(self) if self.is_sparse else _dense_moments(self)
-        scale = np.sqrt(np.maximum(variance, 0))
-        varies = scale > 1e-13 * np.abs(mean)
-        typical = np.median(scale[varies]) if varies.any() else 1.0
-        return Summary(mean, np.where(varies, scale, typical))
+        return summarise(self.X, self.weight, self.has_missing)
 
     @property
     def target_summary(self) -> Summary | None:
@@ -262,12 +250,6 @@ def column_numbers(
     return numbers
 
 
-def row_slices(X: Matrix, cells: int = 2**17) -> Iterator[slice]:
-    """Consecutive slices of about `cells` numbers, so that temporaries stay small."""
-    step = max(1, cells // X.shape[1])
-    return (slice(start, start + step) for start in range(0, X.shape[0], step))
-
-
 def _read_matrix(X: Any, numbers: Any = None) -> Matrix:
     """`numbers` are the rows' own, if they are part of a larger table."""
     X = sparse.csr_array(X) if sparse.issparse(X) else _read_dense(X)
@@ -313,27 +295,3 @@ def _read_weights(sample_weight: Any, size: int) -> Floats:
     if not weight.any():
         raise ValueError("Every sample weight is zero; at least one must be positive.")
     return weight
-
-
-def _dense_moments(dataset: Dataset) -> tuple[Floats, Floats]:
-    # Moments about a value of the column itself lose nothing to a large offset.
-    origin = np.nan_to_num(np.fmax.reduce(dataset.X[:256], 0).astype(float))
-    count, first, second = np.zeros((3, dataset.num_features))
-    for rows in row_slices(dataset.X):
-        weight, x = np.ascontiguousarray(dataset.weight[rows]), dataset.X[rows] - origin
-        if dataset.has_missing:
-            count += weight @ ~np.isnan(x)
-            x[np.isnan(x)] = 0
-        else:
-            count += weight.sum()
-        first += weight @ x
-        second += weight @ np.square(x, out=x)
-    count[count == 0] = 1
-    return origin + first / count, second / count - (first / count) ** 2
-
-
-def _sparse_moments(dataset: Dataset) -> tuple[Floats, Floats]:
-    share, X = dataset.weight / dataset.weight.sum(), dataset.X.astype(float, copy=False)
-    mean = share @ X
-    variance = share @ X.power(2) - mean**2
-    return mean, np.where(variance > 1e-13 * mean**2, variance, 0)

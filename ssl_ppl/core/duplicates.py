@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ssl_ppl.core.dataset import Dataset, Indices, Matrix, row_slices
+from ssl_ppl.core.arrays import Indices, Matrix, row_slices
+from ssl_ppl.core.dataset import Dataset
 
 _SORTED_UP_TO = 10_000
 

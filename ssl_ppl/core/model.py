@@ -8,9 +8,11 @@ from typing import Any, ClassVar, TypeAlias
 import jax
 from numpyro import handlers
 
+from ssl_ppl.core.arrays import Indices
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Dataset, Indices, Summary
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.memory import require_memory_for_labels
+from ssl_ppl.core.moments import Summary
 
 ModelLike: TypeAlias = Callable[[Data], None]
 

@@ -10,8 +10,8 @@ from jax import Array, lax
 from jaxtyping import Float, Int
 from numpy.typing import NDArray
 
+from ssl_ppl.core.arrays import Matrix, row_slices
 from ssl_ppl.core.blocks import DenseBlock, SparseBlock
-from ssl_ppl.core.dataset import Matrix, row_slices
 from ssl_ppl.core.numerics import block_size, floor_power_of_two, on_cpu, padded_size
 
 

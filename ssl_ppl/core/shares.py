@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from ssl_ppl.core.dataset import Floats
+from ssl_ppl.core.arrays import Floats
 
 
 def read_proportions(proportions: Any, classes: NDArray[Any]) -> Floats:

@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ssl_ppl.core.dataset import Dataset, Floats
+from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.models.spaces import Principal
 from ssl_ppl.report.rows import ScoredRows, bounded
 

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from ssl_ppl.active import Candidates, choose
-from ssl_ppl.core.dataset import Indices
+from ssl_ppl.core.arrays import Indices
 from ssl_ppl.held_out import scored_rows
 from ssl_ppl.posterior import Posterior
 from ssl_ppl.predictor import Predictor

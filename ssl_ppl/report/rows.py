@@ -8,7 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ssl_ppl.core.dataset import Dataset, Floats, Indices
+from ssl_ppl.core.arrays import Floats, Indices
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.labels import read_labels
 from ssl_ppl.ensemble import Ensemble
 from ssl_ppl.predictor import Extras, Predictor

@@ -11,7 +11,7 @@ import numpy as np
 
 from ssl_ppl import ensemble, models, stacking
 from ssl_ppl.auto import Auto
-from ssl_ppl.core import dataset
+from ssl_ppl.core import dataset, moments
 from ssl_ppl.core.model import Encoder
 from ssl_ppl.core.rows import Fixed
 from ssl_ppl.estimator import SemiSupervisedClassifier, SemiSupervisedRegressor
@@ -57,7 +57,7 @@ _RECORDS = {
     "columns.quantity": columns.Quantity,
     "columns.text": columns.Text,
     "dataset": dataset.Dataset,
-    "dataset.summary": dataset.Summary,
+    "dataset.summary": moments.Summary,
     "ensemble": ensemble.Ensemble,
     "ensemble.labels": stacking.Labels,
     "ensemble.member": ensemble.Member,

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from ssl_ppl.core.arrays import Floats, Matrix
 from ssl_ppl.core.clustering import unit_rows
-from ssl_ppl.core.dataset import Floats, Matrix
 from ssl_ppl.tables.cells import (
     PLAIN,
     Reading,

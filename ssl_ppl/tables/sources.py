@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ssl_ppl.core.dataset import Indices, OnDisk
+from ssl_ppl.core.arrays import Indices
+from ssl_ppl.core.dataset import OnDisk
 from ssl_ppl.tables.frames import is_frame, is_pandas, listed, require_column
 
 PARQUET = (".parquet", ".pq")

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from ssl_ppl.core.dataset import Dataset, Indices, OnDisk
+from ssl_ppl.core.arrays import Indices
+from ssl_ppl.core.dataset import Dataset, OnDisk
 from ssl_ppl.core.devices import gathered, spans_processes
 from ssl_ppl.core.labels import distinct_labels, read_labels
 from ssl_ppl.core.memory import require_memory

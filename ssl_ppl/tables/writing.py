@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 from numpy.typing import NDArray
 
-from ssl_ppl.core.dataset import Floats
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.files import atomic_path
 from ssl_ppl.tables.formulas import guarded
 from ssl_ppl.tables.frames import folded

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
+from ssl_ppl.core.arrays import Matrix
 from ssl_ppl.core.blocks import Block, Collect, Features
-from ssl_ppl.core.dataset import Matrix
 from ssl_ppl.core.numerics import rounded
 
 

@@ -11,8 +11,8 @@ from jax.scipy.special import gammaln
 from jaxtyping import Float
 from scipy import sparse
 
+from ssl_ppl.core.arrays import Matrix, row_slices
 from ssl_ppl.core.blocks import Block, Collect
-from ssl_ppl.core.dataset import Matrix, row_slices
 from ssl_ppl.core.families.base import (
     Family,
     Layout,

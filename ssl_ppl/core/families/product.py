@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ssl_ppl.core.arrays import Matrix
 from ssl_ppl.core.blocks import Block, Collect
-from ssl_ppl.core.dataset import Matrix
 from ssl_ppl.core.families.base import Family, Layout, Scorer
 from ssl_ppl.core.rows import static
 

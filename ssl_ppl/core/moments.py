@@ -1,0 +1,48 @@
+"""The centre and the spread of each column."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ssl_ppl.core.arrays import Floats, Matrix, row_slices
+
+
+class Summary(NamedTuple):
+    """Weighted summaries of the training columns, ignoring missing cells."""
+
+    mean: Any
+    scale: Any  #: the standard deviation; a constant column borrows the typical one
+
+
+def summarise(X: Matrix, weight: Floats, has_missing: bool) -> Summary:
+    is_sparse = sparse.issparse(X)
+    mean, variance = _sparse(X, weight) if is_sparse else _dense(X, weight, has_missing)
+    scale = np.sqrt(np.maximum(variance, 0))
+    varies = scale > 1e-13 * np.abs(mean)
+    typical = np.median(scale[varies]) if varies.any() else 1.0
+    return Summary(mean, np.where(varies, scale, typical))
+
+
+def _dense(X: Matrix, weights: Floats, has_missing: bool) -> tuple[Floats, Floats]:
+    # Moments about a value of the column itself lose nothing to a large offset.
+    origin = np.nan_to_num(np.fmax.reduce(X[:256], 0).astype(float))
+    count, first, second = np.zeros((3, X.shape[1]))
+    for rows in row_slices(X):
+        weight, x = np.ascontiguousarray(weights[rows]), X[rows] - origin
+        if has_missing:
+            count += weight @ ~np.isnan(x)
+            x[np.isnan(x)] = 0
+        else:
+            count += weight.sum()
+        first += weight @ x
+        second += weight @ np.square(x, out=x)
+    count[count == 0] = 1
+    return origin + first / count, second / count - (first / count) ** 2
+
+
+def _sparse(X: Matrix, weight: Floats) -> tuple[Floats, Floats]:
+    share, X = weight / weight.sum(), X.astype(float, copy=False)
+    mean = share @ X
+    variance = share @ X.power(2) - mean**2
+    return mean, np.where(variance > 1e-13 * mean**2, variance, 0)
