@@ -18,7 +18,7 @@ from sklearn.base import BaseEstimator
 
 import ssl_ppl
 from ssl_ppl import models
-from ssl_ppl.storage import save, versions
+from ssl_ppl.storage import migrations, save
 from ssl_ppl.storage.kinds import KINDS
 
 FOLDER = Path(__file__).parent / "saved"
@@ -152,7 +152,7 @@ def fields():
 
 def main():
     warnings.simplefilter("ignore", ssl_ppl.ConvergenceWarning)
-    folder, expected = FOLDER / f"v{versions.current()}", {}
+    folder, expected = FOLDER / f"v{migrations.current()}", {}
     folder.mkdir(parents=True, exist_ok=True)
     for name, case in CASES.items():
         fitted, path = case.fit(), folder / f"{name}.sslppl"

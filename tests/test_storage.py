@@ -22,12 +22,12 @@ import ssl_ppl
 from ssl_ppl import models
 from ssl_ppl.files import atomic_path
 from ssl_ppl.models.components import FAMILIES
-from ssl_ppl.storage import load, save, versions
+from ssl_ppl.storage import load, migrations, save
 from ssl_ppl.storage.codec import Reader, Writer
 from ssl_ppl.storage.foreign import DISTRIBUTIONS, VALUES
 from ssl_ppl.storage.kinds import KINDS
 
-CURRENT = FOLDER / f"v{versions.current()}"
+CURRENT = FOLDER / f"v{migrations.current()}"
 SMALL = CURRENT / "graph.sslppl"
 
 
@@ -76,8 +76,8 @@ def test_every_release_opens_and_predicts_as_it_did(old, path):
 def test_saved_fields_change_only_with_a_migration():
     saved = json.loads((CURRENT / "fields.json").read_text())
     now = {tag: fields().get(tag) for tag in saved}
-    assert now == saved, "Files hold these fields. See ssl_ppl/storage/versions.py."
-    assert all((FOLDER / f"v{version}").is_dir() for version in range(1, versions.current()))
+    assert now == saved, "Files hold these fields. See ssl_ppl/storage/migrations."
+    assert all((FOLDER / f"v{version}").is_dir() for version in range(1, migrations.current()))
 
 
 def test_the_saved_files_hold_every_class_of_the_library():
@@ -236,7 +236,7 @@ def test_a_damaged_or_foreign_file_is_refused(path):
 
 
 def test_a_newer_file_is_refused(path):
-    newer = manifest_of(SMALL) | {"version": versions.current() + 1, "written_by": "9.0"}
+    newer = manifest_of(SMALL) | {"version": migrations.current() + 1, "written_by": "9.0"}
     with pytest.raises(ValueError, match=r"ssl-ppl 9\.0 .* Upgrade"):
         load(rewritten(path, newer))
 
@@ -256,7 +256,7 @@ def test_an_older_file_is_migrated(monkeypatch):
     def step(manifest, arrays):
         manifest["objects"][manifest["fit"]["object"]]["fields"]["method"] = "renamed"
 
-    monkeypatch.setattr(versions, "MIGRATIONS", [*versions.MIGRATIONS, step])
+    monkeypatch.setattr(migrations, "MIGRATIONS", [*migrations.MIGRATIONS, step])
     assert load(SMALL).method == "renamed"
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ssl_ppl import __version__
 from ssl_ppl.files import PathLike, atomic_path
-from ssl_ppl.storage import versions
+from ssl_ppl.storage import migrations
 
 _FORMAT, _MANIFEST = "ssl-ppl", "manifest.json"
 _SECTIONS = {"needs", "fit", "behaviour", "objects"}
@@ -19,7 +19,7 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeE
 
 
 def write(path: PathLike, contents: dict[str, Any], arrays: list[NDArray[Any]]) -> None:
-    header = {"format": _FORMAT, "version": versions.current(), "written_by": __version__}
+    header = {"format": _FORMAT, "version": migrations.current(), "written_by": __version__}
     manifest = json.dumps({**header, "num_arrays": len(arrays), **contents}, allow_nan=False)
     with (
         atomic_path(path) as temporary,
@@ -47,7 +47,7 @@ def read(path: PathLike) -> tuple[dict[str, Any], list[NDArray[Any]]]:
             arrays = [_array(archive, number) for number in range(manifest["num_arrays"])]
         except _DAMAGE as error:
             raise _damaged(path) from error
-    versions.upgrade(manifest, arrays)
+    migrations.upgrade(manifest, arrays)
     return manifest, arrays
 
 
@@ -61,10 +61,10 @@ def _require_readable(manifest: Any, path: PathLike) -> None:
     version = manifest.get("version")
     if not isinstance(version, int) or version < 1:
         raise _damaged(path)
-    if version > versions.current():
+    if version > migrations.current():
         raise ValueError(
             f"{path} was saved by ssl-ppl {manifest.get('written_by')} in format {version}, and "
-            f"ssl-ppl {__version__} reads formats up to {versions.current()}. Upgrade ssl-ppl."
+            f"ssl-ppl {__version__} reads formats up to {migrations.current()}. Upgrade ssl-ppl."
         )
     if not manifest.keys() >= _SECTIONS:
         raise _damaged(path)

@@ -1,6 +1,6 @@
 """Everything that a file may hold, by tag. A tag never changes, wherever its class moves.
 
-A change to the fields of a class here needs a step in `versions`.
+A change to the fields of a class here needs a step in `migrations`.
 """
 
 from dataclasses import fields

@@ -1,0 +1,27 @@
+"""Versions of the format. Whatever a release saved must open, whole, in every later release.
+
+To add, drop or rename a field of a class in `kinds`, or to change what one means, append a version
+to `MIGRATIONS`, with steps that edit the previous version's manifest and arrays in place. Then add
+files of the new version beside the old ones, with `python tests/saved_fits.py`.
+"""
+
+from collections.abc import Callable
+
+from ssl_ppl.storage.migrations import columns, models
+from ssl_ppl.storage.migrations.editing import Arrays, Manifest
+
+#: The first entry turns version 1 into version 2, and so on.
+MIGRATIONS: list[list[Callable[[Manifest, Arrays], None]]] = [
+    [models.to_version_2],
+    [columns.to_version_3, models.to_version_3],
+]
+
+
+def current() -> int:
+    return 1 + len(MIGRATIONS)
+
+
+def upgrade(manifest: Manifest, arrays: Arrays) -> None:
+    for steps in MIGRATIONS[manifest["version"] - 1 :]:
+        for step in steps:
+            step(manifest, arrays)

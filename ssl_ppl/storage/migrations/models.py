@@ -1,0 +1,14 @@
+"""Migrations of models, of what they learn, and of their fits."""
+
+from ssl_ppl.storage.migrations.editing import Arrays, Manifest, add_fields
+
+
+def to_version_2(manifest: Manifest, arrays: Arrays) -> None:
+    add_fields(manifest, "dataset", target=None)
+    add_fields(manifest, "encoder", target_summary=None)
+    add_fields(manifest, "result", statistics=None)
+    add_fields(manifest, "state.radial-basis", least_width=0)
+
+
+def to_version_3(manifest: Manifest, arrays: Arrays) -> None:
+    pass
