@@ -58,6 +58,7 @@ class PoolModel(Model):
     """A diagnostic model on features of a row. `data.state` is a `Pool`."""
 
     reads_pool = False
+    takes_missing_cells = True
     needs_classes = True
     back_ends = GRADIENT_BASED
     #: How many rows `Pool.sample` holds at most.

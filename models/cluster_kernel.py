@@ -43,6 +43,10 @@ class ClusterKernel(FeatureModel):
     input_model: ModelLike | None = None
     input_method: str = "laplace"
 
+    @property
+    def takes_missing_cells(self) -> bool:  # type: ignore[override]
+        return self.input_model is None or getattr(self.input_model, "takes_missing_cells", False)
+
     def prepare(self, dataset: Dataset) -> Basis:
         if self.input_model is not None:  # `FittedInputs` knows which such fits can be kept.
             return self._memberships(dataset.pool)

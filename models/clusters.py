@@ -67,6 +67,7 @@ class ClusterModel(Model):
     scaling: Scaling = "capped"
 
     reads_pool = False
+    takes_missing_cells = True
     back_ends = GRADIENT_BASED
 
     def clusters(self, dataset: Dataset, default_count: int) -> Clusters:

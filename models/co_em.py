@@ -50,6 +50,7 @@ class CoEM(Model):
     smoothing: float = 0.03
 
     back_ends = (*Model.back_ends, "gibbs")
+    takes_missing_cells = True
 
     def options(self, method: str) -> Mapping[str, Any]:
         return {"co_teach": True} if method == "em" else {}

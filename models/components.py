@@ -19,6 +19,7 @@ from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.families import FactorNormal
 from ssl_ppl.core.model import POOL_SAMPLE
+from ssl_ppl.core.moments import extremes, quantiles
 from ssl_ppl.core.rows import Fixed
 from ssl_ppl.models.priors import Prior, parameter, proportions
 from ssl_ppl.models.spaces import principal_axes
@@ -132,8 +133,7 @@ class FactorAnalyser(Components):
         rank: how many factors a component has. It is kept below the number of columns.
         noise: "diag" for a variance a column, or "spherical" for probabilistic PCA.
         loc: the prior of the means, as in `Gaussian`.
-        loadings: their prior. By default normal, leaning towards the pool's principal axes. A
-            prior with mean zero needs `init=`, because zero loadings are a saddle.
+        loadings: their prior. By default normal, leaning towards the pool's principal axes.
         variance: the prior of the noise variances, as in `Gaussian`.
     """
 
@@ -289,13 +289,10 @@ def cluster_width(dataset: Dataset) -> Floats:
     if dataset.is_sparse:
         return scale
     rows, _ = dataset.sample(2048)
-    order = np.argsort(rows.X, 0)  # Missing cells go last.
-    ordered = np.take_along_axis(rows.X, order, 0).astype(float)
-    mass = np.cumsum(np.where(np.isnan(ordered), 0, rows.weight[order]), 0)
-    ranks = [(mass < share * mass[-1]).sum(0) for share in (np.arange(16) + 0.5) / 16]
-    gap = np.median(np.diff(np.take_along_axis(ordered, np.array(ranks), 0), axis=0), 0)
+    steps = quantiles(rows.X, rows.weight, (np.arange(16) + 0.5) / 16)
     # The typical gap between these quantiles of a normal is a fifth of its standard deviation.
-    extent = np.fmax.reduce(ordered, 0) - ordered[0]
+    gap = np.median(np.diff(steps, axis=0), 0)
+    extent = np.ptp(extremes(rows.X), 0)
     # Whole octaves keep the prior from depending on which rows the sample drew.
     octaves = np.round(np.log2(np.clip(6 * gap / scale, 1e-300, 1)))
     return np.where(gap > 0, scale * 2**octaves, np.fmax(scale, extent / 2))

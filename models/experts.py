@@ -37,6 +37,7 @@ class ExpertModel(Model):
     scaling: Scaling = "standard"
 
     reads_pool = False
+    takes_missing_cells = True
     back_ends = GRADIENT_BASED
 
     def experts(

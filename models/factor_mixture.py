@@ -32,6 +32,8 @@ class FactorMixture(Model):
     loadings: Prior = None
     variance: Prior = None
 
+    takes_missing_cells = True
+
     def __post_init__(self) -> None:
         _ = self._mixture
 

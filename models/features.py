@@ -46,6 +46,7 @@ class FeatureModel(Model):
     bias_scale: float = 1.0
 
     reads_pool = False
+    takes_missing_cells = True
 
     @abstractmethod
     def prepare(self, dataset: Dataset) -> Basis: ...

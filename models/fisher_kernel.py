@@ -48,6 +48,10 @@ class FisherKernel(FeatureModel):
     def takes_any_width(self) -> bool:  # type: ignore[override]
         return getattr(self.input_model, "takes_any_width", False)
 
+    @property
+    def takes_missing_cells(self) -> bool:  # type: ignore[override]
+        return getattr(self.input_model, "takes_missing_cells", False)
+
     def prepare(self, dataset: Dataset) -> Basis:
         def study(model: ModelLike, pool: Dataset) -> FisherScores:
             return FisherScores.of(FittedInputs.of(model, pool, "auto"), pool)

@@ -50,6 +50,7 @@ class GTMMixture(Model):
     variance: Prior = None
 
     needs_classes = True
+    takes_missing_cells = True
 
     def __post_init__(self) -> None:
         if self.latent_dim not in (1, 2):

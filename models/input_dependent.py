@@ -62,6 +62,12 @@ class InputDependent(Model):
     def takes_any_width(self) -> bool:  # type: ignore[override]
         return getattr(self.input_model, "takes_any_width", False)
 
+    @property
+    def takes_missing_cells(self) -> bool:  # type: ignore[override]
+        return self.conditional is shared_components and getattr(
+            self.input_model, "takes_missing_cells", False
+        )
+
     def prepare(self, dataset: Dataset) -> Any:
         averaged = self.inputs == "averaged"
         method = self.input_method or ("laplace" if averaged else "auto")
@@ -101,7 +107,8 @@ class InputDependent(Model):
         free = state["centre"]
         if axes := state["axes"]:
             rank = len(next(iter(axes.values())))
-            z = numpyro.sample("input_variation", dist.Normal().expand([rank]).to_event(1))
+            prior = dist.Normal().expand([rank]).to_event(1)
+            z = numpyro.sample("input_variation", prior, infer={"strength": False})
             free = {name: x + jnp.tensordot(z, axes[name], 1) for name, x in free.items()}
         with handlers.block():
             return run_free(self.input_model, inputs, free, {})[0]

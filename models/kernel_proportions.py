@@ -44,6 +44,8 @@ class KernelProportions(Model):
     width: float | None = None
     scaling: Scaling = "standard"
 
+    takes_missing_cells = True
+
     def __post_init__(self) -> None:
         if self.width is not None and not self.width > 0:
             raise ValueError(f"width must be positive, not {self.width}.")

@@ -29,6 +29,7 @@ class MixtureModel(Model):
     unlabeled_weight: float = 1.0
 
     back_ends = (*Model.back_ends, "gibbs")
+    takes_missing_cells = True
 
     def __post_init__(self) -> None:
         _ = self.components

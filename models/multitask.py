@@ -45,6 +45,7 @@ class Multitask(Model):
     scaling: Scaling = "standard"
 
     reads_pool = False
+    takes_missing_cells = True
     back_ends = GRADIENT_BASED
 
     def prepare(self, dataset: Dataset) -> tuple[LinearBasis, list[str]]:

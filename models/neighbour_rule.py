@@ -71,6 +71,7 @@ class NeighbourModel(Model):
     noise: Prior = None
 
     reads_pool = False
+    takes_missing_cells = True
     back_ends = GRADIENT_BASED
     needs_classes = True
 

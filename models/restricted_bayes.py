@@ -56,6 +56,7 @@ class RestrictedBayes(Model):
     scaling: Scaling = "standard"
 
     reads_pool = False
+    takes_missing_cells = True
     pool_rows = 1  # The density in the state stands for the pool.
     back_ends = GRADIENT_BASED
 

@@ -41,6 +41,7 @@ class TextMixture(Model):
 
     back_ends = (*Model.back_ends, "gibbs")
     needs_classes = True
+    takes_missing_cells = True
 
     def prepare(self, dataset: Dataset) -> Any:
         return np.sqrt(inverse_document_frequency(dataset)), dataset.weight.sum()

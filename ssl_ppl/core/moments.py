@@ -1,5 +1,6 @@
 """The centre and the spread of each column."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,28 @@ def summarise(X: Matrix, weight: Floats, has_missing: bool) -> Summary:
     varies = scale > 1e-13 * np.abs(mean)
     typical = np.median(scale[varies]) if varies.any() else 1.0
     return Summary(mean, np.where(varies, scale, typical))
+
+
+def quantiles(X: Matrix, weight: Floats, shares: Iterable[float]) -> Floats:
+    """`[share, column]` of a dense table's weighted cells; NaN for a column that has none."""
+    order = np.argsort(X, 0)  # Missing cells go last.
+    ordered = np.take_along_axis(X, order, 0).astype(float)
+    mass = np.cumsum(np.where(np.isnan(ordered), 0, weight[order]), 0)
+    ranks = [(mass < share * mass[-1]).sum(0) for share in shares]
+    return np.take_along_axis(ordered, np.array(ranks), 0)
+
+
+def extremes(X: Matrix) -> Floats:
+    """The least and the greatest cell of each column of a dense table, without the missing ones."""
+    # NumPy reduces short rows slowly, so many are first laid end to end.
+    fold = 128 if X.flags.c_contiguous and len(X) > 4096 else 1
+    head, tail = np.split(X, [len(X) // fold * fold])
+    folded = head.reshape(-1, fold * X.shape[1])
+    ends = [
+        end.reduce(np.vstack([end.reduce(folded).reshape(fold, -1), tail]))
+        for end in (np.fmin, np.fmax)
+    ]
+    return np.array(ends, float)
 
 
 def _dense(X: Matrix, weights: Floats, has_missing: bool) -> tuple[Floats, Floats]:
