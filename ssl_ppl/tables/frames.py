@@ -14,6 +14,12 @@ def is_pandas(X: Any) -> bool:
     return hasattr(X, "iloc")
 
 
+def index_columns(schema: Any) -> list[str]:
+    """The columns of an Arrow schema in which pandas kept its index."""
+    stored = (schema.pandas_metadata or {}).get("index_columns", [])
+    return [name for name in stored if name in schema.names]
+
+
 def needs_typing(X: Any, column_types: Mapping[str, str] | None) -> bool:
     """Arrays, and frames of numbers alone, reach the model as they are."""
     if not is_frame(X):
