@@ -12,7 +12,7 @@ from ssl_ppl.core.labels import read_labels
 class LabeledKFold(BaseCrossValidator):
     """Stratified folds of the labelled rows. Every training set keeps all the unlabelled rows.
 
-    `unlabeled` is as in `ssl_ppl.fit`; the other arguments are `StratifiedKFold`'s.
+    `classes` and `unlabeled` are as in `ssl_ppl.fit`; the other arguments are `StratifiedKFold`'s.
     """
 
     def __init__(
@@ -21,18 +21,20 @@ class LabeledKFold(BaseCrossValidator):
         *,
         shuffle: bool = False,
         random_state: Any = None,
+        classes: Any = None,
         unlabeled: Any = "auto",
     ) -> None:
         self.n_splits = n_splits
         self.shuffle = shuffle
         self.random_state = random_state
+        self.classes = classes
         self.unlabeled = unlabeled
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         return self.n_splits
 
     def _iter_test_indices(self, X: Any = None, y: Any = None, groups: Any = None) -> Iterator[Any]:
-        codes = read_labels(y, unlabeled=self.unlabeled).codes
+        codes = read_labels(y, self.classes, self.unlabeled).codes
         labelled = np.flatnonzero(codes >= 0)
         folds = StratifiedKFold(self.n_splits, shuffle=self.shuffle, random_state=self.random_state)
         for _, test in folds.split(labelled, codes[labelled]):

@@ -70,8 +70,6 @@ class Source:
         labels = read_label_cells(cells, classes, marker)
         counts = ", ".join(f"{name}: {count:,}" for name, count in labels.counts.items())
         say(f"Read {len(cells):,} rows. Labels: {counts[:500] or 'none'}.")
-        for spellings in labels.merged:
-            say(f"The spellings {listed(spellings)} are taken as one class.")
         return Training(
             table, table.cells.select(pl.nth([*map(names.index, features)])), labels, types
         )

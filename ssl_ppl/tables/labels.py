@@ -1,7 +1,7 @@
-"""A file's label column, which people type by hand."""
+"""A file's label column. It is read by the same rules as labels in Python."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,52 +9,50 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ssl_ppl.core.labels import read_labels
-from ssl_ppl.tables.cells import as_text, without_blanks
-from ssl_ppl.tables.frames import folded
+from ssl_ppl.core.labels.classes import find_classes, known_class_numbers
 
 
 class FileLabels(NamedTuple):
     y: NDArray[Any]  #: None where a row is unlabelled
     classes: NDArray[Any]
     counts: dict[Any, int]
-    merged: list[list[str]]  #: spellings that were taken as one class, the chosen one first
 
 
 def read_label_cells(
-    cells: pl.Series, classes: Sequence[str] = (), unlabeled: str | None = "auto"
+    cells: pl.Series, classes: Sequence[str] = (), unlabeled: Any = "auto"
 ) -> FileLabels:
-    """Spellings that differ in case or spacing are one class: the declared, or else commonest."""
-    text = as_text(cells).alias("label")
-    declared = [name.strip() for name in classes]
-    found = text.drop_nulls().value_counts().sort("count", "label", descending=True)["label"]
-    filled = set(map(folded, [*declared, *without_blanks(found).drop_nulls()]))
-    spellings: dict[str, list[str]] = defaultdict(list)
-    for spelling in dict.fromkeys([*declared, *found]):
-        if folded(spelling) in filled:
-            spellings[folded(spelling)].append(spelling)
-    if unlabeled not in (None, "auto"):
-        spellings.pop(folded(unlabeled), None)
-
-    chosen = {s: s if s in declared else own[0] for own in spellings.values() for s in own}
-    convert = _number if all(_number(name) is not None for name in chosen) else str
-    values = np.array([*(convert(name) for name in chosen.values()), None])
-    rows = text.replace_strict(list(chosen), range(len(chosen)), default=len(chosen))
-    marker = "auto" if unlabeled == "auto" else None
-    present = values if (rows == len(chosen)).any() else values[:-1]
-    labels = read_labels(present, [*map(convert, declared)] or None, marker)
-    codes = labels.codes[rows.to_numpy()]
-    names = labels.classes.tolist()
-    counts = np.bincount(codes + 1, minlength=len(names) + 1)[1:].tolist()
-    merged = [own for own in spellings.values() if any(chosen[s] != s for s in own)]
-    y = np.array([*names, None])[codes]
-    return FileLabels(y, labels.classes, dict(zip(names, counts, strict=True)), merged)
+    """Classes keep their spelling. Text becomes a number only if that is written back alike."""
+    cells = _plain(cells)
+    counts = dict(cells.alias("label").value_counts().rows())
+    _require_closed_quotes(counts)
+    names = find_classes(counts, [name.strip() for name in classes] or None, unlabeled)
+    if not classes and all(re.fullmatch(r"[+-]?\d+(\.\d+)?", str(name)) for name in names):
+        names.sort(key=float)
+    numbers = known_class_numbers(list(counts), names, unlabeled)
+    codes = cells.replace_strict(pl.Series(counts.keys(), dtype=cells.dtype), numbers).to_numpy()
+    if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", str(name)) for name in names):
+        names = list(map(int, names))
+    found = np.array(names)
+    sizes = np.bincount(codes + 1, minlength=len(names) + 1)[1:].tolist()
+    y = np.array([*found.tolist(), None])[codes]
+    return FileLabels(y, found, dict(zip(found.tolist(), sizes, strict=True)))
 
 
-def _number(text: str) -> float | None:
-    """Only if the number is written back alike, so that "007" and "1.10" stay text."""
-    for convert in (int, float):
-        try:
-            return number if str(number := convert(text)) == text.removeprefix("+") else None
-        except ValueError:
-            continue
-    return None
+def _plain(cells: pl.Series) -> pl.Series:
+    """Whole numbers, floats or truth values as they are, and anything else as trimmed text."""
+    if cells.dtype.is_nested():
+        labels = read_labels(cells)
+        return pl.Series([*labels.classes.tolist(), None]).gather(labels.codes)
+    if cells.dtype.is_integer() or cells.dtype == pl.Boolean:
+        return cells
+    if cells.dtype.is_float():
+        return cells.cast(pl.String).cast(pl.Float64).fill_nan(None)
+    return cells.cast(pl.String).str.strip_chars()
+
+
+def _require_closed_quotes(counts: Mapping[Any, int]) -> None:
+    for label in counts:
+        if isinstance(label, str) and re.fullmatch('"[^"]+', label):
+            raise ValueError(
+                f"The quote before the label {label[1:]!r} is never closed. Delete it."
+            )

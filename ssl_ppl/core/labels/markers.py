@@ -1,0 +1,142 @@
+"""Which labels mark a row as unlabelled. Where one could as well be a class, the user is asked."""
+
+import re
+import warnings
+from typing import Any
+
+from ssl_ppl.core.labels.spellings import Counts, key, merge_spellings
+
+BLANK_WORDS = frozenset({"", "?", "na", "n/a", "nan", "<na>"})
+
+# No class is ever written like this. The last form is a spreadsheet's error, such as #REF!.
+_EMPTY = re.compile(r"\?*|<na>|#n/a|#[a-z/0]+[!?]")
+# These stand for a missing value, unless they are among the classes.
+_MISSING = BLANK_WORDS | {"null"}
+# By default these mark unlabelled rows too.
+_USUAL = re.compile(
+    r"[-_.\u2010-\u2015\u2212]+|\\n|n\.a|tb[acd]|no[ _-]?label|(un|not[ _-](yet )?)labell?ed"
+)
+# These are classes in some tables, and mark the unlabelled rows in others.
+_UNSURE = re.compile(
+    r"unk(nown)?|un(assigned|categori[sz]ed|classified|defined|determined|rated|reviewed|set|sure"
+    r"|tagged|specified)|not[ _-](yet )?(assigned|available|classified|known|reviewed|set)"
+    r"|to[ _-](be )?label(l?ed)?|todo|missing|blank|empty|unbekannt|inconnu|desconocido"
+)
+# These are mostly classes, and are doubted only where they outnumber the rest.
+_UNLIKELY = re.compile(r"none|nil|pending|to do|skip|x+|-?99+|-9|-100|255")
+
+
+def is_blank(label: Any) -> bool:
+    return key(label) in _MISSING or bool(_EMPTY.fullmatch(key(label)))
+
+
+def is_placeholder(label: Any) -> bool:
+    """Whether people write this where they have no value."""
+    word = _word(label)
+    return is_blank(label) or any(own.fullmatch(word) for own in (_USUAL, _UNSURE, _UNLIKELY))
+
+
+def is_auto(unlabeled: Any) -> bool:
+    return isinstance(unlabeled, str) and unlabeled == "auto"
+
+
+def named_markers(unlabeled: Any) -> list[Any]:
+    """The values that the argument `unlabeled` names."""
+    if unlabeled is None or is_auto(unlabeled):
+        return []
+    return list(unlabeled) if isinstance(unlabeled, list | tuple | set) else [unlabeled]
+
+
+def is_marker(label: Any, unlabeled: Any) -> bool:
+    """Whether a label that is none of the known classes marks an unlabelled row."""
+    if is_auto(unlabeled):
+        return key(label) == "-1" or is_placeholder(label)
+    return is_blank(label) or key(label) in map(key, named_markers(unlabeled))
+
+
+def class_counts(counts: Counts, unlabeled: Any) -> dict[Any, int]:
+    """The classes and their numbers of rows, where they are not known beforehand."""
+    named = set(map(key, named_markers(unlabeled)))
+    sure = {label for label in counts if key(label) in named or _EMPTY.fullmatch(key(label))}
+    likely = {label for label in counts.keys() - sure if key(label) in _MISSING}
+    if is_auto(unlabeled):
+        if not any(key(label).startswith("+") for label in counts):  # Beside +, - is a class.
+            likely |= {label for label in counts if _USUAL.fullmatch(_word(label))}
+        sure |= _minus_ones(counts, sure | likely)
+    markers = sure | likely
+    classes = merge_spellings({own: size for own, size in counts.items() if own not in markers})
+    num_unlabeled = sum(counts.values()) - sum(classes.values())
+    for label in likely:
+        _require_no_class(label, counts[label], classes, num_unlabeled - counts[label])
+    if is_auto(unlabeled):
+        _require_no_marker(classes, num_unlabeled)
+    return classes
+
+
+def _word(label: Any) -> str:
+    return key(label).strip("()[]<>")
+
+
+def _minus_ones(counts: Counts, blanks: set[Any]) -> set[Any]:
+    """The spellings of -1, if it marks the unlabelled rows."""
+    minus_ones = {label for label in counts if key(label) == "-1"}
+    others = set(map(key, counts.keys() - blanks - minus_ones))
+    if not (minus_ones and others):
+        return minus_ones
+    if bool(blanks) != (others == {"1"}):
+        situation = "blanks as well as -1" if blanks else "only -1 and 1"
+        raise ValueError(
+            f"The labels are ambiguous: they hold {situation}, so -1 may or may not be a class. "
+            "Pass unlabeled=-1 if it marks unlabelled rows, or unlabeled=None if it is a class."
+        )
+    return set() if blanks else minus_ones
+
+
+def _require_no_class(marker: Any, size: int, classes: Counts, num_unlabeled: int) -> None:
+    """Three signs suggest that a marker such as NA is a class.
+
+    Something else marks most of the unlabelled rows, it has as many rows as a class, and the
+    classes are codes like it.
+    """
+    if not classes:
+        return
+    signs = [
+        num_unlabeled >= 2 * size,
+        min(classes.values()) / 2 <= size <= 2 * max(classes.values()),
+        all(re.fullmatch("[A-Z]{2,5}", str(own)) for own in (marker, *classes)),
+    ]
+    if sum(signs) > 1:
+        raise ValueError(
+            f"The labels are ambiguous: {marker!r} may or may not be a class. "
+            f"Pass unlabeled={marker!r} if it marks unlabelled rows, "
+            "or list all the classes in classes=."
+        )
+    if any(signs):
+        warnings.warn(
+            f"The label {marker!r} is taken to mark unlabelled rows. "
+            "If it is a class, list all the classes in classes=.",
+            stacklevel=2,
+        )
+
+
+def _require_no_marker(classes: Counts, num_unlabeled: int) -> None:
+    """A class such as Unknown may be the marker if it has more rows than are unlabelled."""
+    if len(classes) < 2:
+        return
+    total, runner_up = sum(classes.values()), sorted(classes.values())[-2]
+    for label, size in classes.items():
+        word = _word(label)
+        is_dominant = len(classes) > 2 and size > min(total / 2, 2 * runner_up)
+        is_doubted = _UNSURE.fullmatch(word) or (is_dominant and _UNLIKELY.fullmatch(word))
+        remedy = (
+            f"Pass unlabeled={label!r} if it marks unlabelled rows, "
+            "or unlabeled=None if it is a class."
+        )
+        if is_doubted and size > num_unlabeled:
+            raise ValueError(
+                f"The labels are ambiguous: {label!r}, in {size:,} rows, may or may not be a "
+                f"class. {remedy}"
+            )
+        if not num_unlabeled and len(classes) > 2 and size >= 0.8 * total:
+            message = f"Every row has a label, and {size / total:.0%} have {label!r}. {remedy}"
+            warnings.warn(message, stacklevel=2)
