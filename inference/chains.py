@@ -1,7 +1,6 @@
 """Markov chains that run side by side, in compiled chunks between which they can be stopped."""
 
 from collections.abc import Callable, Sequence
-from threading import Event
 from typing import Any, NamedTuple
 
 import jax
@@ -10,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from ssl_ppl.core.counts import require_counts
-from ssl_ppl.core.numerics import in_threads
+from ssl_ppl.core.threads import in_threads
 from ssl_ppl.inference.problem import Problem
 
 _CHUNK = 50
@@ -46,15 +45,14 @@ def run_chains(
     problem: Problem, title: str, chains: Sequence[Chain], num_warmup: int, num_samples: int
 ) -> Any:
     """The records after the warm-up, as arrays `[chain, draw, ...]`. Each chain has a thread."""
-    total, stop = num_warmup + num_samples, Event()
+    total = num_warmup + num_samples
 
     def run(index: int) -> Any:
         slot, advance = problem.checkpoint.slot(f"chain {index}"), chains[index].advance
         empty = jax.tree.map(lambda x: np.zeros((num_samples, *x.shape[1:]), x.dtype), like)
         done, state, records = slot.resume((0, chains[index].first, empty))
         bar.update(done)
-        while done < total and not stop.is_set():
-            steps = min(_CHUNK, total - done)
+        for steps in problem.paced(total - done, _CHUNK):
             state, log = advance(state, steps)
             kept = np.arange(max(num_warmup - done, 0), steps)
             for whole, part in zip(*map(jax.tree.leaves, (records, log)), strict=True):
@@ -67,8 +65,5 @@ def run_chains(
     with problem.progress_bar(title, len(chains) * total) as bar:
         for chain in chains:  # Compile before the threads set out.
             _, like = chain.advance(chain.first, 0)
-        try:
-            finished = in_threads(run, range(len(chains)), in_turn=problem.data.mesh is not None)
-        finally:
-            stop.set()  # An interrupted fit leaves no chain running.
+        finished = in_threads(run, range(len(chains)), in_turn=problem.data.mesh is not None)
     return jax.tree.map(lambda *logs: np.stack(logs), *finished)

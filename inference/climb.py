@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from itertools import count, islice
 from typing import Any
 
-import jax
 import numpy as np
 
 from ssl_ppl.core import kernel
+from ssl_ppl.core.compiling import jit
 from ssl_ppl.core.counts import require_counts
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.devices import on_host
@@ -142,4 +142,4 @@ def _labelled_inputs(data: Data) -> Data:
     return replace(e_step.subset(data, rows, padded_size(len(rows))).without_labels(), clamp=None)
 
 
-_closed_form = jax.jit(conjugate.update, static_argnums=0)
+_closed_form = jit(conjugate.update, static_argnums=0)

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.compiling import jit
 from ssl_ppl.core.numerics import padded_size
 from ssl_ppl.inference.energy import Energy
 
@@ -127,6 +128,6 @@ def _by_autodiff(energy: Energy, at: Floats, scale: Floats) -> Product:
     return lambda directions: scale * np.asarray(_hessian_products(energy, at, scale * directions))
 
 
-@jax.jit
+@jit
 def _hessian_products(energy: Energy, at: Array, directions: Array) -> Array:
     return lax.map(lambda v: jax.jvp(jax.grad(energy), (at,), (v,))[1], directions)

@@ -13,11 +13,13 @@ from jax import Array
 
 from ssl_ppl.core import families, kernel
 from ssl_ppl.core.arrays import Indices
+from ssl_ppl.core.compiling import jit
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.families.normal import Moments
 from ssl_ppl.core.families.product import Product
-from ssl_ppl.core.numerics import WIDE_VECTORS, in_threads, num_cores, on_cpu, padded_size
+from ssl_ppl.core.numerics import WIDE_VECTORS, on_cpu, padded_size
 from ssl_ppl.core.program import Program
+from ssl_ppl.core.threads import in_threads, num_cores
 from ssl_ppl.core.tracing import Values, run_at
 from ssl_ppl.inference.energy import mixture_of
 from ssl_ppl.inference.problem import Past
@@ -104,7 +106,7 @@ def subset(data: Data, rows: Indices, size: int) -> Data:
     return _take(data, np.resize(rows, size), len(rows))
 
 
-@jax.jit
+@jit
 def _take(data: Data, rows: Array, count: Array) -> Data:
     part = data.take(rows)
     return replace(part, weight=jnp.where(jnp.arange(len(rows)) < count, part.weight, 0))
@@ -119,7 +121,7 @@ def _lanes(program: Program, data: Data) -> int:
     return max(1, min(num_cores(), cells // 2**22, data.num_rows // 4096))
 
 
-@partial(jax.jit, static_argnums=(0, 5), compiler_options=WIDE_VECTORS)
+@partial(jit, static_argnums=(0, 5), compiler_options=WIDE_VECTORS)
 def _sweep(
     program: Program, values: Values, data: Data, rule: Rule, lane: int, lanes: int
 ) -> tuple[Array, kernel.Statistics]:
@@ -140,7 +142,7 @@ def _combined(first: Expectation, others: list[tuple[int, Expectation]]) -> Expe
     return first._replace(likelihood=likelihood, statistics=statistics)
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(jit, static_argnums=0)
 def _carried(program: Program, data: Data, old: Expectation, values: Values) -> Expectation:
     """The same responsibilities at new values: their bound there, and statistics about them."""
     then, now = (mixture_of(run_at(program.model, data, at)) for at in (old.values, values))

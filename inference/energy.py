@@ -12,6 +12,7 @@ from jax import Array, lax
 from numpy.typing import NDArray
 
 from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.compiling import jit
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.kernel import Mixture, layout_of
 from ssl_ppl.core.observations import MixtureObservation
@@ -106,24 +107,24 @@ def needs_care(program: Program, data: Data, candidates: Iterable[Values]) -> bo
     return program.mixture is None or any(_needs_care(program, data, v) for v in candidates)
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(jit, static_argnums=0)
 def _needs_care(program: Program, data: Data, values: Values) -> Array:
     return mixture_of(run_at(program.model, data, values)).family.needs_care(layout_of(data))
 
 
-@jax.jit
+@jit
 def _value_and_grad(energy: Energy, vector: Array) -> Array:
     value, gradient = jax.value_and_grad(energy)(vector)
     return jnp.concatenate([value[None], gradient])
 
 
-@jax.jit
+@jit
 def _unconstrain(energy: Energy, values: Values) -> Array:
     free = unconstrained(energy.program.model, energy.data, {**values, **energy.fixed})
     return jnp.concatenate([free[name].ravel() for name in energy.names])
 
 
-@jax.jit
+@jit
 def _constrain(energy: Energy, vectors: Array) -> dict[str, Array]:
     def one(vector: Array) -> dict[str, Array]:
         run, _ = energy.run(vector)

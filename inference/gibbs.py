@@ -11,6 +11,7 @@ from jax import Array, random
 from jaxtyping import Float
 
 from ssl_ppl.core import families, kernel
+from ssl_ppl.core.compiling import jit
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.devices import on_host
 from ssl_ppl.core.numerics import WIDE_VECTORS
@@ -113,7 +114,7 @@ def _why_inexact(mixture: kernel.Mixture, role: Role, data: Data) -> str | None:
     return None
 
 
-@partial(jax.jit, static_argnums=(0, 1), compiler_options=WIDE_VECTORS)
+@partial(jit, static_argnums=(0, 1), compiler_options=WIDE_VECTORS)
 def _advance(program: Program, repeats: bool, data: Data, state: Any, steps: int) -> Any:
     def step(state: Any) -> Any:
         values, (key, for_rows, for_sites) = state[0], random.split(state[1], 3)

@@ -1,6 +1,7 @@
 """Variational families: Gaussians around the posterior mode, or the user's own NumPyro guide."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol
 
 import jax
@@ -12,6 +13,7 @@ from numpyro import handlers
 from numpyro.infer import SVI, Trace_ELBO, init_to_value
 from numpyro.optim import SGD
 
+from ssl_ppl.core.compiling import jit
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.rows import static
 from ssl_ppl.core.tracing import Values, unvalidated
@@ -87,7 +89,7 @@ class GaussianGuide:
         return dist.MultivariateNormal(loc, scale_tril=scale[:, None] * unit)
 
 
-@jax.jit
+@jit
 def _sample(guide: GaussianGuide, parameters: Any, keys: Array) -> Array:
     with unvalidated():
         return guide.geometry(jax.vmap(guide._distribution(parameters).sample)(keys))
@@ -128,5 +130,5 @@ class OwnGuide:
             return {name: trace[name]["value"] for name in (*program.sites, *program.reported)}
 
         with unvalidated():
-            draws = jax.device_get(lax.map(one, random.split(key, count)))
+            draws = jax.device_get(jit(partial(lax.map, one))(random.split(key, count)))
         return {name: draws[name][None] for name in (*program.sites, *program.reported)}

@@ -11,6 +11,7 @@ from jax import Array
 from scipy import special
 
 from ssl_ppl.core.arrays import Floats, Indices
+from ssl_ppl.core.compiling import jit
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.numerics import LEAST_ROWS, LOG_ZERO, padded_size
 from ssl_ppl.core.observations import LabelObservation
@@ -76,7 +77,7 @@ def solve(problem: Problem) -> Solution:
     return Solution(values, log_evidence + log_prior_mass, (), draw, left_out)
 
 
-_take = jax.jit(Data.take)
+_take = jit(Data.take)
 
 
 @dataclass
@@ -123,7 +124,7 @@ class _Search:
         return design, float(log_prior), gradient
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(jit, static_argnums=0)
 def _design(program: Program, data: Data, h: Array, slope: Array) -> tuple[Array, Array, Array]:
     """The design, the log prior of `h`, and the gradient of that plus `<slope, design>`."""
 

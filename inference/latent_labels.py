@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ssl_ppl.core.compiling import jit
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.numerics import safe_log
 from ssl_ppl.core.observations import LabelObservation
@@ -114,14 +115,14 @@ class _Imputed:
         return jnp.sum(self.targets * _log_probs(program, self.by_view, self.pool, run.values))
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@partial(jit, static_argnums=(0, 1))
 def _log_probs(program: Program, by_view: bool, data: Data, values: Values) -> Array:
     observation = run_at(program.model, data, values).observation
     assert isinstance(observation, LabelObservation)
     return observation.view_log_probs() if by_view else observation.class_log_probs()[None]
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(jit, static_argnums=0)
 def _impute(
     program: Program, values: Values, data: Data, pool: Data, rule: Rule
 ) -> tuple[Array, Array]:

@@ -10,6 +10,7 @@ from jax import Array
 from scipy.linalg import solve_triangular
 
 from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.compiling import jit
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.families.multivariate import log_diagonal
 from ssl_ppl.core.observations import TargetObservation
@@ -63,7 +64,7 @@ def solve(problem: Problem) -> Solution:
     return Solution(values, float(found.log_evidence) + log_prior_mass, (), draw)
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(jit, static_argnums=0)
 def _exact(program: Program, data: Data, h: Array) -> _Exact:
     def at(h: Array, which: int) -> tuple[Array, _Exact]:
         zero = {COEFFICIENTS: jnp.zeros(program.sites[COEFFICIENTS].shape)}

@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.compiling import jit
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.devices import on_host
 from ssl_ppl.core.program import Program
@@ -123,6 +124,6 @@ def _with_pool_times(data: Data, factor: float | Floats) -> Data:
     return replace(data, weight=jax.device_put(weight.astype(data.weight.dtype), placed))
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(jit, static_argnums=0)
 def _class_log_probs(program: Program, values: Values, data: Data) -> Array:
     return run_at(program.model, data, values).observation.class_log_probs()

@@ -10,6 +10,7 @@ import numpy as np
 from jax import lax
 
 from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.compiling import jit
 from ssl_ppl.core.counts import require_counts
 from ssl_ppl.core.tracing import Values
 from ssl_ppl.inference.curvature import natural_scale
@@ -130,7 +131,7 @@ def _unfinished(steps: int, slope: float) -> str:
     )
 
 
-@partial(jax.jit, static_argnums=1)
+@partial(jit, static_argnums=1)
 def _advance(
     energy: Energy, optimizer: Any, start: Any, units: Any, state: Any, steps: int, tol: float
 ) -> Any:

@@ -10,6 +10,7 @@ from jax import Array, random
 from numpyro.infer.hmc import hmc
 from numpyro.infer.util import ParamInfo
 
+from ssl_ppl.core.compiling import jit
 from ssl_ppl.core.counts import require_counts
 from ssl_ppl.core.numerics import WIDE_VECTORS
 from ssl_ppl.inference import diagnostics
@@ -118,12 +119,12 @@ def _kernels(potential: Any, settings: tuple[int, float, int], start: Any, seed:
     return state, transition
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(jit, static_argnums=0)
 def _initial_state(settings: tuple[int, float, int], start: Any, seed: int) -> Any:
     return _kernels(jnp.sum, settings, start, seed)[0]
 
 
-@partial(jax.jit, static_argnums=2, compiler_options=WIDE_VECTORS)
+@partial(jit, static_argnums=2, compiler_options=WIDE_VECTORS)
 def _advance(
     energy: Energy, geometry: Geometry, settings: tuple[int, float, int], state: Any, steps: int
 ) -> tuple[Any, dict[str, Array]]:

@@ -1,7 +1,8 @@
 """What every back end is given, and what it gives back."""
 
 import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -15,6 +16,8 @@ from ssl_ppl.core.memory import require_memory
 from ssl_ppl.core.program import Program
 from ssl_ppl.core.tracing import Values
 from ssl_ppl.inference.checkpoint import Checkpoint
+
+_CHUNK_SECONDS = 0.25
 
 
 class Past(NamedTuple):
@@ -48,6 +51,17 @@ class Problem:
             shown = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
             return tqdm(desc=description, total=total, delay=2, leave=False, disable=not shown)
         return tqdm(desc=description, total=total, disable=not self.progress)
+
+    def paced(self, total: int, most: int) -> Iterator[int]:
+        """Split `total` steps into compiled chunks so short that an interrupted fit soon rests."""
+        steps = 1 if self.data.mesh is None else most  # Processes must agree on their chunks.
+        while total > 0:
+            started, steps = time.perf_counter(), min(steps, total)
+            yield steps
+            total -= steps
+            if self.data.mesh is None:
+                affordable = steps * _CHUNK_SECONDS / (time.perf_counter() - started + 1e-6)
+                steps = int(np.clip(affordable, 1, min(4 * steps, most)))
 
     def require_memory(self, copies: float, advice: str) -> None:
         """Refuse a fit whose `copies` of the parameters cannot fit in this machine's memory."""

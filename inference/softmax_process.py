@@ -14,6 +14,7 @@ from jax import Array, lax
 from jax.scipy.sparse.linalg import cg
 from jaxtyping import Float
 
+from ssl_ppl.core.compiling import jit
 from ssl_ppl.core.families.multivariate import invert_lower, log_diagonal
 
 
@@ -38,7 +39,7 @@ class Evaluation(NamedTuple):
     left_out: Float[Array, "row class"]  #: each row's log probabilities without its own label
 
 
-@jax.jit
+@jit
 def find_mode(
     design: Float[Array, "row basis"], labels: Labels, start: Float[Array, "class basis"]
 ) -> tuple[Array, Array]:
@@ -106,7 +107,7 @@ class _Curvature(NamedTuple):
         return within - jnp.einsum("cij,...i->...cj", self.shared, between)
 
 
-@jax.jit
+@jit
 def evaluate(K: Float[Array, "row row"], labels: Labels, dual: Array) -> Evaluation:
     """Everything about one prior, starting from the `dual` of a similar one."""
     K += 1e-9 * jnp.diag(K).max() * jnp.eye(len(K))
@@ -137,7 +138,7 @@ def evaluate(K: Float[Array, "row row"], labels: Labels, dual: Array) -> Evaluat
     return Evaluation(peak - curvature.half_log_det, gradient, dual, left_out)
 
 
-@jax.jit
+@jit
 def spread(design: Array, p: Array, weight: Array, noise: Any) -> tuple[Array, Array]:
     """Draws of `w` about its mode, and half the log determinant of their precision.
 

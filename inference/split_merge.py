@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import partial
 from itertools import combinations, islice, product
 
-import jax
 import numpy as np
 from jax import Array
 
 from ssl_ppl.core import clustering, kernel
 from ssl_ppl.core.arrays import Floats, Indices, Matrix
+from ssl_ppl.core.compiling import jit
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.program import Program
 from ssl_ppl.core.tracing import Values, run_at
@@ -72,6 +72,6 @@ def _merging_costs(Z: Matrix, weight: Floats, cluster: Indices, count: int) -> F
     return reduced * clustering.squared_distances(means, means)
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(jit, static_argnums=0)
 def _log_joint(program: Program, values: Values, data: Data) -> Array:
     return kernel.log_joint(mixture_of(run_at(program.model, data, values)), data)

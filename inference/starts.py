@@ -14,6 +14,7 @@ from scipy.optimize import linear_sum_assignment
 
 from ssl_ppl.core import clustering
 from ssl_ppl.core.arrays import Floats, Indices, Matrix
+from ssl_ppl.core.compiling import jit
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.program import Program
 from ssl_ppl.core.tracing import Values, run
@@ -108,7 +109,7 @@ def _clamped(problem: Problem, table: Floats | None, component: Indices) -> Data
     return with_clamp(problem.sample, np.where(allowed, component, -1))
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(jit, static_argnums=0)
 def _prior_centre(program: Program, data: Data, noise: Values) -> tuple[Values, Array | None]:
     def choose(name: str, prior: Any) -> Array:
         transform, site = biject_to(prior.support), program.sites[name]

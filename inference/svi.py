@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array, lax, random
 
 from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.compiling import jit
 from ssl_ppl.core.counts import require_counts
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.devices import on_host
@@ -65,11 +66,12 @@ def svi(
     slot, state = problem.checkpoint.slot("svi"), _optimizer(optimizer, num_steps).init(parameters)
     parameters, state, history = slot.resume((parameters, state, np.zeros(0)))
     with problem.progress_bar("SVI", num_steps) as bar:
-        for done in range(len(history), num_steps, _CHUNK):
+        for steps in problem.paced(num_steps - len(history), _CHUNK):
+            done = len(history)
             parameters, state, losses = _advance(
-                family, optimizer, batches, parameters, state, fit_key, done, num_steps
+                family, optimizer, batches, parameters, state, fit_key, done, steps, num_steps
             )
-            history = np.append(history, -np.asarray(losses)[: num_steps - done])
+            history = np.append(history, -np.asarray(losses)[:steps])
             slot.keep((parameters, state, history))
             bar.update(len(history) - bar.n)
     draws = family.draws(parameters, draw_key, num_samples)
@@ -126,7 +128,7 @@ def _optimizer(chosen: Any, num_steps: Any) -> Any:
     return optax.adam(lambda step: 0.05 * jnp.cos(jnp.pi / 2 * step / num_steps) ** 2, b2=0.99)
 
 
-@partial(jax.jit, static_argnums=1)
+@partial(jit, static_argnums=1)
 def _advance(
     guide: Any,
     optimizer: Any,
@@ -135,6 +137,7 @@ def _advance(
     state: Any,
     key: Array,
     done: int,
+    steps: int,
     num_steps: int,
 ) -> tuple[Any, Any, Array]:
     solver = _optimizer(optimizer, num_steps)
@@ -148,7 +151,6 @@ def _advance(
         move, state = solver.update(gradient, state, parameters)
         return jax.tree.map(jnp.add, parameters, move), state, losses.at[index].set(loss)
 
-    steps = jnp.minimum(_CHUNK, num_steps - done)
     return lax.fori_loop(0, steps, step, (parameters, state, jnp.zeros(_CHUNK)))
 
 

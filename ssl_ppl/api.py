@@ -16,6 +16,7 @@ from ssl_ppl.core.devices import gathered, own_devices, resolve_devices, spans_p
 from ssl_ppl.core.duplicates import merged
 from ssl_ppl.core.model import ModelLike
 from ssl_ppl.core.shares import read_proportions
+from ssl_ppl.core.threads import interruptible
 from ssl_ppl.core.tracing import Values
 from ssl_ppl.fitting import ConvergenceWarning, fit_dataset, require_classes, resolve
 from ssl_ppl.posterior import Posterior
@@ -104,6 +105,7 @@ def _with_inputs(model: Any, inputs: str | None) -> Any:
     return replace(model, inputs=inputs)
 
 
+@interruptible
 def fit_any(
     model: Any,
     dataset: Dataset,

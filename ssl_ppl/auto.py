@@ -17,7 +17,7 @@ from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.duplicates import merged
 from ssl_ppl.core.memory import require_memory_for_labels
 from ssl_ppl.core.model import POOL_SAMPLE, ModelLike
-from ssl_ppl.core.numerics import side_by_side
+from ssl_ppl.core.threads import side_by_side
 from ssl_ppl.ensemble import Ensemble, Member, Notes
 from ssl_ppl.fitting import fit_dataset, model_name, require_method, resolve
 from ssl_ppl.held_out import held_out_log_probs, scored_rows

@@ -9,7 +9,7 @@ import numpy as np
 from ssl_ppl import summary as findings
 from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.core.dataset import Dataset
-from ssl_ppl.core.numerics import side_by_side
+from ssl_ppl.core.threads import side_by_side
 from ssl_ppl.posterior import Posterior
 from ssl_ppl.predictor import Predictor, adjusted, equal_parts
 from ssl_ppl.stacking import Labels, Stack

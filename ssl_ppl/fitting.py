@@ -12,8 +12,9 @@ import numpy as np
 from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.layout import lay_out
 from ssl_ppl.core.model import Encoder, Model, ModelLike
-from ssl_ppl.core.numerics import full_precision, one_blas_thread
+from ssl_ppl.core.numerics import full_precision
 from ssl_ppl.core.program import Program
+from ssl_ppl.core.threads import interruptible, one_blas_thread
 from ssl_ppl.core.tracing import Values
 from ssl_ppl.files import PathLike
 from ssl_ppl.inference import BACK_ENDS, Problem
@@ -98,6 +99,7 @@ def fit_dataset(
     return kind(method, result, program, encoder, dataset[np.zeros(0, int)], copy, positions)
 
 
+@interruptible
 def fit_more(previous: Posterior, batch: Dataset, **options: Any) -> Posterior:
     """Incremental EM: the batch joins the statistics of the rows so far."""
     if previous._result.statistics is None:

@@ -15,15 +15,9 @@ from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.model import Encoder, ModelLike
-from ssl_ppl.core.numerics import (
-    floor_power_of_two,
-    full_precision,
-    in_threads,
-    num_cores,
-    on_cpu,
-    one_blas_thread,
-)
+from ssl_ppl.core.numerics import floor_power_of_two, full_precision, on_cpu
 from ssl_ppl.core.program import Program
+from ssl_ppl.core.threads import in_threads, num_cores, one_blas_thread
 from ssl_ppl.inference import Result
 from ssl_ppl.predictor import Extras, Predictor, adjusted, equal_parts
 

@@ -256,7 +256,7 @@ def test_an_older_file_is_migrated(monkeypatch):
     def step(manifest, arrays):
         manifest["objects"][manifest["fit"]["object"]]["fields"]["method"] = "renamed"
 
-    monkeypatch.setattr(migrations, "MIGRATIONS", [*migrations.MIGRATIONS, step])
+    monkeypatch.setattr(migrations, "MIGRATIONS", [*migrations.MIGRATIONS, [step]])
     assert load(SMALL).method == "renamed"
 
 

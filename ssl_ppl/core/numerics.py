@@ -4,24 +4,14 @@ Rows are stored and swept in float32. Parameters, and sums across blocks, are fl
 of our back ends runs, which costs little and keeps optimisers and samplers accurate.
 """
 
-import os
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache, cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from threadpoolctl import ThreadpoolController
-
-from ssl_ppl.core.batched_lapack import prevent_deadlock
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 #: Stands in for log 0: below any log density, yet finite in float32 when times a count.
 LOG_ZERO = -1e25
@@ -34,7 +24,6 @@ LEAST_ROWS = 128
 @contextmanager
 def full_precision() -> Iterator[None]:
     """Allow float64 and forbid reduced-precision products, in this thread only."""
-    prevent_deadlock()
     with jax.enable_x64(True), exact_products():
         yield
 
@@ -57,23 +46,8 @@ def rounded(x: Array, dtype: Any) -> Array:
 
 
 def on_cpu() -> bool:
-    device = _default_device() or jax.default_backend()
+    device = jax.default_device.value or jax.default_backend()
     return getattr(device, "platform", device) == "cpu"
-
-
-def _default_device() -> Any:
-    return jax.config.jax_default_device  # type: ignore[attr-defined]
-
-
-def _on_this_device(function: Callable[[T], R]) -> Callable[[T], R]:
-    """For another thread: each has a default device of its own."""
-    device = _default_device()
-
-    def call(item: T) -> R:
-        with jax.default_device(device):
-            return function(item)
-
-    return call
 
 
 def floor_power_of_two(x: float) -> int:
@@ -93,62 +67,3 @@ def block_size(num_rows: int, width: int) -> int:
     else:
         wanted = 2**27 // width
     return min(floor_power_of_two(wanted), num_rows & -num_rows)
-
-
-def num_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
-@cache
-def _workers(process: int) -> ThreadPoolExecutor:
-    """One pool a process: threads do not survive a fork."""
-    return ThreadPoolExecutor(num_cores(), thread_name_prefix="ssl_ppl")
-
-
-class _OneBlasThread:
-    """Idle BLAS threads spin on the cores that XLA needs. Uses may overlap, from any thread."""
-
-    def __init__(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
-
-    @cached_property
-    def _libraries(self) -> Any:
-        return ThreadpoolController()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            self._users += 1
-            if self._users == 1:
-                self._limit = self._libraries.limit(limits=1, user_api="blas")
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if self._users == 0:
-                self._limit.restore_original_limits()
-
-
-one_blas_thread = _OneBlasThread()
-
-
-def side_by_side(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """Map whole jobs, such as fits, over the cores. Some work while others await a compiler."""
-    with one_blas_thread, ThreadPoolExecutor(3 * num_cores()) as pool:
-        return list(pool.map(_on_this_device(function), items))
-
-
-def in_threads(function: Callable[[T], R], items: Sequence[T], in_turn: bool = False) -> list[R]:
-    """Map a compiled function over items side by side: XLA runs one loop on one core.
-
-    Functions that sum over devices must go `in_turn`, or the devices may await different sums.
-    """
-
-    def call(item: T) -> R:
-        with full_precision():
-            return jax.block_until_ready(function(item))
-
-    if in_turn or len(items) == 1:
-        return [function(item) for item in items]
-    return list(_workers(os.getpid()).map(_on_this_device(call), items))

@@ -2,18 +2,18 @@
 
 from functools import partial
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.special import entr
 from jaxtyping import Float
 
+from ssl_ppl.core.compiling import jit
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.program import Program
 from ssl_ppl.core.tracing import Values, run_at
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(jit, static_argnums=0)
 def average(
     program: Program, draws: Values, data: Data
 ) -> tuple[Float[Array, "row class"], Float[Array, " row"]]:
@@ -29,7 +29,7 @@ def average(
     return (p / total).T, entropy / total
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(jit, static_argnums=0)
 def average_moments(
     program: Program, draws: Values, data: Data
 ) -> tuple[Float[Array, "row 2"], Float[Array, " row"]]:
@@ -38,7 +38,7 @@ def average_moments(
     return jnp.stack([mean.mean(0), mean.var(0)], 1), noise.mean(0)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@partial(jit, static_argnums=(0, 1))
 def at_each_draw(program: Program, question: str, draws: Values, data: Data) -> Array:
     """The answer of the observation site's method `question`, with draws on the first axis."""
     return lax.map(lambda v: getattr(run_at(program.model, data, v).observation, question)(), draws)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax, random
 
+from ssl_ppl.core.compiling import jit
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import column_numbers
 from ssl_ppl.core.families import Multinomial, as_family, unwrap
@@ -19,7 +19,7 @@ from ssl_ppl.core.selection import SelectedObservation
 from ssl_ppl.core.tracing import Values, run, run_at, unvalidated
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(jit, static_argnums=0)
 def prior_draws(program: Program, keys: Array, data: Data) -> dict[str, Array]:
     def draw(key: Array) -> dict[str, Array]:
         own = dict(zip(program.sites, random.split(key, len(program.sites)), strict=True))
@@ -28,7 +28,7 @@ def prior_draws(program: Program, keys: Array, data: Data) -> dict[str, Array]:
     return lax.map(draw, keys)
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(jit, static_argnums=0)
 def replicate(program: Program, keys: Array, draws: Values, data: Data) -> tuple[Any, Array]:
     """For each draw, new rows (None from a diagnostic program) and their labels."""
 

@@ -1,0 +1,147 @@
+"""Work in other threads, which uses every core and leaves the main thread free to hear Ctrl-C.
+
+Python handles a signal only between its own instructions, so a main thread inside a compiler, a
+factorisation or a compiled loop is deaf. Here it only waits, and passes the interruption on.
+"""
+
+import contextvars
+import ctypes
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import cached_property, partial, wraps
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import jax
+from threadpoolctl import ThreadpoolController
+
+P = ParamSpec("P")
+T = TypeVar("T")
+R = TypeVar("R")
+
+#: JAX's public settings, such as `default_device`. Each thread has its own values of them.
+_SETTINGS = [value for value in vars(jax).values() if type(value) is type(jax.enable_x64)]
+_GRACE = 0.5  # seconds that interrupted threads get to tidy up before their caller goes on
+
+
+def num_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def in_threads(function: Callable[[T], R], items: Sequence[T], in_turn: bool = False) -> list[R]:
+    """Map a compiled function over items side by side, because XLA runs one loop on one core.
+
+    Functions that sum over devices must go `in_turn`, or the devices may await different sums.
+    """
+    if in_turn or len(items) == 1:
+        return [function(item) for item in items]
+    jobs = [lambda item=item: jax.block_until_ready(function(item)) for item in items]
+    return _Crew[R](jobs).run(num_cores())
+
+
+def side_by_side(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """Map whole jobs, such as fits, over the cores. Some work while others await a compiler."""
+    with one_blas_thread:
+        return _Crew([partial(function, item) for item in items]).run(3 * num_cores())
+
+
+def interruptible(function: Callable[P, R]) -> Callable[P, R]:
+    """Let Ctrl-C end a call at once, whatever the function is doing at the time."""
+
+    @wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        if threading.current_thread() is not threading.main_thread():
+            return function(*args, **kwargs)
+        return _Crew([partial(function, *args, **kwargs)]).run(1)[0]
+
+    return call
+
+
+class _Cancelled(SystemExit):
+    """Raised in a thread whose caller was interrupted. It ends that thread without a word."""
+
+
+class _Crew(Generic[R]):
+    """Threads that share out some jobs, under the caller's JAX settings."""
+
+    def __init__(self, jobs: Sequence[Callable[[], R]]) -> None:
+        self._jobs, self._waiting = jobs, iter(range(len(jobs)))
+        self._settings = [(setting, setting.value) for setting in _SETTINGS]
+        self._results: dict[int, R] = {}
+        self._errors: dict[int, BaseException] = {}
+
+    def run(self, size: int) -> list[R]:
+        """Each job's result. After an error no job starts, and the earliest one is raised."""
+        threads: list[tuple[threading.Thread, threading.Event]] = []
+        try:
+            for _ in self._jobs[:size]:
+                done = threading.Event()
+                work = partial(contextvars.copy_context().run, self._work, done)
+                threads.append((threading.Thread(target=work, daemon=True), done))
+                threads[-1][0].start()
+            for _, done in threads:
+                while not done.wait(0.05):  # Between waits, this thread can be cancelled too.
+                    pass
+        except BaseException:
+            _cancel(threads)
+            raise
+        if self._errors:
+            raise self._errors[min(self._errors)]
+        return [self._results[index] for index in range(len(self._jobs))]
+
+    def _work(self, done: threading.Event) -> None:
+        index = 0
+        try:
+            with ExitStack() as stack:
+                for setting, value in self._settings:
+                    if setting.value != value:
+                        stack.enter_context(setting(value))
+                for index in self._waiting:
+                    if not self._errors:
+                        self._results[index] = self._jobs[index]()
+        except BaseException as error:
+            self._errors[index] = error
+        finally:
+            done.set()
+
+
+def _cancel(threads: Sequence[tuple[threading.Thread, threading.Event]]) -> None:
+    """Raise an exception in each thread, as Ctrl-C does in the main one."""
+    for thread, done in threads:
+        if thread.ident is not None and not done.is_set():
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                ctypes.c_ulong(thread.ident), ctypes.py_object(_Cancelled)
+            )
+    deadline = time.monotonic() + _GRACE
+    for _, done in threads:
+        done.wait(deadline - time.monotonic())
+
+
+class _OneBlasThread:
+    """Idle BLAS threads spin on the cores that XLA needs. Uses may overlap, from any thread."""
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+
+    @cached_property
+    def _libraries(self) -> Any:
+        return ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._users += 1
+            if self._users == 1:
+                self._limit = self._libraries.limit(limits=1, user_api="blas")
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._users == 0:
+                self._limit.restore_original_limits()
+
+
+one_blas_thread = _OneBlasThread()
