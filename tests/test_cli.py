@@ -167,7 +167,7 @@ def test_suggest_names_unlabelled_rows_and_writes_them(wines):
         written.drop(columns="cultivar"), chosen.drop(columns="cultivar"), check_dtype=False
     )
     lines = [line.split()[:2] for line in run(command).stdout.splitlines()[2:]]
-    assert lines == [[str(row), name] for row, name in chosen["sample"].items()]
+    assert lines == [[str(row + 2), name] for row, name in chosen["sample"].items()]
     assert "already an input" in run(f"{command} --out wines.csv", fails=True).stderr
     assert "strategy must be" in run(f"{command} --strategy best", fails=True).stderr
 

@@ -97,8 +97,9 @@ def in_python(y, **options):
     return {name: int((codes == k).sum()) for k, name in enumerate(classes.tolist())}
 
 
-def in_a_file(y, **options):
-    return read_label_cells(pl.Series(y), **options).counts
+def in_a_file(y, classes=(), unlabeled="auto"):
+    markers = unlabeled if isinstance(unlabeled, list) else [unlabeled or "none"]
+    return read_label_cells(pl.Series(y), classes, markers).counts
 
 
 @pytest.fixture(params=[in_python, in_a_file])
@@ -120,7 +121,7 @@ def test_a_word_that_fills_most_rows_is_asked_about(counted, word):
         counted(y)
     assert counted(y, unlabeled=word.lower()) == {"elm": 3, "oak": 4}
     assert counted(y, classes=["oak", "elm"]) == {"oak": 4, "elm": 3}
-    assert counted(y, unlabeled=None)[word] == 50
+    assert counted(y, classes=["oak", "elm", word])[word] == 50
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,8 @@
 
 import json
 import textwrap
-import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -14,9 +14,12 @@ import ssl_ppl
 from ssl_ppl.commands.inputs import Source, Training, load_model, program_file, require_safe, say
 from ssl_ppl.tables.cells import COMMA
 from ssl_ppl.tables.columns import Columns, Quantity
-from ssl_ppl.tables.reading import Table, read_table
+from ssl_ppl.tables.predictions import predictions
+from ssl_ppl.tables.reading import read_table, table_name
+from ssl_ppl.tables.row_numbers import RowNumbers
 from ssl_ppl.tables.sources import RowReader, is_on_disk
-from ssl_ppl.tables.writing import predictions, require_writable, takes_blocks, write_table
+from ssl_ppl.tables.table import Table
+from ssl_ppl.tables.writing import require_writable, takes_blocks, write_table
 
 Result: TypeAlias = tuple[str, Any]
 
@@ -35,8 +38,7 @@ def fit(
     out = out or _default_output(source.path)
     require_safe([out, save, report], [source.path, source.unlabeled_file, program_file(model)])
     training = source.read(may_stream=takes_blocks(out) and report is None)
-    require_writable(out, training.table.cells)
-    X, y = training.X, training.labels.y
+    require_writable(out, training.table.cells, 2 + len(training.labels.classes))
     fitted = fit_aloud(training, model, method, seed)
     text, data = _write_predictions(out, training.table, fitted, fitted.columns)
     if save is not None:
@@ -45,27 +47,42 @@ def fit(
     if report is not None:
         from ssl_ppl.report import write_report
 
-        shown = training.table.cells.to_pandas()
-        write_report(report, fitted, X, y, title=source.path.name, shown=shown, unlabeled=None)
+        X, y, numbers = training.X, training.labels.y, training.row_numbers
+        write_report(
+            report, fitted, X, y, title=source.path.name, unlabeled=None, row_numbers=numbers
+        )
         say(f"Wrote {report}.")
-    summary = fitted.summary() if isinstance(fitted, ssl_ppl.Ensemble) else None
-    return f"{summary or repr(fitted)}\n{text}", data | {
+    findings, summary = _summarised(fitted, training.row_numbers)
+    return f"{findings}\n{text}", data | {
         "model": model,
         "labels": training.labels.counts,
         "columns": fitted.columns.types,
         "concerns": fitted.concerns,
-        "summary": summary and summary.to_dict(),
+        **summary,
     }
+
+
+def _summarised(fitted: Any, numbers: RowNumbers) -> Result:
+    """The fit's summary, if it has one, with the rows as they are numbered in their files."""
+    if not isinstance(fitted, ssl_ppl.Ensemble):
+        return repr(fitted), {"summary": None, "places": {}}
+    summary = fitted.summary()
+
+    def renumbered(number: Callable[[Iterable[int]], list[Any]]) -> Any:
+        suspects = summary.suspect_labels
+        suspects = dict(zip(number(suspects), suspects.values(), strict=True))
+        return replace(summary, suspect_labels=suspects, far_rows=number(summary.far_rows))
+
+    rows = [*summary.suspect_labels, *summary.far_rows]
+    text = f"{renumbered(numbers.names)}" + (f"\n{numbers.legend}" if rows else "")
+    return text, {"summary": renumbered(numbers.offsets).to_dict(), "places": numbers.places(rows)}
 
 
 def fit_aloud(training: Training, model: str, method: str, seed: int) -> Any:
     X, y = training.X, training.labels.y
     say(f"Fitting {model}...")
-    with warnings.catch_warnings(action="ignore", category=ssl_ppl.ConvergenceWarning):
-        fitted = ssl_ppl.fit(load_model(model), X, y, method=method, seed=seed, **training.options)
+    fitted = ssl_ppl.fit(load_model(model), X, y, method=method, seed=seed, **training.options)
     say(f"Columns:\n{textwrap.indent(str(fitted.columns), '  ')}")
-    for concern in fitted.concerns:
-        say(f"Warning: {concern}")
     return fitted
 
 
@@ -85,7 +102,7 @@ def predict(
     columns = fitted.columns or Columns(tuple(Quantity(name, "real") for name in names))
     expected = [entry.name for entry in columns.in_use]
     table = read_table(path, expected, encoding, sheet, takes_blocks(out))
-    require_writable(out, table.cells)
+    require_writable(out, table.cells, 2 + len(fitted.classes))
     return _write_predictions(out, table, fitted, columns)
 
 
@@ -119,7 +136,7 @@ def _split(groups: Sequence[str]) -> list[str]:
 
 
 def _default_output(table: Path) -> Path:
-    return Path(f"{table.stem}-predictions.csv")
+    return Path(f"{table_name(table)}-predictions.csv")
 
 
 def _write_predictions(out: Path, table: Table, fitted: Any, columns: Columns) -> Result:

@@ -1,5 +1,6 @@
 """From options to a training table, a model, and paths that are safe to write."""
 
+import csv
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -12,11 +13,13 @@ import polars as pl
 
 from ssl_ppl.files import atomic_path
 from ssl_ppl.tables.frames import find_column, listed, require_column
+from ssl_ppl.tables.joining import joined
 from ssl_ppl.tables.kinds import LEFT_OUT
 from ssl_ppl.tables.labels import FileLabels, read_label_cells
-from ssl_ppl.tables.reading import Table, read_table
-from ssl_ppl.tables.sources import is_on_disk
-from ssl_ppl.tables.writing import earlier_predictions
+from ssl_ppl.tables.predictions import earlier_predictions
+from ssl_ppl.tables.reading import read_table
+from ssl_ppl.tables.row_numbers import RowNumbers
+from ssl_ppl.tables.table import Table
 
 
 def say(text: str) -> None:
@@ -28,6 +31,7 @@ class Training(NamedTuple):
     X: Any  #: the table without its labels
     labels: FileLabels
     column_types: dict[str, str]
+    row_numbers: RowNumbers
 
     @property
     def options(self) -> dict[str, Any]:
@@ -46,33 +50,32 @@ class Source:
     ignore: Sequence[str] | None = None
     types: Sequence[str] | None = None
     classes: str | None = None
-    unlabeled: str = "auto"
+    unlabeled: Sequence[str] | None = None
     encoding: str = "utf-8"
     sheet: str | None = None
 
     def read(self, may_stream: bool = False) -> Training:
         table = read_table(self.path, [self.label], self.encoding, self.sheet, may_stream)
-        names = table.names
+        files, names = [(self.path, table)], table.names
         label = require_column(self.label, names)
         if not (features := [name for name in names if name != label]):
             raise ValueError(f"{self.path} has no column besides {label!r}.")
-        types = dict.fromkeys(earlier_predictions(features), "ignored")
+        types = {name: "identifier" for name in table.index if name in features}
+        types |= dict.fromkeys(earlier_predictions(features), "ignored")
         types |= self._declared_types(names, label)
-        if self.unlabeled_file is not None:
+        if (path := self.unlabeled_file) is not None:
             needed = [name for name in features if types.get(name) not in LEFT_OUT]
-            parts = [table.cells, self._read_pool(self.unlabeled_file, names, needed, may_stream)]
-            if any(map(is_on_disk, parts)):
-                parts = [part.lazy() for part in parts]
-            table = table._replace(cells=pl.concat(parts, how="diagonal_relaxed"))
-        marker = None if self.unlabeled == "none" else self.unlabeled
-        classes = self.classes.split(",") if self.classes else ()
-        cells = table.cells.lazy().select(pl.nth(names.index(label))).collect().to_series()
-        labels = read_label_cells(cells, classes, marker)
+            files.append((path, pool := self._read_pool(path, names, needed, may_stream)))
+            table = joined(table, pool)
+        labels = self._read_labels(table.cells.lazy().select(label).collect().to_series())
+        return Training(table, table.cells.select(features), labels, types, RowNumbers(files))
+
+    def _read_labels(self, cells: pl.Series) -> FileLabels:
+        classes = next(csv.reader([self.classes or ""], skipinitialspace=True))
+        labels = read_label_cells(cells, classes, self.unlabeled or ())
         counts = ", ".join(f"{name}: {count:,}" for name, count in labels.counts.items())
         say(f"Read {len(cells):,} rows. Labels: {counts[:500] or 'none'}.")
-        return Training(
-            table, table.cells.select(pl.nth([*map(names.index, features)])), labels, types
-        )
+        return labels
 
     def _declared_types(self, names: Sequence[str], label: str) -> dict[str, str]:
         types = {}
@@ -90,12 +93,13 @@ class Source:
 
     def _read_pool(
         self, path: Path, names: Sequence[str], needed: Sequence[str], may_stream: bool
-    ) -> Any:
+    ) -> Table:
         table = read_table(path, needed or names, self.encoding, None, may_stream)
         renamed = {own: find_column(own, names) or own for own in table.names}
         if absent := [name for name in needed if name not in renamed.values()]:
             raise ValueError(f"{path} lacks the columns {listed(absent)}. Add or --ignore them.")
-        return table.cells.rename(renamed)
+        originals = {renamed.get(name, name): own for name, own in table.originals.items()}
+        return table._replace(cells=table.cells.rename(renamed), originals=originals)
 
 
 def program_file(model: str | None) -> Path | None:

@@ -24,7 +24,7 @@ def suggest(
     training = source.read()
     cells, is_labelled = training.table.cells, np.not_equal(training.labels.y, np.array(None))
     if out is not None:
-        require_writable(out, cells)
+        require_writable(out, cells.head(k), 1)
     from ssl_ppl import active
 
     active.require_strategy(strategy)
@@ -41,17 +41,23 @@ def suggest(
     if len(chosen) < k:
         say(f"Only {len(chosen):,} distinct rows lack a label.")
 
+    numbers, picked = training.row_numbers, cells[chosen]
     names = (f"row_{i}" if i > 1 else "row" for i in count(1))
-    number = next(name for name in names if find_column(name, cells.columns) is None)
-    picked = pl.DataFrame([pl.Series(number, chosen), *cells[chosen]])
+    heading = next(name for name in names if find_column(name, cells.columns) is None)
     if out is not None:
-        write_table(out, training.table._replace(cells=picked))
-        say(f"Wrote {out}.")
-    shown = sorted(training.X.columns, key=lambda name: columns.types.get(name) != "identifier")
-    text = f"Label these rows next. They count from 0.\n{_aligned(picked[:, [number, *shown]])}"
-    return text, {
-        "rows": chosen.tolist(),
-        "cells": json.loads(cells[chosen].select(pl.exclude(pl.Binary)).write_json()),
+        numbered = pl.DataFrame([pl.Series(heading, numbers.offsets(chosen)), *picked])
+        require_writable(out, numbered)
+        write_table(out, training.table._replace(cells=numbered))
+        say(
+            f"Wrote {out}. Its column {heading!r} counts from 0, at the first row under the header."
+        )
+    shown = [name for name, kind in columns.types.items() if kind != "ignored"]
+    shown.sort(key=lambda name: columns.types[name] != "identifier")
+    lines = _aligned(pl.DataFrame([pl.Series(heading, numbers.names(chosen)), *picked[:, shown]]))
+    return f"Label these rows next. {numbers.legend}\n{lines}", {
+        "rows": numbers.offsets(chosen),
+        "places": numbers.places(chosen),
+        "cells": json.loads(picked.select(pl.exclude(pl.Binary)).write_json()),
         "strategy": strategy,
         "model": None if fitted is None else model,
         "labels": training.labels.counts,

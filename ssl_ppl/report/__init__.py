@@ -11,6 +11,7 @@ from ssl_ppl.fitting import model_name
 from ssl_ppl.predictor import Extras, Predictor
 from ssl_ppl.report import charts, diagnostics, listings
 from ssl_ppl.report.rows import ScoredRows
+from ssl_ppl.tables.row_numbers import RowNumbers
 
 __all__ = ["write_report"]
 
@@ -25,6 +26,7 @@ def write_report(
     shown: Any = None,
     unlabeled: Any = "auto",
     extras: Extras = None,
+    row_numbers: RowNumbers | None = None,
 ) -> None:
     """Write the findings, a map of the rows, those worth a look, and the fit's diagnostics.
 
@@ -32,7 +34,8 @@ def write_report(
         fitted: a `Posterior`, an `Ensemble` or a fitted `SemiSupervisedClassifier`.
         X: the training rows. They, `y`, `unlabeled` and `extras` are as they were given to `fit`.
         shown: a pandas frame with one row for each of `X`, whose cells and index identify the
-            rows on the page. By default, the cells of `X`.
+            rows on the page. By default, the cells of `X`. Ignored columns are never shown.
+        row_numbers: where the rows are in their files, if the command line read them.
     """
     if hasattr(fitted, "posterior_"):
         fitted, unlabeled = fitted.posterior_, fitted.unlabeled
@@ -41,7 +44,7 @@ def write_report(
             "A report needs a Posterior, an Ensemble or a fitted SemiSupervisedClassifier, "
             f"not {fitted!r}."
         )
-    scored = ScoredRows.of(fitted, X, y, unlabeled, extras, shown)
+    scored = ScoredRows.of(fitted, X, y, unlabeled, extras, shown, row_numbers)
     page = _template().render(
         title=title,
         version=__version__,
@@ -50,7 +53,7 @@ def write_report(
         row_map=charts.row_map(scored),
         to_label=listings.to_label(fitted, scored),
         least_certain=listings.least_certain(scored),
-        columns=fitted.columns,
+        columns=listings.columns(fitted),
         concerns=fitted.concerns,
         **_about_the_fit(fitted, scored),
     )

@@ -6,6 +6,7 @@ import numpy as np
 
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.dataset import Dataset
+from ssl_ppl.core.wild_cells import tamed
 from ssl_ppl.models.spaces import Principal
 from ssl_ppl.report.rows import ScoredRows, bounded
 
@@ -49,7 +50,7 @@ def shade(confidence: float, num_classes: int) -> str:
 def row_map(scored: ScoredRows) -> RowMap:
     chosen = bounded(scored.y, _MOST_POINTS)
     chosen = chosen[np.argsort(-scored.p[chosen].max(1), kind="stable")]
-    plane, axes = _plane(scored.rows[chosen])
+    plane, axes = _plane(tamed(scored.rows[chosen])[0])
     # A few wild rows would otherwise squeeze the rest into a corner.
     low, high = np.quantile(plane, [0.02, 0.98], axis=0)
     plane = np.clip(plane, 1.5 * low - 0.5 * high, 1.5 * high - 0.5 * low)

@@ -42,6 +42,12 @@ def classes(fitted: Predictor, scored: ScoredRows) -> list[ClassLine]:
     return [ClassLine(k, int(labelled[k]), int(predicted[k]), float(shares[k])) for k in largest]
 
 
+def columns(fitted: Predictor) -> list[Any]:
+    """How each column was read, but for those that were ignored."""
+    entries = () if fitted.columns is None else fitted.columns.entries
+    return [entry for entry in entries if entry.kind != "ignored"]
+
+
 def least_certain(scored: ScoredRows) -> Listing:
     """Unlabelled rows, or any if all have labels, each with its two most probable classes."""
     pool = np.flatnonzero((scored.y < 0) | (scored.y >= 0).all())
@@ -109,10 +115,11 @@ def _listing(scored: ScoredRows, positions: Indices, findings: Sequence[Any]) ->
         columns, hidden = ["largest cells (column: value)"], 0
         cells = [[_largest_cells(part[[i]])] for i in range(len(listed))]
     else:
-        names = list(getattr(part, "columns", [f"column {j}" for j in range(_MOST_COLUMNS)]))
-        columns = [brief(name) for name in names[: min(part.shape[1], _MOST_COLUMNS)]]
-        hidden = part.shape[1] - len(columns)
-        cells = [[brief(cell) for cell in row[: len(columns)]] for row in _as_rows(part)]
+        numbered = [f"column {j}" for j in range(min(part.shape[1], _MOST_COLUMNS))]
+        names = list(getattr(part, "columns", numbered))
+        shown = [j for j, name in enumerate(names) if not scored.is_ignored(name)][:_MOST_COLUMNS]
+        columns, hidden = [brief(names[j]) for j in shown], part.shape[1] - len(shown)
+        cells = [[brief(row[j]) for j in shown] for row in _as_rows(part)]
     rows = zip(scored.names(listed), findings[: len(listed)], cells, strict=True)
     return Listing(len(positions), columns, hidden, list(rows))
 

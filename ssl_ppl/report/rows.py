@@ -13,6 +13,8 @@ from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.labels import read_labels
 from ssl_ppl.ensemble import Ensemble
 from ssl_ppl.predictor import Extras, Predictor
+from ssl_ppl.tables.frames import folded
+from ssl_ppl.tables.row_numbers import RowNumbers
 from ssl_ppl.tables.sources import RowReader, is_on_disk, split_labels
 
 MOST_ROWS = 50_000
@@ -26,10 +28,19 @@ class ScoredRows:
     positions: Indices  #: of the scored rows, in order
     rows: Dataset  #: the scored rows, as the fit reads them
     p: Floats  #: [scored row, class]
+    ignored: set[str]  #: the columns that the page must not show, in one case and spacing
+    row_numbers: RowNumbers | None
 
     @classmethod
     def of(
-        cls, fitted: Predictor, X: Any, y: Any, unlabeled: Any, extras: Extras, shown: Any
+        cls,
+        fitted: Predictor,
+        X: Any,
+        y: Any,
+        unlabeled: Any,
+        extras: Extras,
+        shown: Any,
+        row_numbers: RowNumbers | None,
     ) -> Self:
         X, y = split_labels(X, y)
         codes = read_labels(y, fitted.classes, unlabeled).codes
@@ -46,7 +57,10 @@ class ScoredRows:
         positions = bounded(codes, MOST_ROWS)
         own = {name: take(_indexable(value), positions) for name, value in (extras or {}).items()}
         rows = fitted._read(take(X, positions), extras=own)
-        return cls(codes, fitted.classes, cells, positions, rows, fitted._average(rows)[0])
+        types = {} if fitted.columns is None else fitted.columns.types
+        ignored = {folded(name) for name, kind in types.items() if kind == "ignored"}
+        p = fitted._average(rows)[0]
+        return cls(codes, fitted.classes, cells, positions, rows, p, ignored, row_numbers)
 
     @property
     def y(self) -> Indices:
@@ -63,10 +77,25 @@ class ScoredRows:
     @property
     def is_indexed(self) -> bool:
         """Whether rows go by a frame's own index, and not by their positions."""
-        cells = self.cells
-        return isinstance(cells, pd.DataFrame) and not cells.index.equals(pd.RangeIndex(len(cells)))
+        if not isinstance(self.cells, pd.DataFrame):
+            return False
+        index = self.cells.index
+        is_ignored = any(map(self.is_ignored, index.names))
+        return not (is_ignored or index.equals(pd.RangeIndex(len(index))))
+
+    def is_ignored(self, column: Any) -> bool:
+        return folded(str(column)) in self.ignored
+
+    @property
+    def legend(self) -> str:
+        """What the names of the rows mean."""
+        if self.row_numbers is not None:
+            return self.row_numbers.legend
+        return "Rows go by the table's own index." if self.is_indexed else "Rows count from 0."
 
     def names(self, positions: Indices) -> list[Any]:
+        if self.row_numbers is not None:
+            return self.row_numbers.names(positions)
         return (self.cells.index[positions] if self.is_indexed else positions).tolist()
 
 

@@ -1,7 +1,7 @@
 """A file's label column. It is read by the same rules as labels in Python."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ssl_ppl.core.labels import read_labels
 from ssl_ppl.core.labels.classes import find_classes, known_class_numbers
+from ssl_ppl.core.labels.spellings import Counts, key
 
 
 class FileLabels(NamedTuple):
@@ -19,12 +20,13 @@ class FileLabels(NamedTuple):
 
 
 def read_label_cells(
-    cells: pl.Series, classes: Sequence[str] = (), unlabeled: Any = "auto"
+    cells: pl.Series, classes: Sequence[str] = (), markers: Sequence[str] = ()
 ) -> FileLabels:
     """Classes keep their spelling. Text becomes a number only if that is written back alike."""
     cells = _plain(cells)
     counts = dict(cells.alias("label").value_counts().rows())
     _require_closed_quotes(counts)
+    unlabeled = _unlabeled(markers, counts)
     names = find_classes(counts, [name.strip() for name in classes] or None, unlabeled)
     if not classes and all(re.fullmatch(r"[+-]?\d+(\.\d+)?", str(name)) for name in names):
         names.sort(key=float)
@@ -50,7 +52,15 @@ def _plain(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String).str.strip_chars()
 
 
-def _require_closed_quotes(counts: Mapping[Any, int]) -> None:
+def _unlabeled(markers: Sequence[str], counts: Counts) -> Any:
+    """`none` says that -1 is a class. Where there is no -1, it is a label like any other."""
+    if not markers or list(markers) == ["auto"]:
+        return "auto"
+    has_minus_one = "-1" in map(key, counts)
+    return [marker for marker in markers if not (marker == "none" and has_minus_one)]
+
+
+def _require_closed_quotes(counts: Counts) -> None:
     for label in counts:
         if isinstance(label, str) and re.fullmatch('"[^"]+', label):
             raise ValueError(

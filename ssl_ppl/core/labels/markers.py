@@ -107,9 +107,7 @@ def _require_no_class(marker: Any, size: int, classes: Counts, num_unlabeled: in
     ]
     if sum(signs) > 1:
         raise ValueError(
-            f"The labels are ambiguous: {marker!r} may or may not be a class. "
-            f"Pass unlabeled={marker!r} if it marks unlabelled rows, "
-            "or list all the classes in classes=."
+            f"The labels are ambiguous: {marker!r} may or may not be a class. {_remedy(marker)}"
         )
     if any(signs):
         warnings.warn(
@@ -128,15 +126,20 @@ def _require_no_marker(classes: Counts, num_unlabeled: int) -> None:
         word = _word(label)
         is_dominant = len(classes) > 2 and size > min(total / 2, 2 * runner_up)
         is_doubted = _UNSURE.fullmatch(word) or (is_dominant and _UNLIKELY.fullmatch(word))
-        remedy = (
-            f"Pass unlabeled={label!r} if it marks unlabelled rows, "
-            "or unlabeled=None if it is a class."
-        )
         if is_doubted and size > num_unlabeled:
             raise ValueError(
                 f"The labels are ambiguous: {label!r}, in {size:,} rows, may or may not be a "
-                f"class. {remedy}"
+                f"class. {_remedy(label)}"
             )
         if not num_unlabeled and len(classes) > 2 and size >= 0.8 * total:
-            message = f"Every row has a label, and {size / total:.0%} have {label!r}. {remedy}"
-            warnings.warn(message, stacklevel=2)
+            warnings.warn(
+                f"Every row has a label, and {size / total:.0%} have {label!r}. {_remedy(label)}",
+                stacklevel=2,
+            )
+
+
+def _remedy(label: Any) -> str:
+    return (
+        f"Pass unlabeled={label!r} if it marks unlabelled rows, "
+        "or list all the classes in classes= if it is one."
+    )

@@ -1,8 +1,6 @@
 """The command line. Heavy imports wait for the command that needs them."""
 
-import json
 import os
-import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +10,10 @@ from typing import Annotated, Any
 import platformdirs
 import typer
 from typer import Argument, Option
+
+from ssl_ppl.cli.messages import Console, plain_messages
+from ssl_ppl.cli.signals import ending_at_once
+from ssl_ppl.files import atomic_path
 
 app = typer.Typer(add_completion=False, no_args_is_help=True)
 
@@ -41,7 +43,8 @@ Classes = Annotated[
     str | None, _table_option("--classes", "NAMES", "All the classes, if some have no label.")
 ]
 Unlabeled = Annotated[
-    str, _table_option("--unlabeled", "VALUE", "What besides a blank is no label, or `none`.")
+    list[str] | None,
+    _table_option("--unlabeled", "VALUE", "What besides a blank is no label, or `none`."),
 ]
 Encoding = Annotated[str, _table_option("--encoding", "NAME", "Of a text file, if not UTF-8.")]
 Sheet = Annotated[str | None, _table_option("--sheet", "NAME", "Of a workbook with several.")]
@@ -86,18 +89,18 @@ def fit(
     ignore: Ignore = None,
     types: Types = None,
     classes: Classes = None,
-    unlabeled: Unlabeled = "auto",
+    unlabeled: Unlabeled = None,
     encoding: Encoding = "utf-8",
     sheet: Sheet = None,
 ) -> None:
     """Fill in the labels of a partly labelled table."""
-    with _one_message():
+    with _console() as console:
         from ssl_ppl import commands
 
         source = commands.Source(
             table, label, unlabeled_file, ignore, types, classes, unlabeled, encoding, sheet
         )
-        _show(commands.fit(source, model, method, seed, out, save, report), as_json)
+        console.show(commands.fit(source, model, method, seed, out, save, report), as_json)
 
 
 @app.command()
@@ -113,10 +116,10 @@ def predict(
     sheet: Sheet = None,
 ) -> None:
     """Label a table's rows with a saved model."""
-    with _one_message():
+    with _console() as console:
         from ssl_ppl import commands
 
-        _show(commands.predict(saved, table, model, out, encoding, sheet), as_json)
+        console.show(commands.predict(saved, table, model, out, encoding, sheet), as_json)
 
 
 @app.command()
@@ -134,18 +137,18 @@ def suggest(
     ignore: Ignore = None,
     types: Types = None,
     classes: Classes = None,
-    unlabeled: Unlabeled = "auto",
+    unlabeled: Unlabeled = None,
     encoding: Encoding = "utf-8",
     sheet: Sheet = None,
 ) -> None:
     """Say which rows to label next, or first if the label column is still empty."""
-    with _one_message():
+    with _console() as console:
         from ssl_ppl import commands
 
         source = commands.Source(
             table, label, unlabeled_file, ignore, types, classes, unlabeled, encoding, sheet
         )
-        _show(commands.suggest(source, k, strategy, model, method, seed, out), as_json)
+        console.show(commands.suggest(source, k, strategy, model, method, seed, out), as_json)
 
 
 @app.command()
@@ -160,38 +163,37 @@ def compare(
     ignore: Ignore = None,
     types: Types = None,
     classes: Classes = None,
-    unlabeled: Unlabeled = "auto",
+    unlabeled: Unlabeled = None,
     encoding: Encoding = "utf-8",
     sheet: Sheet = None,
 ) -> None:
     """Rank models and back ends by how well they predict held-out labels."""
-    with _one_message():
+    with _console() as console:
         from ssl_ppl import commands
 
         source = commands.Source(
             table, label, unlabeled_file, ignore, types, classes, unlabeled, encoding, sheet
         )
-        _show(commands.compare(source, model, method, seed), as_json)
+        console.show(commands.compare(source, model, method, seed), as_json)
 
 
 @app.command()
 def models(as_json: Json = False) -> None:
     """List the models, with what each assumes and its back ends."""
-    from ssl_ppl import commands
+    with _console() as console:
+        from ssl_ppl import commands
 
-    _show(commands.models(), as_json)
+        console.show(commands.models(), as_json)
 
 
 @app.command()
 def example(file: Annotated[Path, Argument(help="A new CSV file.")] = Path("wines.csv")) -> None:
     """Write a partly labelled table to try: 178 wines of three cultivars."""
-    with _one_message():
-        from ssl_ppl.files import atomic_path
-
+    with _console():
         if file.exists() or file.suffix.lower() != ".csv":
             raise ValueError(f"Cannot write {file}: name a new file that ends in .csv.")
         with atomic_path(file) as temporary:
-            shutil.copyfile(Path(__file__).with_name("wines.csv"), temporary)
+            shutil.copyfile(Path(__file__).parents[1] / "wines.csv", temporary)
     typer.echo(
         f"Wrote {file}: the UCI Wine data (Forina et al.) from scikit-learn.\n"
         f"Try: ssl-ppl fit {file} --label cultivar"
@@ -204,42 +206,13 @@ def demo(
     seed: Annotated[int, typer.Option(min=0, help="Chooses the labelled images.")] = 0,
 ) -> None:
     """Classify handwritten digits from a few labels, with and without the unlabelled images."""
-    from ssl_ppl.demo import digits
+    with _console():
+        from ssl_ppl.demo import digits
 
-    typer.echo(digits(labels_per_class, seed))
-
-
-def _show(result: tuple[str, Any], as_json: bool) -> None:
-    text, data = result
-    typer.echo(json.dumps(data, indent=2) if as_json else text)
-
-
-# The library's messages name its arguments. Here they name the options.
-_AS_OPTIONS = {
-    r"\bunlabeled=None": "--unlabeled none",
-    r"\bunlabeled=": "--unlabeled ",
-    r"\bclasses=": "--classes",
-    r"\bas model=": "as --model FILE.py:",
-    r"^y holds": "The label column holds",
-    r"needs two or more views.*": r"\g<0> Define that in a file, and give --model FILE.py:NAME.",
-    r"needs extras=.*": r"\g<0> Only Python can pass extras.",
-    r"[Dd]eclare its type": r"\g<0> (--type COLUMN=KIND)",
-}
+        typer.echo(digits(labels_per_class, seed))
 
 
 @contextmanager
-def _one_message() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        if os.environ.get("SSL_PPL_TRACEBACK"):
-            raise
-        text = str(error)
-        if isinstance(error, OSError) and error.filename:
-            text = f"{error.filename}: {error.strerror}."
-        elif not isinstance(error, ValueError | TypeError | OSError | MemoryError):
-            text = f"{type(error).__name__}: {text}. Set SSL_PPL_TRACEBACK=1 to see where."
-        for argument, option in _AS_OPTIONS.items():
-            text = re.sub(argument, option, text)
-        typer.echo(f"Error: {text}", err=True)
-        raise typer.Exit(1) from None
+def _console() -> Iterator[Console]:
+    with ending_at_once(), plain_messages() as console:
+        yield console

@@ -1,0 +1,49 @@
+"""Delimited text, and the text of cells that have no form of their own there."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+import polars as pl
+
+from ssl_ppl.tables.formulas import guarded
+from ssl_ppl.tables.reading.header import headings
+
+
+def write_text(
+    path: Path,
+    blocks: Iterable[pl.DataFrame],
+    separator: str,
+    needs_mark: bool,
+    decimal_comma: bool,
+) -> None:
+    with path.open("wb") as file:
+        for number, cells in enumerate(blocks):
+            if number == 0:
+                header = pl.DataFrame([headings(cells.columns)], orient="row")
+                guarded(header).write_csv(
+                    file, separator=separator, include_header=False, include_bom=needs_mark
+                )
+            guarded(pl.DataFrame(list(map(flattened, cells)))).write_csv(
+                file, separator=separator, include_header=False, decimal_comma=decimal_comma
+            )
+
+
+def flattened(cells: pl.Series) -> pl.Series:
+    """Lists and records as JSON, and durations as hours, minutes and seconds."""
+    if cells.dtype.is_nested():
+        encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
+        texts = [own if own is None else encode(own) for own in cells.to_list()]
+    elif isinstance(cells.dtype, pl.Duration):
+        places = {"ms": 3, "us": 6, "ns": 9}[cells.dtype.time_unit]
+        texts = [own if own is None else _clock(own, places) for own in cells.to_physical()]
+    else:
+        return cells
+    return pl.Series(cells.name, texts, pl.String)
+
+
+def _clock(ticks: int, places: int) -> str:
+    """A duration that is counted to so many decimal places of a second."""
+    seconds, fraction = divmod(abs(ticks), 10**places)
+    text = f"{'-' * (ticks < 0)}{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    return f"{text}.{fraction:0{places}}".rstrip("0") if fraction else text
