@@ -182,3 +182,66 @@ def test_suggest_starts_a_table_that_cannot_be_fitted_yet(wines, kept):
     result = run("suggest new.csv --label cultivar -k 500 --json")
     assert sorted(json.loads(result.stdout)["rows"]) == list(np.flatnonzero(wines.cultivar.isna()))
     assert "distinct rows lack a label" in result.stderr
+
+
+def with_title_and_gaps(wines, path):
+    """Writes the table with a title above it and an empty row under every tenth."""
+    lines = wines.to_csv(index=False).splitlines()
+    spaced = [f"{line}\n" + "\n" * (i % 10 == 9) for i, line in enumerate(lines)]
+    Path(path).write_text("".join(["Wines\n", "\n", *spaced]))
+
+
+def line_of(place):
+    return Path(place["file"]).read_text().splitlines()[place["row"] - 1]
+
+
+def test_suggested_rows_are_found_in_their_files(wines):
+    wines["cultivar"] = None
+    with_title_and_gaps(wines[:90], "first.csv")
+    with_title_and_gaps(wines[90:], "pool.csv")
+    command = "suggest first.csv --label cultivar --unlabeled-file pool.csv -k 20 --ignore alcohol"
+    data = json.loads(run(f"{command} --json").stdout)
+    legend, heading, *lines = run(command).stdout.splitlines()
+    assert "as in a spreadsheet" in legend and "alcohol" not in heading
+    first, pool = (
+        Path(name).read_text().strip().splitlines()[3:] for name in ("first.csv", "pool.csv")
+    )
+    for offset, cells, line in zip(data["rows"], data["cells"], lines, strict=True):
+        file, _, row = line.split()[0].rpartition(":")
+        place = {"file": file or "first.csv", "row": int(row)}
+        assert data["places"][str(offset)] == place
+        assert line_of(place) == (first + pool)[offset]
+        assert line_of(place).startswith(f"{cells['sample']},")
+    assert {place["file"] for place in data["places"].values()} == {"first.csv", "pool.csv"}
+
+
+def test_the_summary_and_the_report_find_a_far_row_and_hide_ignored_columns(wines):
+    wines.iloc[100, 2:8] = np.ceil(1.5 * wines.iloc[:, 2:8].max().to_numpy())
+    wines.loc[100, "cultivar"] = None
+    with_title_and_gaps(wines.assign(owner="SECRET"), "wines.csv")
+    result = run("fit wines.csv --label cultivar --ignore owner --report report.html")
+    page = Path("report.html").read_text("utf-8")
+    assert line_of({"file": "wines.csv", "row": 114}).startswith(wines["sample"][100])
+    assert "far from every class: 114" in result.stdout and "spreadsheet" in result.stdout
+    assert '<td class="found">114</td>' in page.partition('id="far"')[2]
+    assert "SECRET" not in page and "owner" not in page and "SECRET" in OUT.read_text()
+
+
+def test_warnings_are_plain_lines_and_in_the_json(wines):
+    wines.loc[0, "cultivar"] = "a"
+    wines.loc[1:, "cultivar"] = wines.cultivar.fillna("none")
+    wines.to_csv("wines.csv")
+    assert "--unlabeled 'none'" in run(FIT, fails=True).stderr
+    result = run(f"{FIT} --unlabeled none --json")
+    data = json.loads(result.stdout)
+    (warning,) = data["warnings"]
+    assert "'A', 'a'" in warning and "--classes" in warning
+    assert result.stderr.count("Warning") == result.stderr.count(f"Warning: {warning}\n") == 1
+    assert list(data["labels"]) == [*"ABC"] and data["columns"]["unnamed 1"] == "identifier"
+    assert OUT.read_text().startswith(",sample,")
+
+
+def test_missing_labels_name_the_options(wines):
+    wines.assign(cultivar=None).to_csv("wines.csv", index=False)
+    message = run(FIT, fails=True).stderr
+    assert all(word in message for word in ("--label", "--classes", "ssl-ppl suggest"))

@@ -50,7 +50,7 @@ def test_minus_one_and_one_with_blanks_are_two_classes():
     assert read_labels([-1, None, 1]).classes.tolist() == [-1, 1]
 
 
-@pytest.mark.parametrize("y", [[-1, 1, 1], [-1, None, 0, 1]])
+@pytest.mark.parametrize("y", [[-1, 1, 1], [-1, None, 0, 1], [-1, 1, *[0] * 9]])
 def test_ambiguous_labels_are_refused_until_settled(y):
     with pytest.raises(ValueError, match=r"ambiguous.*unlabeled="):
         read_labels(y)
@@ -108,13 +108,16 @@ def counted(request):
 
 
 @pytest.mark.parametrize(
-    "marker", ["--", "\N{EM DASH}", ".", "Unlabelled", "(no label)", "TBD", "null", "#REF!", "???"]
+    "marker",
+    ["--", "\N{EM DASH}", ".", "Unlabelled", "<NO_LABEL>", "__", "TBD", "null", "#REF!", "???"],
 )
 def test_a_usual_marker_needs_no_option(counted, marker):
     assert counted(column({"oak": 4, "elm": 3, marker: 50})) == {"elm": 3, "oak": 4}
 
 
-@pytest.mark.parametrize("word", ["UNKNOWN", "unassigned", "None", "pending", "x", "999"])
+@pytest.mark.parametrize(
+    "word", ["UNKNOWN", "not_sure", "To be reviewed", "None", "pending", "x", "999"]
+)
 def test_a_word_that_fills_most_rows_is_asked_about(counted, word):
     y = column({"oak": 4, "elm": 3, word: 50})
     with pytest.raises(ValueError, match=f"ambiguous.*unlabeled='{word}'"):

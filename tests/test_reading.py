@@ -154,11 +154,11 @@ def test_a_stray_quote_leaves_the_other_quotes_working(from_text):
 def test_row_names_from_r_and_pandas_are_an_index(from_text, separator, corner):
     rows = [[str(7 * i), *row] for i, row in enumerate(ROWS)]
     table = from_text(text_of([corner + HEADER, *rows], separator, quoting=csv.QUOTE_ALL))
-    assert table.names == [*table.index, *HEADER] and cells_of(table) == rows
+    assert table.names == [*table.row_names, *HEADER] and cells_of(table) == rows
 
 
 def test_an_unnamed_first_column_of_measurements_is_no_index(from_text):
-    assert not from_text(text_of([["", *HEADER[2:]], *(row[1:] for row in ROWS)])).index
+    assert not from_text(text_of([["", *HEADER[2:]], *(row[1:] for row in ROWS)])).row_names
 
 
 @pytest.mark.parametrize(

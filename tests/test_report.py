@@ -104,6 +104,17 @@ def test_a_polars_frame_shows_its_own_cells(report):
     assert "| port | category |" in page.text["columns"]
 
 
+@pytest.mark.parametrize("convert", [lambda frame: frame, pl.from_pandas])
+def test_an_ignored_column_is_nowhere_on_the_page(report, convert):
+    frame = pd.DataFrame(REALS, columns=[*"abc"]).assign(patient=[f"Ms X{i}" for i in range(24)])
+    X, y = convert(frame), labels(0, 1)
+    fitted = ssl_ppl.fit("logistic", X, y, column_types={"patient": "ignored"})
+    for shown in (None, frame.rename(columns=str.upper), frame.set_index("patient")):
+        page = report(fitted, X, y, shown=shown)
+        assert "Ms X" not in page.html and "patient" not in page.html.lower()
+        assert "| c |" in page.text["least-certain"].lower()
+
+
 def test_identical_rows_that_all_have_labels(report):
     page = report(saved("sampled"), np.ones((24, 3)).tolist(), [0, 1] * 12)
     assert page.tags.count("rect") == 24 and not re.search(r"\bnan\b", page.html)

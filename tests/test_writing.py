@@ -117,6 +117,12 @@ def test_what_a_sheet_would_cut_off_is_refused(tmp_path, cells):
         require_writable(tmp_path / "out.xlsx", cells)
 
 
+def test_a_workbook_s_whole_numbers_gain_no_decimals(tmp_path):
+    write_table(tmp_path / "in.xlsx", Table(pl.DataFrame({"x": [3, 2.5, 1e-7]}, strict=False)))
+    table = read_table(tmp_path / "in.xlsx", ["x"])
+    assert written(tmp_path / "out.csv", table) == [["x"], ["3"], ["2.5"], ["0.0000001"]]
+
+
 def test_a_column_of_mixed_types_goes_back_to_a_sheet_as_it_came(tmp_path):
     table = Table(pl.DataFrame({"x": ["7", "seven"]}), originals={"x": {"7": 7}})
     assert written(tmp_path / "out.xlsx", table) == [["x"], [7], ["seven"]]

@@ -81,7 +81,8 @@ def _summarised(fitted: Any, numbers: RowNumbers) -> Result:
 def fit_aloud(training: Training, model: str, method: str, seed: int) -> Any:
     X, y = training.X, training.labels.y
     say(f"Fitting {model}...")
-    fitted = ssl_ppl.fit(load_model(model), X, y, method=method, seed=seed, **training.options)
+    with training.row_numbers.in_errors():
+        fitted = ssl_ppl.fit(load_model(model), X, y, method=method, seed=seed, **training.options)
     say(f"Columns:\n{textwrap.indent(str(fitted.columns), '  ')}")
     return fitted
 

@@ -60,7 +60,7 @@ class Source:
         label = require_column(self.label, names)
         if not (features := [name for name in names if name != label]):
             raise ValueError(f"{self.path} has no column besides {label!r}.")
-        types = {name: "identifier" for name in table.index if name in features}
+        types = {name: "identifier" for name in table.row_names if name in features}
         types |= dict.fromkeys(earlier_predictions(features), "ignored")
         types |= self._declared_types(names, label)
         if (path := self.unlabeled_file) is not None:

@@ -1,6 +1,8 @@
 """Where the rows of a table are in the files that they came from."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -66,3 +68,17 @@ class RowNumbers:
         """The file and the number of each row, by its offset."""
         places = map(self.place, positions)
         return {offset: {"file": str(file), "row": row} for file, row, offset in places}
+
+    @contextmanager
+    def in_errors(self) -> Iterator[None]:
+        """The library's errors give a row's position. Within this, they give its place."""
+
+        def placed(match: re.Match[str]) -> str:
+            file, row, _ = self.place(int(match[2]))
+            return f"{match[1]} row {row} of {file.name}"
+
+        try:
+            yield
+        except ValueError as error:
+            error.args = (re.sub(r"\b(in|for) row (\d+)\b", placed, str(error)),)
+            raise

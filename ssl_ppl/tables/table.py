@@ -11,7 +11,7 @@ class Table(NamedTuple):
     #: The number that a spreadsheet shows beside each row. Parquet files have no such numbers.
     numbers: Indices | None = None
     header_number: int = 0
-    index: Sequence[str] = ()  #: the columns that hold pandas' index or R's row names
+    row_names: Sequence[str] = ()  #: the columns that hold pandas' index or R's row names
     #: For each workbook column of mixed types, which `cells` holds as text, what that text was.
     originals: Mapping[str, Mapping[str, Any]] = {}
     separator: str = ","

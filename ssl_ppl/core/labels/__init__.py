@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ssl_ppl.core.arrays import Indices
+from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.core.labels.classes import (
     class_numbers,
     declared_classes,
@@ -39,7 +39,7 @@ _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
 class Labels(NamedTuple):
     codes: NDArray[np.int32]
     classes: NDArray[Any]
-    soft: NDArray[np.float64] | None = None
+    soft: Floats | None = None
 
 
 def read_labels(y: Any, classes: Any = None, unlabeled: Any = "auto") -> Labels:

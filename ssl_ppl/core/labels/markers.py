@@ -8,22 +8,25 @@ from ssl_ppl.core.labels.spellings import Counts, key, merge_spellings
 
 BLANK_WORDS = frozenset({"", "?", "na", "n/a", "nan", "<na>"})
 
+_NEARLY_ALL = 0.8
+
 # No class is ever written like this. The last form is a spreadsheet's error, such as #REF!.
 _EMPTY = re.compile(r"\?*|<na>|#n/a|#[a-z/0]+[!?]")
 # These stand for a missing value, unless they are among the classes.
 _MISSING = BLANK_WORDS | {"null"}
 # By default these mark unlabelled rows too.
 _USUAL = re.compile(
-    r"[-_.\u2010-\u2015\u2212]+|\\n|n\.a|tb[acd]|no[ _-]?label|(un|not[ _-](yet )?)labell?ed"
+    r"[-. \u2010-\u2015\u2212]+|\\n|n\.a|tb[acd]|no ?label|(un|not (yet )?)label+ed"
 )
 # These are classes in some tables, and mark the unlabelled rows in others.
 _UNSURE = re.compile(
-    r"unk(nown)?|un(assigned|categori[sz]ed|classified|defined|determined|rated|reviewed|set|sure"
-    r"|tagged|specified)|not[ _-](yet )?(assigned|available|classified|known|reviewed|set)"
-    r"|to[ _-](be )?label(l?ed)?|todo|missing|blank|empty|unbekannt|inconnu|desconocido"
+    r"(un|not (yet )?)(annotated|assigned|available|categori[sz]ed|checked|classified|coded|decided"
+    r"|defined|determined|known|marked|rated|reviewed|set|specified|sure|tagged)"
+    r"|(to ?(be )?|needs )(label|review|check|classif|determin|decid)\w*|no (class|data|value)"
+    r"|unk|todo|missing|blank|empty|unbekannt|inconnu|desconocido"
 )
 # These are mostly classes, and are doubted only where they outnumber the rest.
-_UNLIKELY = re.compile(r"none|nil|pending|to do|skip|x+|-?99+|-9|-100|255")
+_UNLIKELY = re.compile(r"none|nil|pending|to do|skip|n[./]?d|x+|\*|-?99+|-[2-9]|-100|255")
 
 
 def is_blank(label: Any) -> bool:
@@ -74,7 +77,8 @@ def class_counts(counts: Counts, unlabeled: Any) -> dict[Any, int]:
 
 
 def _word(label: Any) -> str:
-    return key(label).strip("()[]<>")
+    """Such as `no label` for `<NO_LABEL>`."""
+    return re.sub(r"_|(?<=\w)-(?=\w)", " ", key(label).strip("()[]<>_") or key(label))
 
 
 def _minus_ones(counts: Counts, blanks: set[Any]) -> set[Any]:
@@ -83,6 +87,12 @@ def _minus_ones(counts: Counts, blanks: set[Any]) -> set[Any]:
     others = set(map(key, counts.keys() - blanks - minus_ones))
     if not (minus_ones and others):
         return minus_ones
+    num_zeros = sum(size for label, size in counts.items() if key(label) == "0")
+    if not blanks and others == {"0", "1"} and num_zeros >= _NEARLY_ALL * sum(counts.values()):
+        raise ValueError(
+            "The labels are ambiguous: they hold -1 and 1, but mostly 0. "
+            "Pass unlabeled=0 or unlabeled=-1, whichever marks the unlabelled rows."
+        )
     if bool(blanks) != (others == {"1"}):
         situation = "blanks as well as -1" if blanks else "only -1 and 1"
         raise ValueError(
@@ -131,7 +141,7 @@ def _require_no_marker(classes: Counts, num_unlabeled: int) -> None:
                 f"The labels are ambiguous: {label!r}, in {size:,} rows, may or may not be a "
                 f"class. {_remedy(label)}"
             )
-        if not num_unlabeled and len(classes) > 2 and size >= 0.8 * total:
+        if not num_unlabeled and len(classes) > 2 and size >= _NEARLY_ALL * total:
             warnings.warn(
                 f"Every row has a label, and {size / total:.0%} have {label!r}. {_remedy(label)}",
                 stacklevel=2,

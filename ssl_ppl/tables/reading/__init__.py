@@ -1,6 +1,7 @@
 """Read CSV, TSV, Parquet and Excel files. The cells of a text file stay as they are written."""
 
 import bz2
+import csv
 import gzip
 import lzma
 import warnings
@@ -29,7 +30,7 @@ _OPENERS: dict[str, Callable[[Any], Any]] = {
     ".zst": lambda file: pa.input_stream(file, "zstd"),
 }
 _DAMAGE = (
-    *(ValueError, LookupError, EOFError, OSError, RuntimeError),
+    *(ValueError, LookupError, EOFError, OSError, RuntimeError, csv.Error),
     *(lzma.LZMAError, zipfile.BadZipFile, zlib.error, CalamineError, pl.exceptions.PolarsError),
 )
 
@@ -46,7 +47,7 @@ def read_table(
     if path.suffix.lower() == ".npy":
         raise ValueError(f"{path} is an array with no column names. Save it as Parquet or CSV.")
     try:
-        if path.is_dir() or path.suffix.lower() in PARQUET:
+        if path.is_dir() or path.name.lower().removesuffix(".gzip").endswith(PARQUET):
             table, notes = _read_parquet(path, may_stream), list[str]()
         else:
             table, notes = _read_file(path, expected, encoding, sheet)
@@ -76,7 +77,7 @@ def _read_parquet(path: Path, may_stream: bool) -> Table:
     stays_on_disk = (
         may_stream and cells.select(pl.len()).collect().item() * len(names) > _LOADED_CELLS
     )
-    return Table(cells if stays_on_disk else cells.collect(), index=index)
+    return Table(cells if stays_on_disk else cells.collect(), row_names=index)
 
 
 def _read_file(

@@ -8,7 +8,7 @@ import polars as pl
 from ssl_ppl.tables.cells import require_usable
 from ssl_ppl.tables.frames import folded, listed, suggestion
 
-TOP_ROWS = 50
+TOP_ROWS = 200
 
 
 def header_position(rows: Sequence[Sequence[str]], expected: Sequence[str]) -> int | None:

@@ -3,6 +3,8 @@
 import re
 from functools import cached_property
 
+import polars as pl
+
 _LINE = re.compile(r"[^\r\n]+")
 
 
@@ -11,6 +13,8 @@ def standard_quotes(text: str, separator: str) -> str:
 
     A parser would take such a quote to open a cell, and swallow the rows down to the next one.
     """
+    if '"' not in text or _is_standard(text, separator):
+        return text
     quotes, parts, copied, position = _Quotes(text, separator), [], 0, 0
     while (position := text.find('"', position)) >= 0:
         if run := quotes.standard.match(text, position):
@@ -20,6 +24,13 @@ def standard_quotes(text: str, separator: str) -> str:
         parts += [text[copied:start], cell]
         copied = position
     return "".join([*parts, text[copied:]])
+
+
+def _is_standard(text: str, separator: str) -> bool:
+    """Whether every quote belongs to a quoted cell of one line. Polars tells that much faster."""
+    ends = rf"{separator}\r\n"
+    cell = rf'(?:[^"{ends}]*|"(?:[^"\r\n]|"")*")'
+    return pl.Series([text]).str.contains(rf"\A(?:{cell}[{ends}])*{cell}\z").item()
 
 
 class _Quotes:

@@ -21,7 +21,8 @@ def require_calculated(content: bytes, sheet: str, header_number: int) -> None:
         book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
         if book.find("{*}calcPr[@fullCalcOnLoad]") is None:
             return
-        formulas = _FORMULA.findall(archive.read(_part(archive, book, sheet)))
+        cells = archive.read(_part(archive, book, sheet))
+    formulas = _FORMULA.findall(cells) if b"</f>" in cells else []
     below = [(column + row).decode() for column, row, _ in formulas if int(row) > header_number]
     if below and all(result in (b"", b"0") for *_, result in formulas):
         raise ValueError(

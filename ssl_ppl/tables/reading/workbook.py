@@ -52,8 +52,8 @@ def read_workbook(
     if not is_record.all():  # A row of units would leave its numbers as text.
         cells, originals = _typed(list(compress(rows, is_record)), len(header))
     cells = named(cells, header)
-    originals = {header[i]: own for i, own in originals.items()}
-    return Table(cells, numbers[is_record], position + 1, row_names(cells), originals), notes
+    by_name = {header[i]: own for i, own in originals.items()}
+    return Table(cells, numbers[is_record], position + 1, row_names(cells), by_name), notes
 
 
 def _find_sheet(book: CalamineWorkbook, expected: Sequence[str], name: str | None) -> str:

@@ -42,8 +42,8 @@ def write_table(
         elif suffix == ".xlsx":
             write_workbook(temporary, pl.concat(blocks), table.originals)
         else:
-            separator = "\t" if suffix == ".tsv" else table.separator
-            write_text(temporary, blocks, separator, table.needs_mark, decimal_comma)
+            style = table._replace(separator="\t") if suffix == ".tsv" else table
+            write_text(temporary, blocks, style, decimal_comma)
 
 
 def _write_parquet(path: Path, blocks: Iterator[pl.DataFrame]) -> None:

@@ -3,30 +3,29 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from ssl_ppl.tables.formulas import guarded
 from ssl_ppl.tables.reading.header import headings
+from ssl_ppl.tables.table import Table
 
 
 def write_text(
-    path: Path,
-    blocks: Iterable[pl.DataFrame],
-    separator: str,
-    needs_mark: bool,
-    decimal_comma: bool,
+    path: Path, blocks: Iterable[pl.DataFrame], style: Table, decimal_comma: bool
 ) -> None:
+    """The `blocks`, one below the other, in the separator and the other habits of `style`."""
+    options: dict[str, Any] = {"separator": style.separator, "include_header": False}
+    if style.numbers is not None:  # A spreadsheet's 3 beside 2.5 is not written as 3.0.
+        options["float_scientific"] = False
     with path.open("wb") as file:
         for number, cells in enumerate(blocks):
             if number == 0:
                 header = pl.DataFrame([headings(cells.columns)], orient="row")
-                guarded(header).write_csv(
-                    file, separator=separator, include_header=False, include_bom=needs_mark
-                )
-            guarded(pl.DataFrame(list(map(flattened, cells)))).write_csv(
-                file, separator=separator, include_header=False, decimal_comma=decimal_comma
-            )
+                guarded(header).write_csv(file, include_bom=style.needs_mark, **options)
+            text = guarded(pl.DataFrame(list(map(flattened, cells))))
+            text.write_csv(file, decimal_comma=decimal_comma, **options)
 
 
 def flattened(cells: pl.Series) -> pl.Series:
