@@ -18,6 +18,7 @@ from ssl_ppl.core.model import GRADIENT_BASED, Model
 from ssl_ppl.models.components import Gaussian
 from ssl_ppl.models.densities import MixtureDensity
 from ssl_ppl.models.inputs import FittedInputs
+from ssl_ppl.models.relevance import without_idle_categories
 from ssl_ppl.models.spaces import Principal, Scaling
 
 _SAMPLE = 8192
@@ -34,7 +35,7 @@ class Clusters:
 
     @classmethod
     def of(cls, dataset: Dataset, count: int, num_axes: int, scaling: Scaling) -> "Clusters":
-        rows, _ = dataset.without_labels().sample(_SAMPLE)
+        rows, _ = without_idle_categories(dataset).without_labels().sample(_SAMPLE)
         principal = Principal.of(rows, scaling, num_axes)
         unit = np.sqrt(principal.variance.mean())
         scores = rows.with_features(principal(rows) / unit)

@@ -15,6 +15,7 @@ from ssl_ppl.core.model import Model
 from ssl_ppl.core.rows import Fixed
 from ssl_ppl.core.sites import observe_mixture
 from ssl_ppl.models.components import Gaussian
+from ssl_ppl.models.mixed_columns import MixedColumns
 from ssl_ppl.models.priors import Prior, parameter, proportions
 from ssl_ppl.models.terms import (
     inverse_document_frequency,
@@ -62,7 +63,7 @@ class CoEM(Model):
         views = [dataset.select(own) for own in columns]
         rarities = [np.sqrt(inverse_document_frequency(v)) if is_text(v) else None for v in views]
         priors = [
-            self.gaussian.prepare(view) if rarity is None else None
+            MixedColumns(self.gaussian).prepare(view) if rarity is None else None
             for view, rarity in zip(views, rarities, strict=True)
         ]
         labels = np.bincount(dataset.y + 1, dataset.weight, len(dataset.classes) + 1)[1:] + 0.1
@@ -72,10 +73,10 @@ class CoEM(Model):
         """The views side by side."""
         columns, rarities, for_priors = state
         blocks = [
-            view.X if rarity is None else of_equal_length(weighted_terms(view, rarity), self.length)
-            for view, rarity in zip(map(dataset.select, columns.value), rarities, strict=True)
+            self._cells(dataset.select(own), rarity, prior)
+            for own, rarity, prior in zip(columns.value, rarities, for_priors[0], strict=True)
         ]
-        widths = Fixed(tuple(map(len, columns.value)))
+        widths = Fixed(tuple(block.shape[1] for block in blocks))
         return replace(dataset, X=_side_by_side(blocks), columns=None), (widths, *for_priors)
 
     def program(self, data: Data) -> None:
@@ -87,10 +88,15 @@ class CoEM(Model):
                 views.append((columns, self._components(data, index, columns, prior, sizes)))
         observe_mixture(data, weights, views)
 
+    def _cells(self, view: Dataset, rarity: Any, prior: Any) -> Any:
+        if rarity is None:
+            return MixedColumns(self.gaussian).encode(view, prior).X
+        return of_equal_length(weighted_terms(view, rarity), self.length)
+
     def _components(self, data: Data, index: int, columns: Any, prior: Any, sizes: Any) -> Any:
         each = {"class": data.num_classes}
         if prior is not None:
-            return self.gaussian(data, prior, **each)
+            return MixedColumns(self.gaussian)(data, prior, **each)
         # With equal pseudo-counts a rare class would be the smoothest, and win every unseen word.
         pseudo_count = self.smoothing * self.length * sizes[:, None] / sizes.mean()
         default = dist.Dirichlet(word_concentration(data.summary.mean[columns], pseudo_count))

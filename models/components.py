@@ -29,6 +29,11 @@ COVARIANCES = ("spherical", "diag", "tied", "full")
 
 
 class Components(ABC):
+    @property
+    def suits_any_real_columns(self) -> bool:
+        """Whether it is a continuous density with no prior that was written for given columns."""
+        return False
+
     def prepare(self, dataset: Dataset) -> Any:
         """What the default priors need to know of the columns."""
         return dataset.summary
@@ -45,8 +50,9 @@ class Gaussian(Components):
     Args:
         covariance: one variance a component, one a column, one matrix for all, or one each.
         loc: the prior of the means. By default normal, 2.5 times as wide as the column.
-        variance: the prior of the variances or covariance matrices. By default inverse gamma or
-            inverse Wishart, with its mode at half of the column's variance.
+        variance: the prior of the variances or covariance matrices. By default inverse gamma
+            with its mode at half of the column's variance, or inverse Wishart with its mean at all
+            of it.
         scale: instead of `variance`, a prior of its square root or Cholesky factor.
     """
 
@@ -61,8 +67,16 @@ class Gaussian(Components):
         if self.variance is not None and self.scale is not None:
             raise ValueError("Give a prior for variance or for scale, not for both.")
 
+    @property
+    def suits_any_real_columns(self) -> bool:
+        return all(prior is None for prior in (self.loc, self.variance, self.scale))
+
     def prepare(self, dataset: Dataset) -> Any:
-        return dataset.summary, cluster_width(dataset) ** 2 / 2
+        """The columns' moments, and the variances at the default prior's mode."""
+        # An inverse Wishart is so skewed that with a higher mode its bulk would cover all classes.
+        is_matrix = self.covariance in ("tied", "full")
+        narrowing = 2 * dataset.num_features + 3 if is_matrix else 2
+        return dataset.summary, cluster_width(dataset) ** 2 / narrowing
 
     def __call__(self, data: Data, state: Any, **each: int) -> Any:
         loc, scale = self.loc_and_scale(data, state, **each)
@@ -116,6 +130,10 @@ class StudentT(Components):
     variance: Prior = None
     scale: Prior = None
 
+    @property
+    def suits_any_real_columns(self) -> bool:
+        return all(prior is None for prior in (self.loc, self.variance, self.scale))
+
     def prepare(self, dataset: Dataset) -> Any:
         return Gaussian().prepare(dataset)
 
@@ -147,6 +165,10 @@ class FactorAnalyser(Components):
         if self.noise not in ("diag", "spherical"):
             raise ValueError(f"noise must be 'diag' or 'spherical', not {self.noise!r}.")
         require_counts(rank=self.rank)
+
+    @property
+    def suits_any_real_columns(self) -> bool:
+        return all(prior is None for prior in (self.loc, self.loadings, self.variance))
 
     def prepare(self, dataset: Dataset) -> Any:
         rank = max(1, min(self.rank, dataset.num_features - 1))

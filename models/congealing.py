@@ -14,6 +14,7 @@ from jax.scipy.ndimage import map_coordinates
 from jaxtyping import Float
 
 from ssl_ppl.core.arrays import Floats, Indices
+from ssl_ppl.core.compiling import jit
 from ssl_ppl.core.numerics import full_precision, padded_size
 
 _ROUNDS = 30
@@ -36,7 +37,7 @@ def warped(images: Floats, warps: Floats) -> Floats:
         return np.array([_under_each(image, warps) for image in images], np.float32)
 
 
-_under_each = jax.jit(jax.vmap(warp, (None, 0)))
+_under_each = jit(jax.vmap(warp, (None, 0)))
 
 
 def congeal(images: Floats, group: Indices) -> Floats:
@@ -48,7 +49,7 @@ def congeal(images: Floats, group: Indices) -> Floats:
         return np.asarray(_congeal(padded, members))[: len(images)]
 
 
-@jax.jit
+@jit
 def _congeal(images: Float[Array, "image height width"], members: Array) -> Array:
     def group_mean(values: Array) -> Array:
         return members @ ((members / members.sum(0)).T @ values)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.model import Model
@@ -39,6 +40,12 @@ class FactorMixture(Model):
 
     def prepare(self, dataset: Dataset) -> Any:
         return self._mixture.prepare(dataset)
+
+    def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
+        return self._mixture.encode(dataset, state)
+
+    def decode(self, X: Floats, state: Any) -> Floats:
+        return self._mixture.decode(X, state)
 
     def program(self, data: Data) -> None:
         self._mixture.program(data)

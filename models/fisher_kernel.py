@@ -10,6 +10,7 @@ from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
 from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.compiling import jit
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.model import ModelLike
@@ -94,7 +95,7 @@ class FisherScores:
         return self.fitted.evaluate(_scores, dataset, mode, self.directions).T[: len(dataset)]
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(jit, static_argnums=0)
 def _scores(program: Program, data: Data, mode: Values, directions: Array) -> Array:
     vector, unravel = ravel_pytree(mode)
 

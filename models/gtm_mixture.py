@@ -18,6 +18,7 @@ from ssl_ppl.core.model import Model
 from ssl_ppl.core.sites import observe_mixture
 from ssl_ppl.models.manifolds import chart, connected_classes
 from ssl_ppl.models.priors import Prior, parameter, proportions
+from ssl_ppl.models.relevance import without_idle_categories
 from ssl_ppl.models.spaces import Principal, Scaling, Space, principal_axes
 from ssl_ppl.models.terms import is_text
 
@@ -61,10 +62,10 @@ class GTMMixture(Model):
             raise ValueError(f"length_scale must be positive, not {self.length_scale}.")
 
     def prepare(self, dataset: Dataset) -> Any:
-        """The unit of each column, starting values, and for long rows their main components."""
-        principal, scaling = None, self.scaling
-        if is_text(dataset) or dataset.num_features > _MOST_COLUMNS:
-            principal, scaling = Principal.of(dataset, scaling, _START_AXES), "none"
+        """Each column's unit, starting values, and main components for long or noisy rows."""
+        principal, scaling, telling = None, self.scaling, without_idle_categories(dataset)
+        if telling is not dataset or is_text(dataset) or dataset.num_features > _MOST_COLUMNS:
+            principal, scaling = Principal.of(telling, scaling, _START_AXES), "none"
             dataset = dataset.with_features(principal(dataset))
         space, (rows, _) = Space.of(dataset, scaling), dataset.sample(_START_ROWS)
         (mean, scale), unit, points = dataset.summary, 1 / space.factor, space(rows)

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 from jax import Array, lax
 
+from ssl_ppl.core.compiling import jit
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.model import Encoder, ModelLike
@@ -60,6 +61,6 @@ class FittedInputs:
             return jax.device_get(function(Program.of(self.encoder.model, data), data, *arguments))
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(jit, static_argnums=0)
 def _unconstrained(program: Program, data: Data, draws: Values) -> dict[str, Array]:
     return lax.map(lambda values: unconstrained(program.model, data, values), draws)

@@ -16,6 +16,7 @@ from ssl_ppl.core.model import POOL_SAMPLE, Model
 from ssl_ppl.core.sites import observe_mixture
 from ssl_ppl.models.landmarks import LANDMARKS
 from ssl_ppl.models.priors import Prior, proportions
+from ssl_ppl.models.relevance import without_idle_categories
 from ssl_ppl.models.spaces import Principal, Scaling
 
 
@@ -51,7 +52,8 @@ class KernelProportions(Model):
             raise ValueError(f"width must be positive, not {self.width}.")
 
     def prepare(self, dataset: Dataset) -> tuple[Principal, Windows]:
-        principal, count = Principal.of(dataset, self.scaling), max(len(dataset.classes), 1)
+        principal = Principal.of(without_idle_categories(dataset), self.scaling)
+        count = max(len(dataset.classes), 1)
         most = max(LANDMARKS // count, 1)
         members = [dataset[np.flatnonzero(dataset.y == t)].sample(most)[0] for t in range(count)]
         size = min(most, 8 * -(-max(1, *map(len, members)) // 8))

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.model import Model
 from ssl_ppl.models.components import Components, Covariance, Gaussian, as_components
+from ssl_ppl.models.mixed_columns import MixedColumns
 from ssl_ppl.models.priors import Prior
 
 
@@ -17,7 +19,8 @@ class MixtureModel(Model):
     Args:
         family: the component densities and their priors: a part such as `Gaussian(...)`, or one
             of "gaussian", "student-t", "factor-analyser", "multinomial", "bernoulli",
-            "categorical", "poisson".
+            "categorical", "poisson". Under its default priors a continuous family covers the real
+            columns, and categories and flags get shares of their levels.
         covariance: short for `family=Gaussian(covariance)`.
         weights: the prior of the mixing weights, or their known values.
         unlabeled_weight: how much an unlabelled row counts, where a labelled row counts 1.
@@ -35,19 +38,23 @@ class MixtureModel(Model):
         _ = self.components
 
     @property
-    def components(self) -> Components:
-        components = as_components(self.family)
+    def components(self) -> MixedColumns:
+        part = as_components(self.family)
         if self.covariance is None:
-            return components
-        if not isinstance(components, Gaussian):
+            return MixedColumns(part)
+        if not isinstance(part, Gaussian):
             raise ValueError(f"covariance= applies to Gaussian components, not to {self.family!r}.")
-        return replace(components, covariance=self.covariance)
+        return MixedColumns(replace(part, covariance=self.covariance))
 
     def prepare(self, dataset: Dataset) -> Any:
         return self.components.prepare(dataset)
 
     def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
-        return with_unlabeled_weight(dataset, self.unlabeled_weight), state
+        encoded = self.components.encode(dataset, state)
+        return with_unlabeled_weight(encoded, self.unlabeled_weight), state
+
+    def decode(self, X: Floats, state: Any) -> Floats:
+        return self.components.decode(X, state)
 
 
 def with_unlabeled_weight(dataset: Dataset, weight: float) -> Dataset:

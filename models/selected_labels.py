@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import numpyro.distributions as dist
 
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.model import Model
@@ -31,19 +32,20 @@ class SelectedLabels(MixtureModel):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if isinstance(self.label_rates, float | int | list | tuple | np.ndarray):
-            rates = np.asarray(self.label_rates, float)
-            if not ((rates > 0) & (rates < 1)).all():
-                raise ValueError(f"label_rates must lie between 0 and 1, not {self.label_rates}.")
+        if (rates := self._known_rates) is not None and not ((rates >= 0) & (rates <= 1)).all():
+            raise ValueError(f"label_rates must lie between 0 and 1, not {self.label_rates}.")
 
     def prepare(self, dataset: Dataset) -> Any:
-        weight, labelled = (
-            with_unlabeled_weight(dataset, self.unlabeled_weight).weight,
-            dataset.y >= 0,
-        )
-        return super().prepare(dataset), (weight[~labelled].sum() + 1) / (
-            weight[labelled].sum() + 1
-        )
+        self._require_possible(dataset)
+        weight = with_unlabeled_weight(dataset, self.unlabeled_weight).weight
+        odds_against = (weight[dataset.y < 0].sum() + 1) / (weight[dataset.y >= 0].sum() + 1)
+        return super().prepare(dataset), odds_against
+
+    def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
+        return super().encode(dataset, state[0])[0], state
+
+    def decode(self, X: Floats, state: Any) -> Floats:
+        return super().decode(X, state[0])
 
     def program(self, data: Data) -> None:
         (state, odds_against), each = data.state, {"class": data.num_classes}
@@ -51,3 +53,21 @@ class SelectedLabels(MixtureModel):
         default = dist.Beta(2.0, 1 + odds_against)
         rates = parameter("label_rates", self.label_rates, default, data, **each)
         observe_selected(data, weights, self.components(data, state, **each), rates)
+
+    @property
+    def _known_rates(self) -> Floats | None:
+        is_known = isinstance(self.label_rates, float | int | list | tuple | np.ndarray)
+        return np.asarray(self.label_rates, float) if is_known else None
+
+    def _require_possible(self, dataset: Dataset) -> None:
+        """Refuse rates of 0 or 1 that the labels contradict."""
+        if (rates := self._known_rates) is None or rates.size not in (1, len(dataset.classes)):
+            return
+        counts = np.bincount(dataset.y + 1, dataset.weight, len(dataset.classes) + 1)
+        if len(never := dataset.classes[(rates.ravel() == 0) & (counts[1:] > 0)]):
+            raise ValueError(
+                f"label_rates is 0 for the classes {never.tolist()}, but y labels rows with them. "
+                f"The rates go in the order {dataset.classes.tolist()}."
+            )
+        if (rates == 1).all() and counts[0]:
+            raise ValueError("label_rates is 1 for every class, but y has unlabelled rows.")

@@ -177,7 +177,7 @@ def test_bad_settings_are_refused():
         (lambda: FactorMixture(rank=0), "rank must be"),
         (lambda: FactorMixture(noise="full"), "noise must be"),
         (lambda: GTMMixture(latent_dim=3), "latent_dim must be"),
-        (lambda: SelectedLabels(label_rates=[0.5, 1.0]), "between 0 and 1"),
+        (lambda: SelectedLabels(label_rates=[0.5, 1.1]), "between 0 and 1"),
     ]:
         with pytest.raises(ValueError, match=words):
             build()

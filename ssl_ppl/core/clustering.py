@@ -7,6 +7,10 @@ from ssl_ppl.core.arrays import Floats, Indices, Matrix
 from ssl_ppl.core.dataset import Dataset
 
 
+def dense(X: Matrix) -> Floats:
+    return X.toarray() if sparse.issparse(X) else X
+
+
 def comparable_rows(dataset: Dataset) -> Matrix:
     """Rows on which Euclidean distance makes sense: standardised, or of unit length if sparse."""
     if dataset.is_sparse:
@@ -31,8 +35,7 @@ def squared_norms(X: Matrix) -> Floats:
 
 def inner_products(A: Matrix, B: Matrix) -> Floats:
     """Of each row of `A` with each row of `B`, as a dense array."""
-    products = A @ B.T
-    return products.toarray() if sparse.issparse(products) else products
+    return dense(A @ B.T)
 
 
 def remoteness(X: Matrix, centres: Matrix) -> Floats:
@@ -58,8 +61,7 @@ def group_means(X: Matrix, weight: Floats, group: Indices, count: int) -> tuple[
     """The mean row and the total weight of each group. Rows of group -1 are left out."""
     rows = np.flatnonzero(group >= 0)
     members = sparse.csr_array((weight[rows], (group[rows], rows)), (count, len(group)))
-    sums, totals = members @ X, members.sum(1)
-    sums = sums.toarray() if sparse.issparse(sums) else sums
+    sums, totals = dense(members @ X), members.sum(1)
     return sums / np.maximum(totals, 1e-300)[:, None], totals
 
 
@@ -74,8 +76,7 @@ def spread_seeds(
     seeds = list(centres)
     while len(seeds) < count:
         odds = np.maximum(nearest, 0) * weight + 1e-300
-        trials = X[rng.choice(len(weight), 4, p=odds / odds.sum())]
-        trials = trials.toarray() if sparse.issparse(trials) else trials
+        trials = dense(X[rng.choice(len(weight), 4, p=odds / odds.sum())])
         after = np.minimum(nearest[:, None], remoteness(X, trials) + norms[:, None])
         best = np.argmin(weight @ after)
         seeds.append(trials[best])

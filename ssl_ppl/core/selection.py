@@ -15,6 +15,8 @@ from ssl_ppl.core.data import Data
 from ssl_ppl.core.observations import MixtureObservation
 from ssl_ppl.core.sites import SITE, observe_mixture
 
+_NEVER_MISSED = 1e-30  # It cancels for a labelled row, which zero would not.
+
 
 def observe_selected(
     data: Data, weights: Any, components: Any, rates: Float[Array, " class"], table: Any = None
@@ -49,7 +51,7 @@ class SelectedObservation(MixtureObservation):
     def __init__(self, population: MixtureObservation, rates: Array) -> None:
         self.population, whole = population, population.mixture
         table = jnp.eye(len(rates)) if whole.table is None else whole.table
-        missed = table @ (1 - rates)
+        missed = jnp.maximum(table @ (1 - rates), _NEVER_MISSED)
         seen = SelectedMixture(
             whole.weights * missed, table * rates / missed[:, None], whole.family
         )

@@ -1,0 +1,97 @@
+"""Components that have a continuous density over real columns, and shares of levels over the rest.
+
+A normal component can shrink onto one value of a flag, and gain more by that than by any cluster.
+Shares of levels gain nothing from a category that is unrelated to the other columns.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import numpy as np
+import numpyro.distributions as dist
+from numpyro import handlers
+from scipy import sparse
+
+from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.data import Data
+from ssl_ppl.core.dataset import Dataset
+from ssl_ppl.core.rows import Fixed, static
+from ssl_ppl.models.categories import Category, find_categories, real_columns
+from ssl_ppl.models.components import Categorical, Components
+from ssl_ppl.models.relevance import idle_real_columns
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Split:
+    """A table's columns as real ones and categories."""
+
+    real: tuple[int, ...] = static()
+    idle: tuple[int, ...] = static()  #: real columns of noise, alike in every component
+    categories: tuple[Category, ...] = static()
+    state: Any  #: what the continuous components learned of their columns
+
+    @property
+    def continuous(self) -> list[int]:
+        return [*self.real, *self.idle]
+
+    def encode(self, dataset: Dataset) -> Dataset:
+        """The real columns, and then one column of codes for each category."""
+        X = dataset.X.tocsc() if dataset.is_sparse else dataset.X
+        codes = np.column_stack(
+            [category.codes(X).astype(np.int16) for category in self.categories]
+        )
+        parts = [X[:, self.continuous], sparse.csc_array(codes) if dataset.is_sparse else codes]
+        firsts = [*self.continuous, *(category.columns[0] for category in self.categories)]
+        return replace(
+            dataset,
+            X=sparse.hstack(parts, "csr") if dataset.is_sparse else np.hstack(parts),
+            columns=dataset.columns and tuple(dataset.columns[j] for j in firsts),
+        )
+
+    def decode(self, encoded: Floats) -> Floats:
+        """The table's own columns again, along the last axis."""
+        real, *codes = np.split(encoded, len(self.continuous) + np.arange(len(self.categories)), -1)
+        pairs = zip(self.categories, codes, strict=True)
+        cells = [np.take(c.levels, code[..., 0].astype(int), 0, mode="clip") for c, code in pairs]
+        order = np.argsort([*self.continuous, *(j for c in self.categories for j in c.columns)])
+        return np.concatenate([real, *cells], -1)[..., order]
+
+
+@dataclass(frozen=True)
+class MixedColumns(Components):
+    """`part` on the real columns, beside categorical components whose sites are `categories.*`.
+
+    A part that has no default prior over real columns, or a table with no category, is left as is.
+    """
+
+    part: Components
+
+    def prepare(self, dataset: Dataset) -> Any:
+        categories = find_categories(dataset) if self.part.suits_any_real_columns else ()
+        if not categories:
+            return self.part.prepare(dataset)
+        idle = idle_real_columns(dataset, categories)
+        real = tuple(j for j in real_columns(dataset, categories) if j not in idle)
+        state = self.part.prepare(dataset.select(real)) if real else None
+        return Split(real, idle, categories, state)
+
+    def encode(self, dataset: Dataset, state: Any) -> Dataset:
+        return state.encode(dataset) if isinstance(state, Split) else dataset
+
+    def decode(self, X: Floats, state: Any) -> Floats:
+        return state.decode(X) if isinstance(state, Split) else X
+
+    def __call__(self, data: Data, state: Any, **each: int) -> Any:
+        if not isinstance(state, Split):
+            return self.part(data, state, **each)
+        sizes = tuple(category.size for category in state.categories)
+        ends = [len(state.real), len(state.continuous)]
+        real, idle, codes = np.split(np.arange(ends[1] + len(sizes)), ends)
+        pairs = [(real, self.part(data, state.state, **each))] if len(real) else []
+        if len(idle):
+            shared = dist.Normal(data.summary.mean[idle], data.summary.scale[idle])
+            pairs.append((idle, shared.expand([*each.values(), len(idle)]).to_event(1)))
+        with handlers.scope(prefix="categories", divider="."):
+            return [*pairs, (codes, Categorical()(data, Fixed(sizes), **each))]
