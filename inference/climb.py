@@ -44,7 +44,8 @@ class Climb(Loop):
             if self.past is not None:
                 found = e_step.with_past(self.program, self.sample, self.past, found)
             marginal = 0.0 if inputs is None else self._expect(inputs, Rule()).likelihood
-            yield float(found.likelihood + found.log_prior - marginal), (found.statistics, inputs)
+            objective = found.power * (found.likelihood - marginal) + found.log_prior
+            yield float(objective), (found.statistics, inputs)
 
     def maximise(self, data: Data, statistics: Any) -> None:
         program, stage, anchor = self.program, self.stage, self.values

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
 from jax import Array, random
@@ -10,7 +11,8 @@ from jax import Array, random
 from ssl_ppl.core import families
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.kernel import Mixture, Statistics
-from ssl_ppl.core.program import Program, Role, Site
+from ssl_ppl.core.latent_sites import Role, Site
+from ssl_ppl.core.program import Program
 from ssl_ppl.core.tracing import Values, run_at
 from ssl_ppl.inference import conditionals
 from ssl_ppl.inference.conditionals import Conditional
@@ -135,6 +137,9 @@ def conjugate_sites(program: Program) -> tuple[str, ...]:
 
 def update(program: Program, values: Values, statistics: Statistics, data: Data) -> Values:
     """Maximise EM's objective over each conjugate site: means first, then spreads about them."""
+    if program.is_tempered:
+        power = run_at(program.model, data, values).power
+        statistics = jax.tree.map(lambda total: power * total, statistics)
     values = _visit(program, values, statistics, data, lambda _, given: given.mode())
     if len(conjugate_sites(program)) < len(program.sites):  # Their step needs the same factors.
         return values
@@ -222,7 +227,7 @@ def _statistics(statistics: Statistics, role: Role) -> Any:
 
 def _prior_parameters(prior: Any, site: Site, shape: tuple[int, ...]) -> Callable[[str], Array]:
     def parameter(name: str) -> Array:
-        value = jnp.asarray(getattr(families.unwrap(prior), name))
+        value = jnp.asarray(getattr(families.unwrap(prior), name), float)
         if site.prior is dist.InverseWishart and name == "concentration":
             value = value[..., None, None]
         return jnp.broadcast_to(value, site.shape).reshape(shape)

@@ -47,6 +47,14 @@ class Geometry:
         kept = np.argsort(-np.abs(np.log(self.gain)))[:count]
         return Geometry(self.centre, self.scale, self.axes[kept], self.gain[kept])
 
+    def roots(self, count: int) -> Floats:
+        """Rows `r` whose `sum r r^T` is the covariance; unless dense, `count` that estimate it."""
+        size = len(self.centre)
+        if self.is_dense:
+            return self(np.eye(size)) - self.centre
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (count, size))
+        return self(signs / np.sqrt(count)) - self.centre
+
     def pull_back(self, gradient: Floats) -> Floats:
         """A gradient with respect to the vector, as one with respect to `z`."""
         along = self.axes @ (gradient := self.scale * gradient)

@@ -37,6 +37,7 @@ class Expectation(NamedTuple):
     statistics: kernel.Statistics
     log_prior: Any
     needs_care: Any  #: whether it should be taken again, with `Data.careful`
+    power: Any = 1.0  #: of the likelihood in the objective
 
 
 def expect(program: Program, values: Values, data: Data, rule: Rule) -> Expectation:
@@ -129,7 +130,7 @@ def _sweep(
     mixture = mixture_of(run)
     likelihood, statistics = rule.sweep(mixture, data, (lane, lanes) if lanes > 1 else (0, 1))
     needs_care = mixture.family.needs_care(kernel.layout_of(data))
-    return jnp.stack([likelihood, run.log_prior(), needs_care]), statistics
+    return jnp.stack([likelihood, run.log_prior(), needs_care, run.power]), statistics
 
 
 def _combined(first: Expectation, others: list[tuple[int, Expectation]]) -> Expectation:

@@ -52,7 +52,7 @@ class Energy:
         likelihood = run.observation.log_likelihood() if exact else self.bound(self.program, run)
         on_pool = [name for name, kind in self.program.pool_terms.items() if kind != "loss"]
         terms = (x * self.pool_weight if n in on_pool else x for n, x in run.terms().items())
-        return -(likelihood + sum(terms) + (log_jacobian if self.jacobian else 0))
+        return -(run.power * likelihood + sum(terms) + (log_jacobian if self.jacobian else 0))
 
     def run(self, vector: Array) -> tuple[Run, Array]:
         return run_free(self.program.model, self.data, self.split(vector), self.fixed)

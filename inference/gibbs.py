@@ -14,8 +14,9 @@ from ssl_ppl.core import families, kernel
 from ssl_ppl.core.compiling import jit
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.devices import on_host
+from ssl_ppl.core.latent_sites import Role
 from ssl_ppl.core.numerics import WIDE_VECTORS
-from ssl_ppl.core.program import Program, Role
+from ssl_ppl.core.program import Program
 from ssl_ppl.core.rows import DenseRows
 from ssl_ppl.core.tracing import run_at
 from ssl_ppl.inference import conjugate, diagnostics
@@ -76,6 +77,11 @@ def _require_exact_conditionals(program: Program, data: Data) -> None:
         raise ValueError(
             "method='gibbs' needs a program that ends in observe_mixture. Use method='nuts'."
         )
+    if program.is_tempered:
+        raise ValueError(
+            "method='gibbs' cannot draw components for a likelihood under handlers.scale. "
+            "Use method='nuts'."
+        )
     is_pinned = (on_host(data.y) >= 0) & (program.mixture.table is None and data.soft is None)
     if (on_host(data.weight)[~is_pinned] % 1).any():
         raise ValueError(
@@ -90,6 +96,8 @@ def _require_exact_conditionals(program: Program, data: Data) -> None:
             reason = (
                 f"its {site.prior.__name__} prior is not conjugate, or it does not feed one "
                 "parameter of the mixture directly, and nothing else"
+                if site.is_plain
+                else "its prior is under handlers.scale or handlers.mask"
             )
         if reason:
             raise ValueError(

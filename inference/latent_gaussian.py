@@ -17,11 +17,11 @@ from ssl_ppl.core.numerics import LEAST_ROWS, LOG_ZERO, padded_size
 from ssl_ppl.core.observations import LabelObservation
 from ssl_ppl.core.program import Program
 from ssl_ppl.core.sites import COEFFICIENTS
-from ssl_ppl.core.tracing import run_at
+from ssl_ppl.core.tracing import Values
 from ssl_ppl.inference import softmax_process as process
 from ssl_ppl.inference.energy import Energy
 from ssl_ppl.inference.problem import Problem
-from ssl_ppl.inference.strengths import Solution, as_values, climb_evidence
+from ssl_ppl.inference.strengths import Solution, climb_evidence, num_strengths, run_with
 
 _MOST_CLASSES = 500  # Each labelled row has a covariance of classes by classes.
 
@@ -51,22 +51,22 @@ def solve(problem: Problem) -> Solution:
     else:  # Cubic costs call for less padding than they have, once they outweigh a compilation.
         few, rows = data, np.arange(max(LEAST_ROWS, 32 * -(-count // 32)))
     search = _Search(program, few, process.Labels(labels[0][:, rows], labels[1][rows]))
-    size = sum(program.sites[name].size for name in program.strengths)
     tolerance = max(0.2, search.labels.weight.sum() / 300)  # nats; tiny beside the evidence
-    h, log_prior_mass = climb_evidence(
-        search.prior, search.posterior, size, tolerance, problem.exact_evidence
+    h, log_volume = climb_evidence(
+        search.prior, search.posterior, num_strengths(program), tolerance, problem.exact_evidence
     )
 
     design, found = search.at(h)
     log_evidence, w = float(found.log_evidence), np.asarray(found.dual) @ design
     if few is not data:
-        design = np.asarray(_design(program, data, h, np.zeros((1, 1)))[0])
+        design = np.asarray(_design(program, data, h, np.zeros((1, 1))).matrix)
         w, peak = jax.device_get(process.find_mode(design, labels, w))
     gaussian = _Gaussian.at(w, design, labels.weight[: len(design)], limit, problem.rng)
     if few is not data:
         log_evidence = float(peak) - gaussian.draw(1)[1]
 
-    strengths = as_values(program, np.exp(h))
+    chosen = search.design(h)
+    strengths = {name: chosen.values[name] for name in program.strengths}
 
     def draw(count: int) -> dict[str, Any]:
         energy = Energy.of(program, data, jacobian=False, fixed=strengths)
@@ -74,7 +74,7 @@ def solve(problem: Problem) -> Solution:
 
     left_out = np.asarray(found.left_out)[:count]
     values = strengths | {COEFFICIENTS: w.T}
-    return Solution(values, log_evidence + log_prior_mass, (), draw, left_out)
+    return Solution(values, log_evidence + float(chosen.log_prior) + log_volume, (), draw, left_out)
 
 
 _take = jit(Data.take)
@@ -82,7 +82,7 @@ _take = jit(Data.take)
 
 @dataclass
 class _Search:
-    """The log densities of the log strengths `h`. Each mode starts from the one before."""
+    """The log densities of the strengths `h`. Each mode starts from the one before."""
 
     program: Program
     data: Data
@@ -90,19 +90,20 @@ class _Search:
     seen: dict[bytes, tuple[Floats, process.Evaluation]] = field(default_factory=dict)
 
     def prior(self, h: Floats) -> tuple[float, Floats]:
-        return self._pull_back(h)[1:]
+        design = self.design(h)
+        return float(design.log_prior), design.gradient
 
     def posterior(self, h: Floats) -> tuple[float, Floats]:
         design, found = self.at(h)
         slope = np.asarray(found.gradient)
-        _, log_prior, gradient = self._pull_back(h, (slope + slope.T) @ design)
-        return float(found.log_evidence) + log_prior, gradient
+        pulled = self.design(h, (slope + slope.T) @ design)
+        return float(found.log_evidence + pulled.log_prior), pulled.gradient
 
     def at(self, h: Floats) -> tuple[Floats, process.Evaluation]:
         """The design and its evaluation, both without the rows that are only padding."""
         if (key := h.tobytes()) not in self.seen:
             size = len(self.labels.weight)
-            design = self._pull_back(h)[0][:size]
+            design = self.design(h).matrix[:size]
             if not np.isfinite(design).all():
                 raise ValueError(
                     "The features are not finite. The program must fill in missing cells by "
@@ -116,30 +117,32 @@ class _Search:
             self.seen[key] = design, jax.device_get(found)
         return self.seen[key]
 
-    def _pull_back(self, h: Floats, known: Floats | None = None) -> tuple[Floats, float, Floats]:
+    def design(self, h: Floats, known: Floats | None = None) -> "_Design":
         slope = np.zeros((self.data.num_rows, self.program.sites[COEFFICIENTS].shape[0]))
         if known is not None:
             slope[: len(known)] = known
-        design, log_prior, gradient = jax.device_get(_design(self.program, self.data, h, slope))
-        return design, float(log_prior), gradient
+        return jax.device_get(_design(self.program, self.data, h, slope))
+
+
+class _Design(NamedTuple):
+    matrix: Any
+    values: Values
+    log_prior: Any  #: of `h`
+    gradient: Any = None
 
 
 @partial(jit, static_argnums=0)
-def _design(program: Program, data: Data, h: Array, slope: Array) -> tuple[Array, Array, Array]:
-    """The design, the log prior of `h`, and the gradient of that plus `<slope, design>`."""
+def _design(program: Program, data: Data, h: Array, slope: Array) -> _Design:
+    """The design at `h`, with the gradient in `h` of the log prior plus `<slope, design>`."""
 
-    def total(h: Array) -> tuple[Array, tuple[Array, Array]]:
-        zero = {COEFFICIENTS: jnp.zeros(program.sites[COEFFICIENTS].shape)}
-        run = run_at(program.model, data, as_values(program, jnp.exp(h)) | zero)
+    def total(h: Array) -> tuple[Array, _Design]:
+        run, log_prior = run_with(program, data, h)
         assert isinstance(run.observation, LabelObservation) and run.observation.design is not None
-        log_prior = h.sum() + sum(x for name, x in run.terms().items() if name != COEFFICIENTS)
-        return log_prior + jnp.sum(slope * run.observation.design), (
-            run.observation.design,
-            log_prior,
-        )
+        design = _Design(run.observation.design, run.values, log_prior)
+        return log_prior + jnp.sum(slope * design.matrix), design
 
-    gradient, (design, log_prior) = jax.grad(total, has_aux=True)(h)
-    return design, log_prior, gradient
+    gradient, design = jax.grad(total, has_aux=True)(h)
+    return design._replace(gradient=gradient)
 
 
 class _Gaussian(NamedTuple):

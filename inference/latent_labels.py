@@ -129,7 +129,8 @@ def _impute(
     """The objective, whose prior reads `data`, and the weight of each label of `pool`."""
     evidence = jnp.where(pool.y >= 0, safe_log(pool.label_likelihood()), 0)
     rows, targets = rule(_log_probs(program, False, pool, values)[0] + evidence, pool)
-    return rows.sum() + run_at(program.model, data, values).log_prior(), targets
+    run = run_at(program.model, data, values)
+    return run.power * rows.sum() + run.log_prior(), targets
 
 
 def _pool(problem: Problem) -> Data:

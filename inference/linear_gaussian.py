@@ -16,10 +16,10 @@ from ssl_ppl.core.families.multivariate import log_diagonal
 from ssl_ppl.core.observations import TargetObservation
 from ssl_ppl.core.program import Program
 from ssl_ppl.core.sites import COEFFICIENTS
-from ssl_ppl.core.tracing import run_at
+from ssl_ppl.core.tracing import Values
 from ssl_ppl.inference.energy import Energy
 from ssl_ppl.inference.problem import Problem
-from ssl_ppl.inference.strengths import Solution, as_values, climb_evidence
+from ssl_ppl.inference.strengths import Solution, climb_evidence, num_strengths, run_with
 
 _SEARCH_ROWS = 2048  # With more targets, a sample of them sets the strengths.
 
@@ -30,8 +30,9 @@ class _Exact(NamedTuple):
     mean: Any
     root: Any  #: the Cholesky factor of its precision
     log_evidence: Any
-    log_prior: Any  #: of the log strengths
-    gradients: Any = None  #: of those two, in the log strengths
+    log_prior: Any  #: of the strengths `h`
+    values: Values
+    gradients: Any = None  #: of the two log densities, in `h`
 
 
 def solve(problem: Problem) -> Solution:
@@ -45,11 +46,12 @@ def solve(problem: Problem) -> Solution:
         value, slope = evidence * at.log_evidence + at.log_prior, [evidence, 1] @ at.gradients
         return (float(value), slope) if np.isfinite(value + slope.sum()) else (-1e30, 0 * h)
 
-    size = sum(program.sites[name].size for name in program.strengths)
-    h, log_prior_mass = climb_evidence(
+    size = num_strengths(program)
+    h, log_volume = climb_evidence(
         partial(density, 0), partial(density, 1), size, 0.01, problem.exact_evidence
     )
-    found, strengths = jax.device_get(_exact(program, data, h)), as_values(program, np.exp(h))
+    found = jax.device_get(_exact(program, data, h))
+    strengths = {name: found.values[name] for name in program.strengths}
     if not np.isfinite(found.log_evidence):
         raise ValueError("The features are not finite. ssl_ppl.check(model, X, y) may say why.")
 
@@ -61,14 +63,13 @@ def solve(problem: Problem) -> Solution:
         return Energy.of(program, data, False, strengths).draws((found.mean + pairs)[None])
 
     values = strengths | {COEFFICIENTS: found.mean[:, None]}
-    return Solution(values, float(found.log_evidence) + log_prior_mass, (), draw)
+    return Solution(values, float(found.log_evidence + found.log_prior) + log_volume, (), draw)
 
 
 @partial(jit, static_argnums=0)
 def _exact(program: Program, data: Data, h: Array) -> _Exact:
     def at(h: Array, which: int) -> tuple[Array, _Exact]:
-        zero = {COEFFICIENTS: jnp.zeros(program.sites[COEFFICIENTS].shape)}
-        run = run_at(program.model, data, as_values(program, jnp.exp(h)) | zero)
+        run, log_prior = run_with(program, data, h)
         observed = run.observation
         assert isinstance(observed, TargetObservation) and observed.design is not None
         assert data.target is not None
@@ -78,9 +79,8 @@ def _exact(program: Program, data: Data, h: Array) -> _Exact:
         root = jnp.linalg.cholesky(jnp.eye(design.shape[1]) + weighted @ design)
         mean = jax.scipy.linalg.cho_solve((root, True), weighted @ residual)
         peak = normal.log_prob(data.target - design @ mean) @ weight - mean @ mean / 2
-        log_prior = h.sum() + sum(x for name, x in run.terms().items() if name != COEFFICIENTS)
         both = peak - log_diagonal(root), log_prior
-        return both[which], _Exact(mean, root, *both)
+        return both[which], _Exact(mean, root, *both, run.values)
 
     (of_evidence, found), (of_prior, _) = (jax.grad(at, has_aux=True)(h, i) for i in (0, 1))
     return found._replace(gradients=jnp.stack([of_evidence, of_prior]))

@@ -8,7 +8,8 @@ from jax import Array, lax
 
 from ssl_ppl.core import kernel
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.program import Program, Role
+from ssl_ppl.core.latent_sites import Role
+from ssl_ppl.core.program import Program
 from ssl_ppl.core.tracing import Run, Values, run_at
 from ssl_ppl.inference.energy import mixture_of
 from ssl_ppl.inference.stages import Rule

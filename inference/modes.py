@@ -12,6 +12,7 @@ from ssl_ppl.inference.descent import Descent, minimise, require_finite
 from ssl_ppl.inference.energy import Energy, needs_care
 from ssl_ppl.inference.evidence import first_guess, solve
 from ssl_ppl.inference.problem import Problem
+from ssl_ppl.inference.strengths import strength_entries
 
 _NEGLIGIBLE = 20  # A mode this many nats below the best holds no mass to speak of.
 
@@ -58,8 +59,7 @@ class Landscape:
         program, values = self.problem.program, self.energy.values
         data = replace(self.problem.sample, careful=self.energy.data.careful)
         fixed = {name: values(mode.vector)[name] for name in program.strengths}
-        sizes = [site.size for site in program.sites.values()]
-        free = np.repeat([name not in fixed for name in program.sites], sizes)
+        free = ~strength_entries(program)
         energy = Energy.of(program, data, jacobian=True, fixed=fixed)
         # Standard normal coefficients stay so, but for the few directions that labels inform.
         units = np.ones(free.sum()) if program.is_latent_gaussian else mode.scale[free]

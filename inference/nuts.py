@@ -139,6 +139,8 @@ def _advance(
             "energy": state.energy,
             "diverging": state.diverging,
             "n_steps": state.num_steps,
+            "tree_depth": jnp.ceil(jnp.log2(state.num_steps + 1)).astype(int),
+            "reached_max_treedepth": state.num_steps >= 2 ** settings[2] - 1,
             "acceptance_rate": state.accept_prob,
             "step_size": state.adapt_state.step_size,
         }

@@ -1,67 +1,78 @@
 """Choose a prior's strengths by the evidence, with the weights integrated out.
 
-The joint mode would shrink a strength to zero, or inflate it, whatever the labels say.
+The joint mode would shrink a strength to zero, or inflate it, whatever the labels say. The search
+is over `h`: all the entries of the strengths in a row, in unconstrained coordinates.
 """
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from numpy.typing import NDArray
 from scipy import optimize
 
 from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.data import Data
 from ssl_ppl.core.program import Program
-from ssl_ppl.core.tracing import Values
+from ssl_ppl.core.sites import COEFFICIENTS
+from ssl_ppl.core.tracing import Run, Values
+from ssl_ppl.inference.energy import Energy
 
-#: From log strengths to a log density and its gradient.
+#: From `h` to a log density and its gradient.
 LogDensity: TypeAlias = Callable[[Floats], tuple[float, Floats]]
+
+_MOST_MEASURED = 64  # Measuring the peak costs one evaluation for each strength.
 
 
 class Solution(NamedTuple):
-    """A diagnostic program at its chosen strengths."""
+    """A program at its chosen strengths."""
 
     values: Values  #: the strengths, and the mode of the other sites given them
     evidence: float | None
     concerns: tuple[str, ...]
-    draw: Callable[[int], dict[str, Any]]  #: from the Laplace approximation about that mode
+    draw: Callable[[int], dict[str, Any]]  #: from a Gaussian about that mode
     left_out: Floats | None = None
 
 
-def as_values(program: Program, vector: Any) -> dict[str, Any]:
-    """The strength sites, from all their entries in a row."""
-    values, start = {}, 0
-    for name in program.strengths:
-        site = program.sites[name]
-        values[name] = vector[start : start + site.size].reshape(site.shape)
-        start += site.size
-    return values
+def strength_entries(program: Program) -> NDArray[np.bool_]:
+    """Which entries of the vector of all sites are those of `h`."""
+    sizes = [site.size for site in program.sites.values()]
+    return np.repeat([name in program.strengths for name in program.sites], sizes)
+
+
+def num_strengths(program: Program) -> int:
+    return int(strength_entries(program).sum())
+
+
+def run_with(program: Program, data: Data, h: Array) -> tuple[Run, Array]:
+    """A run of a latent Gaussian program with zero coefficients, and the log prior of `h`."""
+    zero = {COEFFICIENTS: jnp.zeros(program.sites[COEFFICIENTS].shape)}
+    run, log_jacobian = Energy(program, data, program.strengths, fixed=zero).run(h)
+    return run, log_jacobian + sum(x for name, x in run.terms().items() if name not in zero)
 
 
 def climb_evidence(
     prior: LogDensity, posterior: LogDensity, size: int, tolerance: float, exact: bool
 ) -> tuple[Floats, float]:
-    """The most probable log strengths, and the log of the prior mass that their peak covers.
+    """The most probable `h`, and the log of the volume that its peak covers.
 
-    Unless `exact`, the peak is taken to be as wide as the prior.
+    Unless `exact`, the peak is taken to be as wide as the prior. So it is for very many strengths,
+    of which a few labels cannot narrow more than a few.
     """
     if size == 0:
         return np.zeros(0), 0.0
     centre = _maximise(prior, np.zeros(size), np.ones(size), tolerance=1e-4)
     width = np.clip(10 * (prior(centre)[1] - prior(centre + 0.1)[1]), 0.1, 1e6) ** -0.5
     h = _maximise(posterior, centre, width, tolerance)
-    curvature = np.eye(size)
-    if exact:
+    curvature = np.ones(size)
+    if exact and size <= _MOST_MEASURED:
         slope = posterior(h)[1]
-        curvature = np.array(
-            [width * (slope - posterior(h + s)[1]) / 0.1 for s in np.diag(0.1 * width)]
-        )
-    return h, prior(h)[0] + log_peak_volume(curvature) + float(np.log(width).sum())
-
-
-def log_peak_volume(curvature: Floats) -> float:
-    """Of a Gaussian peak of height one. A flat direction counts as a few units wide."""
-    eigenvalues = np.maximum(np.linalg.eigvalsh((curvature + curvature.T) / 2), 0.1)
-    return float(np.log(2 * np.pi / eigenvalues).sum() / 2)
+        bends = np.array([width * (slope - posterior(h + s)[1]) for s in np.diag(0.1 * width)])
+        # A flat direction counts as a few units wide.
+        curvature = np.maximum(np.linalg.eigvalsh((bends + bends.T) / 0.2), 0.1)
+    return h, float(np.log(2 * np.pi * width**2 / curvature).sum() / 2)
 
 
 def _maximise(density: LogDensity, start: Floats, unit: Floats, tolerance: float) -> Floats:

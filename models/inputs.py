@@ -16,7 +16,8 @@ from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.model import Encoder, ModelLike
 from ssl_ppl.core.numerics import full_precision
-from ssl_ppl.core.program import Program, pickle_if_self_contained
+from ssl_ppl.core.program import Program
+from ssl_ppl.core.snapshot import pickle_if_self_contained
 from ssl_ppl.core.tracing import Values, unconstrained
 
 T = TypeVar("T")

@@ -6,11 +6,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from ssl_ppl.core import prediction
 from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.model import Encoder, ModelLike
 from ssl_ppl.core.numerics import full_precision
 from ssl_ppl.core.program import Program
+from ssl_ppl.core.row_rule import require_sound
 from ssl_ppl.fitting import require_classes, resolve
 from ssl_ppl.inference import Problem, starts
 from ssl_ppl.inference.energy import Energy
@@ -54,13 +54,7 @@ def _faults(model: ModelLike, dataset: Dataset) -> Iterator[str]:
     if program.mixture is not None:
         program.mixture.family.validate(encoded.X)
 
-    # A third of the rows, reordered, in a batch of another size.
-    picked = np.resize(np.arange(len(rows))[::-3], data.num_rows + 1)
-    other = encoder.pack(rows[picked], np.float64)
-    resized = Program.of(model, other).sites
-    if per_row := [n for n, site in program.sites.items() if resized[n].shape != site.shape]:
-        yield f"The sites {per_row} have one value a row, so new rows cannot be predicted."
-        return
+    require_sound(program, encoder, dataset)
 
     problem = Problem(program, data, data, rows, np.random.default_rng(0))
     values, _ = starts.prior_centre(problem, jitter=0.5)
@@ -71,12 +65,3 @@ def _faults(model: ModelLike, dataset: Dataset) -> Iterator[str]:
     for name, slope in energy.split(gradient).items():
         if not np.isfinite(slope).all():
             yield f"The gradient with respect to site '{name}' is not finite."
-
-    draws = {name: value[None] for name, value in values.items()}
-    average = prediction.average if data.target is None else prediction.average_moments
-    first, second = (np.asarray(average(program, draws, d)[0]) for d in (data, other))
-    if not np.allclose(first[picked], second[: len(picked)], atol=1e-6, equal_nan=True):
-        yield (
-            "A row's prediction depends on the other rows of its batch. Treat each row by itself, "
-            "and take column means and scales from data.summary."
-        )

@@ -1,10 +1,12 @@
 """A fit as ArviZ's DataTree, with named dimensions."""
 
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.core.dataset import Dataset
-from ssl_ppl.core.program import Program, Site
+from ssl_ppl.core.latent_sites import Site
+from ssl_ppl.core.program import Program
 from ssl_ppl.inference import Result
 
 
@@ -23,45 +25,56 @@ def to_data_tree(
             "to_arviz needs ArviZ: install ssl_ppl with its [arviz] extra."
         ) from error
 
-    sizes = {"class": len(labelled.classes), "feature": labelled.num_features}
-    if program.mixture is not None and program.mixture.table is not None:
-        sizes["component"] = program.mixture.weights.shape[0]
-    coords: dict[str, Any] = {"class": labelled.classes, "row": positions}
-    if labelled.target is not None:
-        coords["class"] = ["target"]
-    if labelled.columns and len(labelled.columns) == labelled.num_features:
-        coords["feature"] = coords["feature2"] = list(labelled.columns)
-
-    groups: dict[str, Any] = {"posterior": result.draws}
-    if result.sample_stats:
-        groups["sample_stats"] = result.sample_stats
-    if pointwise is not None:
-        groups["log_likelihood"] = {"y": pointwise}
-        is_real = labelled.target is not None
-        groups["observed_data"] = {
-            "y": labelled.target if is_real else labelled.classes[labelled.y]
-        }
-    dims = {name: _dims(name, site, sizes) for name, site in program.sites.items()}
-    tree = from_dict(groups, coords=coords, dims=dims | {"y": ["row"]})
+    tree = from_dict({"posterior": result.draws}, **_axes(program, result, labelled))
     tree["posterior"].attrs.update(inference_library="ssl_ppl", method=method)
+    groups: dict[str, Any] = {"sample_stats": result.sample_stats} if result.sample_stats else {}
+    if pointwise is not None:
+        observed = labelled.classes[labelled.y] if labelled.target is None else labelled.target
+        groups |= {"log_likelihood": {"y": pointwise}, "observed_data": {"y": observed}}
+    # These get their axes apart from the posterior, where a site may also be called y.
+    tree.update(from_dict(groups, coords={"row": positions}, dims={"y": ["row"]}).children)
     return tree
 
 
-def _dims(name: str, site: Site, sizes: dict[str, int]) -> list[str]:
-    """The site's own names for its axes; else those that their lengths, or its role, make plain."""
-    group = name.rpartition(".")[0]
-    if site.dims is not None:  # A group of columns has features of its own.
-        return [
-            f"{group}.{d}" if group and d not in ("class", "component") else d for d in site.dims
-        ]
-    each = "component" if "component" in sizes else "class"
+def _axes(program: Program, result: Result, labelled: Dataset) -> dict[str, Any]:
+    """The `dims` of each site, and the `coords` of those that stand for classes or columns."""
+    if clash := {"chain", "draw"} & result.draws.keys():
+        raise ValueError(f"ArviZ keeps the name '{min(clash)}' for an axis. Rename that site.")
+    classes = list(labelled.classes) if labelled.target is None else ["target"]
+    sizes = {"class": len(classes), "feature": labelled.num_features}
+    if program.mixture is not None and program.mixture.table is not None:
+        sizes["component"] = program.mixture.weights.shape[0]
+    labels = {"class": classes, "feature": labelled.columns, "feature2": labelled.columns}
+
+    lengths: dict[str, int] = {}
+    dims, taken = {}, {"chain", "draw", *result.draws}
+    for name, site in program.sites.items():
+        wanted = zip(_dims(name, site, sizes), site.shape, strict=True)
+        dims[name] = [_free_name(dim, length, lengths, taken) for dim, length in wanted]
+    coords = {dim: list(own) for dim, own in labels.items() if own and len(own) == lengths.get(dim)}
+    return {"dims": dims, "coords": coords}
+
+
+def _free_name(dim: str, length: int, lengths: dict[str, int], taken: Collection[str]) -> str:
+    """An axis cannot share its name with a site, or with an axis of another length."""
+    while dim in taken or lengths.setdefault(dim, length) != length:
+        dim += "_"
+    return dim
+
+
+def _dims(name: str, site: Site, sizes: Mapping[str, int]) -> list[str]:
+    """The program's own names for the axes; else those that a role or a length makes plain."""
+    each, group = "component" if "component" in sizes else "class", name.rpartition(".")[0]
     by_role = {"weights": [each], "table": [each, "class"], "loc": [each, "feature"]}
     known = by_role.get(site.role.field, []) if site.role else []
-    if [sizes[dim] for dim in known] == list(site.shape):
-        return known
-    names = []
+    has_role = [sizes[dim] for dim in known] == list(site.shape)
+    names: list[str] = []
     for axis, length in enumerate(site.shape):
-        matches = [dim for dim, size in sizes.items() if size == length]
-        dim = matches[0] if len(matches) == 1 else f"{name}_dim_{axis}"
+        matches = [known[axis]] if has_role else [d for d, n in sizes.items() if n == length]
+        if axis < len(site.dims) and (own := site.dims[axis]):
+            # A group of columns has features of its own.
+            dim = f"{group}.{own}" if group and own not in ("class", "component") else own
+        else:
+            dim = matches[0] if len(matches) == 1 else f"{name}_dim_{axis}"
         names.append(f"{dim}2" if dim in names else dim)
     return names

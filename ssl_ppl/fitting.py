@@ -11,9 +11,10 @@ import numpy as np
 
 from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.layout import lay_out
-from ssl_ppl.core.model import Encoder, Model, ModelLike
+from ssl_ppl.core.model import Encoder, Model, ModelLike, inner_model
 from ssl_ppl.core.numerics import full_precision
 from ssl_ppl.core.program import Program
+from ssl_ppl.core.row_rule import require_sound
 from ssl_ppl.core.threads import interruptible, one_blas_thread
 from ssl_ppl.core.tracing import Values
 from ssl_ppl.files import PathLike
@@ -60,7 +61,7 @@ def fit_dataset(
     _require_applicable(model, dataset, method)
     if checkpoint is not None and seed is None:
         raise ValueError("checkpoint= needs a seed, so that a resumed fit can repeat its start.")
-    is_regression = dataset.target is not None
+    inner, is_regression = inner_model(model), dataset.target is not None
     dataset, latent = split_pool(dataset, options.get("pool_split"))
     dataset, kept = dataset.without_weightless()
     is_wide = jax.config.jax_enable_x64  # type: ignore[attr-defined]
@@ -68,18 +69,20 @@ def fit_dataset(
         if previous is None:
             encoder, encoded, needed = Encoder.fit(model, dataset)
         else:
-            encoder, encoded, needed = previous._encoder, previous._encode(dataset), None
+            encoder, encoded, needed = previous._encoder.bound, previous._encode(dataset), None
         rows, positions = encoded.sample(SAMPLE_ROWS)
         program, data, sample = lay_out(encoder, encoded, rows, is_wide, whole, devices)
+        require_sound(program, encoder, dataset)
         if method == "auto":
             method = "map" if program.mixture is None else "em"
             if is_regression and program.is_latent_gaussian:  # It is exact, and gives error bars.
                 method, options = "laplace", {"num_samples": 100, **options}
-        if isinstance(model, Model):
-            options = {**model.options(method), **options}
+        if inner is not None:
+            options = {**inner.options(method), **options}
         require_method(method, options)
         starts = _starts(init, program, dataset.classes)
-        if isinstance(model, Model) and (own := model.start(encoder.state)):
+        if inner is not None and (own := inner.start(encoder.state)):
+            own = {name: value for name, value in own.items() if name in program.sites}
             starts = [{**own, **given} for given in starts or [{}]]
         rng = np.random.default_rng(seed)
         settings = program.fingerprint, method, seed, sorted(options.items())
@@ -92,6 +95,8 @@ def fit_dataset(
         with one_blas_thread:
             result = BACK_ENDS[method](problem, **options)
         saved.discard()
+        encoder = encoder if previous is None else previous._encoder
+        program = Program.of(encoder.bound.model, sample)
     for outer in (needed, kept):
         positions = positions if outer is None else outer[positions]
     copy = replace(rows, X=rows.X.copy(), weight=np.array(rows.weight))
@@ -124,7 +129,7 @@ def fit_inputs(
     if posterior.concerns:
         message = f"In the model of the inputs: {' '.join(posterior.concerns)}"
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    return posterior._encoder, posterior._flat_draws()
+    return replace(posterior._encoder), posterior._flat_draws()
 
 
 def resolve(model: Any) -> ModelLike:
@@ -153,6 +158,7 @@ def require_classes(dataset: Dataset) -> None:
 def model_name(model: Any) -> str:
     if isinstance(model, str):
         return model
+    model = inner_model(model) or model
     in_zoo = (name for name, entry in ZOO.items() if type(model) is entry)
     return next(in_zoo, getattr(model, "__name__", type(model).__name__))
 
@@ -169,10 +175,10 @@ def require_method(method: str, options: Mapping[str, Any]) -> None:
 
 def _require_applicable(model: ModelLike, dataset: Dataset, method: str) -> None:
     reason = f": it needs {_NEEDS[method]}" if method in _NEEDS else ""
-    if isinstance(model, Model) and method not in ("auto", *model.back_ends):
+    if (inner := inner_model(model)) is not None and method not in ("auto", *inner.back_ends):
         raise ValueError(
             f"method={method!r} does not apply to {model_name(model)}{reason}. "
-            f"Use one of {list(model.back_ends)}."
+            f"Use one of {list(inner.back_ends)}."
         )
     if dataset.target is not None and reason:
         raise ValueError(f"method={method!r} does not apply to real targets{reason}.")

@@ -14,7 +14,7 @@ from ssl_ppl.core import prediction, simulation
 from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset
-from ssl_ppl.core.model import Encoder, ModelLike
+from ssl_ppl.core.model import Encoder, ModelLike, inner_model
 from ssl_ppl.core.numerics import floor_power_of_two, full_precision, on_cpu
 from ssl_ppl.core.program import Program
 from ssl_ppl.core.threads import in_threads, num_cores, one_blas_thread
@@ -147,11 +147,12 @@ class Posterior(Predictor):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         with full_precision():  # A program can hold traces, which do not pickle.
-            vars(self)["_program"] = Program.of(self.model, self._pack(self._sample))
+            vars(self)["_program"] = Program.of(self._encoder.bound.model, self._pack(self._sample))
 
     def __repr__(self) -> str:
         chains, draws = next(iter(self.draws.values())).shape[:2]
-        name = getattr(self.model, "__name__", type(self.model).__name__)
+        model = inner_model(self.model) or self.model
+        name = getattr(model, "__name__", type(model).__name__)
         classes = f"classes={self.classes.tolist()}, " if len(self.classes) else ""
         return (
             f"Posterior({name}, method={self.method!r}, chains={chains}, draws={draws}, "
@@ -160,18 +161,18 @@ class Posterior(Predictor):
 
     @property
     def _takes_any_width(self) -> bool:
-        return getattr(self.model, "takes_any_width", False)
+        return getattr(inner_model(self.model), "takes_any_width", False)
 
     @property
     def _training_extras(self) -> tuple[str, ...]:
-        return getattr(self.model, "training_extras", ())
+        return getattr(inner_model(self.model), "training_extras", ())
 
     def _renumbered(self, positions: Indices, num_rows: int) -> Self:
         """The fit was to the rows at `positions` of a table of `num_rows`."""
         return replace(self, _positions=positions[self._positions])
 
     def _encode(self, rows: Dataset) -> Dataset:
-        encoded = self._encoder.encode(rows)
+        encoded = self._encoder.bound.encode(rows)
         if self._program.mixture is not None:
             self._program.mixture.family.validate(encoded.X)
         return encoded
@@ -217,7 +218,8 @@ class Posterior(Predictor):
             if np.isnan(p).any():
                 raise ValueError(
                     f"There is no prediction for row {part.start + np.isnan(p[:, 0]).argmax()}"
-                    ": the program does not handle its missing cells, or its numbers are too large."
+                    ": the program does not handle its missing cells, its numbers are too large, "
+                    "or it lies outside the support of every component."
                 )
             return p[new], entropy[new]
 

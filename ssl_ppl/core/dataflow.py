@@ -1,12 +1,9 @@
 """What a traced function's outputs depend on, read from its jaxpr without running it."""
 
-import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jax import dtypes, random
 
 _RESHAPES = {"reshape", "broadcast_in_dim", "squeeze", "convert_element_type", "copy"}
 _ROOTS = {"sqrt", "cholesky"}
@@ -36,36 +33,25 @@ def origins(traced: Any, inputs: Sequence[str | None]) -> list[Origin]:
     return [known.get(id(variable), nothing) for variable in jaxpr.outvars]
 
 
-def fingerprint(traced: Any, *details: Any) -> str:
-    """A digest of a traced computation, the arrays that it closes over included."""
-    digest = hashlib.sha256(repr((str(traced), details)).encode())
-    for constant in _constants(traced):
-        if jnp.issubdtype(getattr(constant, "dtype", float), dtypes.prng_key):
-            constant = random.key_data(constant)
-        digest.update(np.asarray(constant).tobytes())
-    return digest.hexdigest()
-
-
 def _link(equation: Any, link: str | None) -> str | None:
     name = equation.primitive.name
-    if name == "jit" and equation.params["name"] == "cholesky":
+    if name == "jit" and equation.params["name"] == "cholesky" and _is_lower(equation):
         name = "cholesky"
     if name in _ROOTS:
         return name if link == "same" else None
-    if name not in _RESHAPES:
-        return None
-    before, after = (
-        [length for length in variable.aval.shape if length != 1]
-        for variable in (equation.invars[0], equation.outvars[0])
-    )
-    return link if before == after else None
+    return link if name in _RESHAPES and _keeps_entries(equation) else None
 
 
-def _constants(traced: Any) -> Iterator[Any]:
-    yield from getattr(traced, "consts", ())
-    for equation in traced.eqns:
-        yield from (variable.val for variable in equation.invars if hasattr(variable, "val"))
-        for parameter in equation.params.values():
-            for inner in parameter if isinstance(parameter, tuple | list) else [parameter]:
-                if hasattr(inner, "eqns"):
-                    yield from _constants(inner)
+def _is_lower(equation: Any) -> bool:
+    """Whether a call of `jnp.linalg.cholesky` gives the factor as it is, not its transpose."""
+    return equation.params["jaxpr"].eqns[-1].primitive.name != "transpose"
+
+
+def _keeps_entries(equation: Any) -> bool:
+    """Whether only axes of length one come or go, and every entry keeps its value and place."""
+    before, after = equation.invars[0].aval, equation.outvars[0].aval
+    lengths = [[length for length in aval.shape if length != 1] for aval in (before, after)]
+    parameter = "dimensions" if equation.primitive.name == "reshape" else "broadcast_dimensions"
+    axes = list(equation.params.get(parameter) or ())
+    is_real = after.dtype in (np.float32, np.float64)
+    return lengths[0] == lengths[1] and axes == sorted(axes) and is_real

@@ -146,8 +146,9 @@ def _admit_labels(
         component = jnp.arange(len(logits), dtype=allowed.dtype)[:, None]
         return jnp.where((allowed < 0) | (allowed == component), logits, -jnp.inf)
 
-    if labels.clamp is not None:
-        logits = only(labels.clamp, logits)
+    if labels.clamp is not None:  # A guess does not hold a row in a component that excludes it.
+        clamped = only(labels.clamp, logits)
+        logits = jnp.where(clamped.max(0) > -jnp.inf, clamped, logits)
     if table is None and labels.soft is None:
         return only(labels.y, logits), lambda r: None
     evidence = labels.label_likelihood()

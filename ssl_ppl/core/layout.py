@@ -27,7 +27,7 @@ def lay_out(
     devices: Sequence[Any],
 ) -> LaidOut:
     """`rows` are a bounded sample of `encoded`, which may itself be a sample of `whole`."""
-    if not getattr(encoder.model, "reads_pool", True):
+    if not encoder.reads_pool:
         return _for_labels(encoder, encoded)
     sample = encoder.pack(rows, np.float64 if is_wide else _row_dtype(encoded))
     program = Program.of(encoder.model, sample)

@@ -1,18 +1,23 @@
 """The base of the zoo's models: a program with a step that studies the pool first."""
 
+import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, TypeAlias
 
+import cloudpickle
 import jax
 from numpyro import handlers
+from numpyro.primitives import Messenger
 
 from ssl_ppl.core.arrays import Indices
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.memory import require_memory_for_labels
 from ssl_ppl.core.moments import Summary
+from ssl_ppl.core.snapshot import pickle_if_self_contained, snapshot
 
 ModelLike: TypeAlias = Callable[[Data], None]
 
@@ -67,8 +72,10 @@ class Model(ABC):
         """`data` after `prepare` and `encode`. A call from stock NumPyro does this by itself."""
         if "source" not in vars(data):
             raise ValueError(
-                "The model cannot study rows that are being traced. "
-                "Pass model.prepared(Data.from_arrays(X, y)) instead."
+                f"{type(self).__name__} must study the rows before they are traced. Give fit the "
+                "model itself or a NumPyro handler around it, as in handlers.condition(model, "
+                "values), and not a function that calls it. Give stock NumPyro the data from "
+                "model.prepared(Data.from_arrays(X, y))."
             )
         owner, prepared = vars(data).get("last_prepared", (None, None))
         if owner is not self:
@@ -77,6 +84,13 @@ class Model(ABC):
                 prepared = encoder.pack(encoded, data.rows.dtype)
             vars(data)["last_prepared"] = self, prepared
         return prepared
+
+
+def inner_model(model: object) -> Model | None:
+    """The `Model` that this is, or that NumPyro's handlers wrap. A plain function has none."""
+    while isinstance(model, Messenger):
+        model = model.fn
+    return model if isinstance(model, Model) else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,28 +106,47 @@ class Encoder:
     @classmethod
     def fit(cls, model: ModelLike, dataset: Dataset) -> tuple["Encoder", Dataset, Indices | None]:
         """The encoder, the training rows that the program needs, and their positions if not all."""
-        if not isinstance(model, Model):
+        if (inner := inner_model(model)) is None:
             return cls(model, None, None, dataset.summary, dataset.target_summary), dataset, None
-        if model.needs_classes and dataset.target is not None:
-            raise ValueError(f"{type(model).__name__} needs classes; it cannot fit real targets.")
-        state, positions = model.prepare(dataset), None
-        if not model.reads_pool:
+        if inner.needs_classes and dataset.target is not None:
+            raise ValueError(f"{type(inner).__name__} needs classes; it cannot fit real targets.")
+        state, positions = inner.prepare(dataset), None
+        if not inner.reads_pool:
             if (count := int((dataset.y >= 0).sum())) > POOL_SAMPLE:
-                require_memory_for_labels(count, model.encode(dataset[:1], state)[0].num_features)
-            dataset, positions = dataset.sample(model.pool_rows, keep_labelled=True)
-        encoded, program_state = model.encode(dataset, state)
+                require_memory_for_labels(count, inner.encode(dataset[:1], state)[0].num_features)
+            dataset, positions = dataset.sample(inner.pool_rows, keep_labelled=True)
+        encoded, program_state = inner.encode(dataset, state)
         program_state = {} if program_state is None else program_state
         encoder = cls(model, state, program_state, encoded.summary, encoded.target_summary)
         return encoder, encoded, positions
 
+    @property
+    def reads_pool(self) -> bool:
+        return getattr(inner_model(self.model), "reads_pool", True)
+
+    @cached_property
+    def bound(self) -> "Encoder":
+        """The same, with a copy of the model as it was when this was first asked for."""
+        if (pickled := pickle_if_self_contained(self.model)) is not None:
+            return replace(self, model=pickle.loads(pickled))
+        return replace(self, model=snapshot(self.model), state=snapshot(self.state))
+
     def encode(self, dataset: Dataset) -> Dataset:
-        if isinstance(self.model, Model):
-            return self.model.encode(dataset, self.state)[0]
-        return dataset
+        inner = inner_model(self.model)
+        return dataset if inner is None else inner.encode(dataset, self.state)[0]
 
     def pack(self, encoded: Dataset, dtype: Any) -> Data:
-        learned, tiled = (
-            (self.program_state, self.target_summary),
-            getattr(self.model, "reads_pool", True),
-        )
-        return Data.pack(encoded, self.summary, dtype, *learned, tiled=tiled)
+        learned = self.program_state, self.target_summary
+        return Data.pack(encoded, self.summary, dtype, *learned, tiled=self.reads_pool)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle finds a function by its name, which would undo the binding of a user's code."""
+        state = dict(vars(self))
+        if (bound := state.pop("bound", None)) and pickle_if_self_contained(self.model) is None:
+            state["bound"] = cloudpickle.dumps(bound)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "bound" in state:
+            vars(self)["bound"] = pickle.loads(state["bound"])

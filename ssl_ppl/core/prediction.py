@@ -18,6 +18,7 @@ def average(
     program: Program, draws: Values, data: Data
 ) -> tuple[Float[Array, "row class"], Float[Array, " row"]]:
     """The mean over draws of the class probabilities, and of their entropy."""
+    program.require_unchanged()
 
     def add(totals: tuple[Array, Array], values: Values) -> tuple[tuple[Array, Array], None]:
         p = jnp.exp(run_at(program.model, data, values).observation.class_log_probs())
@@ -41,4 +42,5 @@ def average_moments(
 @partial(jit, static_argnums=(0, 1))
 def at_each_draw(program: Program, question: str, draws: Values, data: Data) -> Array:
     """The answer of the observation site's method `question`, with draws on the first axis."""
+    program.require_unchanged()
     return lax.map(lambda v: getattr(run_at(program.model, data, v).observation, question)(), draws)

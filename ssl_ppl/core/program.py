@@ -1,49 +1,21 @@
 """A model together with what back ends need to know of its structure."""
 
-import io
-import math
 import pickle
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import accumulate
-from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
-import jax.numpy as jnp
-from numpyro.distributions import biject_to, constraints
 
-from ssl_ppl.core import dataflow
 from ssl_ppl.core.data import Data
-from ssl_ppl.core.families import unwrap
+from ssl_ppl.core.fingerprint import fingerprint
 from ssl_ppl.core.kernel import Mixture
+from ssl_ppl.core.latent_sites import Site
 from ssl_ppl.core.model import ModelLike
-from ssl_ppl.core.observations import LabelObservation, MixtureObservation, TargetObservation
-from ssl_ppl.core.sites import COEFFICIENTS
-from ssl_ppl.core.tracing import Run, run, run_at
-
-_ROWS = " rows"  # No site has this name.
-
-
-class Role(NamedTuple):
-    """The one parameter of the mixture that a site feeds, when it feeds nothing else."""
-
-    part: tuple[int, ...]  #: the way down through products of families
-    field: str
-    link: str
-
-
-class Site(NamedTuple):
-    shape: tuple[int, ...]
-    free_shape: tuple[int, ...]  #: in unconstrained coordinates
-    prior: type
-    support: str  #: "real", "positive" or "other"
-    dims: tuple[str, ...] | None
-    role: Role | None = None
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.free_shape)
+from ssl_ppl.core.numerics import full_precision
+from ssl_ppl.core.snapshot import pickle_if_self_contained
+from ssl_ppl.core.structure import Structure
+from ssl_ppl.core.tracing import run_anywhere
 
 
 @dataclass(frozen=True)
@@ -64,17 +36,37 @@ class Program:
     #: the kind of each factor that sums over rows: "penalty", "loss" or "density"
     pool_terms: dict[str, str] = field(compare=False)
     is_diagnostic: bool = field(compare=False)
-    #: in a diagnostic program, the few positive sites that set how strong its prior is
+    #: the sites that scale other sites, and that no sum over the pool determines
     strengths: tuple[str, ...] = field(compare=False)
     #: whether, given the strengths, it is a Gaussian process with nothing else to infer
     is_latent_gaussian: bool = field(compare=False)
+    #: whether a scale handler raises the likelihood to a power
+    is_tempered: bool = field(compare=False)
+    #: why it cannot be fitted, in words. It can still predict from draws that were saved.
+    faults: tuple[str, ...] = field(compare=False)
+    #: for a user's own code, the shapes and the device with which it was traced
+    traced_with: tuple[Data, Any] | None = field(compare=False, default=None)
 
     @staticmethod
     def of(model: ModelLike, data: Data) -> "Program":
         shapes, structure = jax.tree.flatten(jax.tree.map(_shape_of, data))
         if (pickled := pickle_if_self_contained(model)) is None:
-            return _analyse(model, jax.tree.unflatten(structure, shapes))
+            data = jax.tree.unflatten(structure, shapes)
+            return replace(_analyse(model, data), traced_with=(data, jax.default_device.value))
         return _analyse_pickled(pickled, structure, tuple(shapes))
+
+    def require_unchanged(self) -> None:
+        """Refuse to trace a user's code anew if it no longer computes what it did."""
+        if self.traced_with is None:
+            return
+        data, device = self.traced_with
+        with jax.default_device(device), full_precision():
+            if Program.of(self.model, data) != self:
+                raise ValueError(
+                    "The program computes something else each time that it runs. It draws random "
+                    "numbers by itself, or reads a file or a setting that has changed. Compute "
+                    "such values once, outside the program."
+                )
 
     @property
     def is_generalised(self) -> bool:
@@ -91,145 +83,51 @@ def _shape_of(array: Any) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(array.shape, array.dtype)
 
 
-class _LibraryPickler(pickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, FunctionType | type):
-            package = str(value.__module__).partition(".")[0]
-            if package not in ("ssl_ppl", "numpyro", "jax", "numpy", "builtins"):
-                raise pickle.PicklingError
-        return NotImplemented
-
-
-def pickle_if_self_contained(model: ModelLike) -> bytes | None:
-    """A snapshot of a model that holds no user code, and so always traces the same."""
-    buffer = io.BytesIO()
-    try:
-        _LibraryPickler(buffer).dump(model)
-    except (pickle.PicklingError, TypeError, AttributeError):
-        return None
-    return buffer.getvalue()
-
-
 @lru_cache(maxsize=256)
 def _analyse_pickled(pickled: bytes, structure: Any, shapes: tuple[Any, ...]) -> Program:
     return _analyse(pickle.loads(pickled), jax.tree.unflatten(structure, shapes))
 
 
 def _analyse(model: ModelLike, data: Data) -> Program:
-    sites: dict[str, Site] = {}
-    pool_terms: dict[str, str] = {}
-
-    def discover(data: Data) -> None:
-        result = run(model, data, lambda _, prior: jnp.zeros(prior.shape()))
-        sites.update({name: _describe(site) for name, site in result.latent.items()})
-        for name, site in result.sites.items():
-            if kind := site.get("infer", {}).get("pool"):
-                pool_terms[name] = kind
-
-    jax.eval_shape(discover, data)
-    if not sites:
-        raise ValueError("The program samples no parameter, so there is nothing to fit.")
-
-    values = {name: jax.ShapeDtypeStruct(site.shape, float) for name, site in sites.items()}
-    traced, outputs = jax.make_jaxpr(
-        lambda values, data: _outputs(run_at(model, data, values)), return_shape=True
-    )(values, data)
-    inputs = [*sorted(values), *(_row_tag(p) for p, _ in jax.tree.leaves_with_path(data))]
-    flow = jax.tree.unflatten(jax.tree.structure(outputs), dataflow.origins(traced, inputs))
-
-    _require_rowwise(flow, pool_terms)
-    roles = _roles(flow)
-    sites = {name: site._replace(role=roles.get(name)) for name, site in sites.items()}
-    reported = tuple(
-        n for n, origin in flow["deterministic"].items() if _ROWS not in origin.sources
-    )
-    mixture = jax.tree.map(_shape_of, outputs["mixture"])
-    is_diagnostic = flow["labels"] is not None
-    strengths = _strengths(sites, flow, pool_terms) if is_diagnostic else ()
-    is_gaussian = flow["design"] is not None and not pool_terms
-    is_gaussian = is_gaussian and set(sites) == {*strengths, COEFFICIENTS}
-    facts = (sites, reported, mixture, pool_terms, is_diagnostic, strengths, is_gaussian)
-    return Program(dataflow.fingerprint(traced, _signature(facts)), model, *facts)
-
-
-def _strengths(sites: dict[str, Site], flow: Any, pool_terms: dict[str, str]) -> tuple[str, ...]:
-    """The smallest positive sites, up to 16 numbers, but for those that the pool determines."""
-    of_pool = {source for name in pool_terms for source in flow["terms"][name].sources}
-    positive = [n for n, site in sites.items() if site.support == "positive" and n not in of_pool]
-    positive.sort(key=lambda name: sites[name].size)
-    totals = accumulate(sites[name].size for name in positive)
-    return tuple(name for name, total in zip(positive, totals, strict=True) if total <= 16)
-
-
-def _describe(site: dict[str, Any]) -> Site:
-    prior, shape = site["fn"], site["value"].shape
-    support = prior.support
-    free_shape = tuple(biject_to(support).inverse_shape(shape))
-    while isinstance(support, constraints.independent):
-        support = support.base_constraint
-    kinds = {type(constraints.real): "real", type(constraints.positive): "positive"}
-    kind = kinds.get(type(support), "other")
-    dims = site["infer"].get("dims")
-    return Site(shape, free_shape, type(unwrap(prior)), kind, None if dims is None else tuple(dims))
-
-
-def _outputs(result: Run) -> dict[str, Any]:
-    observation = result.observation
-    outputs = {
-        "terms": result.terms(),
-        "deterministic": result.deterministic,
-        "supports": {name: site["fn"].support for name, site in result.latent.items()},
-        **dict.fromkeys(["mixture", "labels", "design"]),
-    }
-    if isinstance(observation, MixtureObservation):
-        return outputs | {"mixture": observation.mixture}
-    if isinstance(observation, LabelObservation):
-        labels = observation.logits, observation.views
-        return outputs | {"labels": labels, "design": observation.design}
-    if isinstance(observation, TargetObservation):
-        return outputs | {"labels": observation.label_log_probs(), "design": observation.design}
-    return outputs | {"inputs": observation.input_log_probs()}
-
-
-def _row_tag(path: tuple[Any, ...]) -> str | None:
-    return None if path[0].name in ("summary", "target_summary", "state") else _ROWS
-
-
-def _leaves(flow: Any) -> list[tuple[Any, dataflow.Origin]]:
-    return jax.tree.leaves_with_path(flow, lambda node: isinstance(node, dataflow.Origin))
-
-
-def _require_rowwise(flow: dict[str, Any], pool_terms: dict[str, str]) -> None:
-    readers = [
-        f"Site '{name}'"
-        for name, origin in flow["terms"].items()
-        if _ROWS in origin.sources and name not in pool_terms
-    ]
-    readers += ["The mixture" for _, origin in _leaves(flow["mixture"]) if _ROWS in origin.sources]
-    if readers:
-        raise ValueError(
-            f"{readers[0]} depends on the rows of the batch, which are padded and change between "
-            "fitting and prediction. Take column means and scales from data.summary, and add "
-            "terms on unlabelled rows with ssl_ppl.pool_factor."
+    sites, pool_terms, is_tempered, is_given = _discover(model, data)
+    structure = Structure.of(model, data, sites, pool_terms)
+    strengths = structure.strengths()
+    roles = {name: role for name, role in structure.roles().items() if name not in strengths}
+    mixture, faults = jax.tree.map(_shape_of, structure.shapes["mixture"]), [*structure.faults()]
+    if mixture is not None and not is_given:  # EM sweeps the rows without running the program.
+        faults.append(
+            "observe_mixture must get the program's own data, with its rows, labels and weights "
+            "unchanged. Transform X before the fit, or pass sample_weight=."
         )
+    is_plain = is_given and not (pool_terms or is_tempered)
+    facts: dict[str, Any] = {
+        "sites": {name: site._replace(role=roles.get(name)) for name, site in sites.items()},
+        "reported": structure.reported(),
+        "mixture": mixture,
+        "pool_terms": pool_terms,
+        "is_diagnostic": structure.shapes["labels"] is not None,
+        "strengths": strengths,
+        "is_latent_gaussian": is_plain and structure.is_gaussian_given(strengths),
+        "is_tempered": is_tempered,
+        "faults": tuple(faults),
+    }
+    return Program(fingerprint(structure.traced, len(sites), *facts.values()), model, **facts)
 
 
-def _roles(flow: dict[str, Any]) -> dict[str, Role]:
-    parameters = _leaves(flow["mixture"])
-    uses = [name for _, origin in parameters for name in origin.sources]
-    uses += [name for own, origin in flow["terms"].items() for name in origin.sources - {own}]
-    roles = {}
-    for path, origin in parameters:
-        if origin.link is not None and uses.count(name := min(origin.sources)) == 1:
-            part = tuple(key.idx for key in path if hasattr(key, "idx"))
-            roles[name] = Role(part, getattr(path[-1], "name", ""), origin.link)
-    return roles
+def _discover(model: ModelLike, data: Data) -> tuple[dict[str, Site], dict[str, str], bool, bool]:
+    """The latent sites and the terms on the pool; whether the observation site is tempered, and
+    whether it has the rows and labels that the program was given."""
+    found = []
 
+    def describe(data: Data) -> None:
+        run = run_anywhere(model, data)
+        sites = {name: Site.of(site) for name, site in run.latent.items()}
+        kinds = {name: site.get("infer", {}).get("pool") for name, site in run.sites.items()}
+        pool_terms = {name: kind for name, kind in kinds.items() if kind}
+        seen, given = (map(id, jax.tree.leaves(d.aligned())) for d in (run.observation.data, data))
+        found.append((sites, pool_terms, not isinstance(run.power, float), [*seen] == [*given]))
 
-def _signature(node: Any) -> Any:
-    """A pytree's classes and static fields, with the traces among them as digests."""
-    if hasattr(node, "jaxpr"):
-        return dataflow.fingerprint(node.jaxpr)
-    if hasattr(node, "__dataclass_fields__"):
-        return type(node).__name__, [_signature(value) for value in vars(node).values()]
-    return [_signature(item) for item in node] if isinstance(node, tuple | list) else repr(node)
+    jax.eval_shape(describe, data)
+    if not found[0][0]:
+        raise ValueError("The program samples no parameter, so there is nothing to fit.")
+    return found[0]

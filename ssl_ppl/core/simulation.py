@@ -7,6 +7,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax, random
+from numpyro import handlers
 
 from ssl_ppl.core.compiling import jit
 from ssl_ppl.core.data import Data
@@ -22,8 +23,7 @@ from ssl_ppl.core.tracing import Values, run, run_at, unvalidated
 @partial(jit, static_argnums=0)
 def prior_draws(program: Program, keys: Array, data: Data) -> dict[str, Array]:
     def draw(key: Array) -> dict[str, Array]:
-        own = dict(zip(program.sites, random.split(key, len(program.sites)), strict=True))
-        return run(program.model, data, lambda name, prior: prior.sample(own[name])).values
+        return run(handlers.seed(program.model, key), data, lambda *_: None).values
 
     return lax.map(draw, keys)
 

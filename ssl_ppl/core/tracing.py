@@ -14,7 +14,6 @@ from numpyro.distributions import biject_to
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.model import ModelLike
 from ssl_ppl.core.observations import Observation
-from ssl_ppl.core.sites import SITE
 
 Values: TypeAlias = Mapping[str, Any]
 
@@ -36,15 +35,21 @@ class Run(NamedTuple):
 
     sites: dict[str, Any]  #: NumPyro's trace, without the observation site
     observation: Observation
+    power: Any = 1.0  #: of the likelihood, from a scale handler around the observation site
 
     @classmethod
     def of(cls, trace: Mapping[str, Any]) -> "Run":
         sites = dict(trace)
-        if not isinstance(observation := sites.pop(SITE, {}).get("fn"), Observation):
+        names = [name for name, site in sites.items() if _holds_observation(site.get("fn"))]
+        if len(names) > 1:
+            raise ValueError(f"A program has one observation site, but this one has {names}.")
+        if not names:
             raise ValueError(
                 "The program must end in ssl_ppl.observe_mixture or ssl_ppl.observe_labels."
             )
-        return cls(sites, observation)
+        site = sites.pop(names[0])
+        _require_whole(site)
+        return cls(sites, site["fn"], 1.0 if site["scale"] is None else jnp.squeeze(site["scale"]))
 
     @property
     def latent(self) -> dict[str, Any]:
@@ -82,8 +87,15 @@ def run(model: ModelLike, data: Data, choose: Callable[[str, Any], Any]) -> Run:
 
     def substitute(site: dict[str, Any]) -> Any:
         name = site["name"]
-        if site["type"] == "param":
-            raise ValueError(f"Site '{name}' is a numpyro.param. Sample it from a prior instead.")
+        if site["type"] in ("param", "mutable"):
+            raise ValueError(
+                f"Site '{name}' is a numpyro.{site['type']}. Sample it from a prior instead."
+            )
+        if site["type"] == "plate" and site["args"][1] not in (None, site["args"][0]):
+            raise ValueError(
+                f"The plate '{name}' subsamples. For mini-batches, fit with method='svi' and "
+                "batch_size=."
+            )
         if site["type"] != "sample" or site["is_observed"]:
             return None
         if site["fn"].support.is_discrete:
@@ -103,19 +115,24 @@ def run_at(model: ModelLike, data: Data, values: Values) -> Run:
     return run(model, data, lambda name, _: values[name])
 
 
+def run_anywhere(model: ModelLike, data: Data) -> Run:
+    """Run at values that mean nothing, to learn the sites and their shapes."""
+    return run(model, data, lambda _, prior: jnp.zeros(prior.shape()))
+
+
 def run_free(model: ModelLike, data: Data, free: Values, fixed: Values) -> tuple[Run, Array]:
     """Run with some sites in unconstrained coordinates; also give their log Jacobian."""
-    jacobians = [jnp.zeros(())]
 
     def choose(name: str, prior: Any) -> Array:
-        if name not in free:
-            return fixed[name]
-        transform = biject_to(prior.support)
-        value = transform(free[name])
-        jacobians.append(jnp.sum(transform.log_abs_det_jacobian(free[name], value)))
-        return value
+        return biject_to(prior.support)(free[name]) if name in free else fixed[name]
 
-    return run(model, data, choose), sum(jacobians[1:], jacobians[0])
+    result, log_jacobian = run(model, data, choose), jnp.zeros(())
+    for name, x in free.items():
+        site = result.sites[name]
+        log_jacobian += jnp.sum(
+            biject_to(site["fn"].support).log_abs_det_jacobian(x, site["value"])
+        )
+    return result, log_jacobian
 
 
 def unconstrained(model: ModelLike, data: Data, values: Values) -> dict[str, Array]:
@@ -127,3 +144,23 @@ def unconstrained(model: ModelLike, data: Data, values: Values) -> dict[str, Arr
 
 def _scale(site: dict[str, Any]) -> Any:
     return 1.0 if site["scale"] is None else site["scale"]
+
+
+def _holds_observation(distribution: Any) -> bool:
+    while hasattr(distribution, "base_dist"):
+        distribution = distribution.base_dist
+    return isinstance(distribution, Observation)
+
+
+def _require_whole(site: dict[str, Any]) -> None:
+    """The observation site is one number for all the rows, so nothing can act on it by row."""
+    if site["cond_indep_stack"]:
+        raise ValueError(
+            f"The observation site is inside the plate '{site['cond_indep_stack'][0].name}'. It "
+            "covers every row by itself, so move it out of the plate."
+        )
+    if not isinstance(site["fn"], Observation):
+        raise ValueError(
+            "handlers.mask cannot pick out rows of the observation site, which stands for them "
+            "all. Pass sample_weight= to fit, with zero for a row to leave out."
+        )

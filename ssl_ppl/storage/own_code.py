@@ -64,7 +64,7 @@ def _outputs(posterior: Posterior) -> list[Any]:
     """Probabilities of some training rows, which are kept encoded; and one row's encoding."""
     rows = posterior._sample[:: 1 + len(posterior._sample) // 64]
     p, _ = posterior._predict_encoded(rows, posterior._flat_draws())
-    encoded = posterior._encoder.encode(_row_of_ones(posterior._schema)).X
+    encoded = posterior._encoder.bound.encode(_row_of_ones(posterior._schema)).X
     return [p, encoded.toarray() if sparse.issparse(encoded) else np.asarray(encoded)]
 
 

@@ -25,17 +25,19 @@ from ssl_ppl.core.numerics import safe_log
 from ssl_ppl.core.rows import static
 
 
-def require_range(X: Matrix, what: str, high: float = np.inf, whole: bool = False) -> None:
-    """Refuse cells below zero, above `high`, or fractional where they must be `whole`."""
+def require_range(
+    X: Matrix, what: str, low: float = 0, high: float = np.inf, whole: bool = False
+) -> None:
+    """Refuse cells below `low`, above `high`, or fractional where they must be `whole`."""
     cells = X.data[:, None] if sparse.issparse(X) else X
     for rows in row_slices(cells):
         part = cells[rows]
-        wrong = (part < 0) | (part > high)
+        wrong = (part < low) | (part > high)
         if whole:
             wrong |= part % 1 > 0
         if wrong.any():
             value = part[wrong][0]
-            kind = "Negative values in data" if value < 0 else "Values out of range"
+            kind = "Negative values in data" if value < low else "Values out of range"
             raise ValueError(f"{kind}: the model needs {what}, but X holds {value}.")
 
 

@@ -1,16 +1,20 @@
 """Any other component distribution, through its `log_prob`: slower, with the same results."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from ssl_ppl.core.arrays import Matrix
 from ssl_ppl.core.blocks import Collect
 from ssl_ppl.core.families.base import Family, Layout, Scorer, on_dense_blocks
+from ssl_ppl.core.families.discrete import require_range
+from ssl_ppl.core.fingerprint import fingerprint
 from ssl_ppl.core.rows import static
 
 
@@ -24,17 +28,21 @@ class Generic(Family):
     log_prob: Callable[[list[Array], Array, Array], Array] = static()
     shape: tuple[int, int] = static()
     is_columnwise: bool = static()
+    is_discrete: bool = static()
 
     @classmethod
     def of(cls, distribution: Any, shape: tuple[int, int], is_columnwise: bool) -> Self:
         """Separate a distribution, over cells if `is_columnwise` or else rows, from its arrays."""
 
+        support = distribution.support
+
         def log_prob(row: Array, seen: Array) -> Array:
-            if is_columnwise:
-                row = jnp.where(seen > 0, row, distribution.support.feasible_like(row))
-            if distribution.support.is_discrete:
-                row = row.astype(int)
-            value = distribution.log_prob(row)
+            inside = _contains(support, row)
+            counted = inside & (seen > 0) if is_columnwise else inside[..., None]
+            row = jnp.broadcast_to(row, jnp.broadcast_shapes(row.shape, counted.shape))
+            row = jnp.where(counted, row, support.feasible_like(row))
+            value = distribution.log_prob(row.astype(int) if support.is_discrete else row)
+            value = jnp.where(inside, value, -jnp.inf)
             value = jnp.where(seen > 0, value, 0).sum(-1) if is_columnwise else value
             return jnp.broadcast_to(value, shape[:1])
 
@@ -42,11 +50,15 @@ class Generic(Family):
         traced = jax.make_jaxpr(log_prob)(row, row)
         parameters = list(traced.consts)
         opened = jax.make_jaxpr(partial(jax.core.eval_jaxpr, traced.jaxpr))(parameters, row, row)
-        return cls(parameters, Traced(opened), shape, is_columnwise)
+        return cls(parameters, Traced(opened), shape, is_columnwise, support.is_discrete)
 
     @property
     def is_exponential(self) -> bool:
         return False
+
+    def validate(self, X: Matrix) -> None:
+        if self.is_discrete:
+            require_range(X, "whole numbers", low=-np.inf, whole=True)
 
     def scorer(self, layout: Layout) -> Scorer:
         if layout.has_missing and not self.is_columnwise:
@@ -77,8 +89,30 @@ class Traced:
 
     jaxpr: Any
 
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.jaxpr, len(self.jaxpr.in_avals) - 2)
+
     def __call__(self, parameters: list[Array], *arguments: Array) -> Array:
         return jax.core.eval_jaxpr(self.jaxpr.jaxpr, self.jaxpr.consts, *parameters, *arguments)[0]
+
+
+def bounds_of(components: Any) -> list[Array]:
+    """The arrays that bound the support of a distribution, or of each one in a product."""
+    if isinstance(components, Sequence):
+        return [bound for _, part in components for bound in bounds_of(part)]
+    support = components.support
+    while hasattr(support, "base_constraint"):
+        support = support.base_constraint
+    return [bound for bound in vars(support).values() if isinstance(bound, Array)]
+
+
+def _contains(support: Any, row: Array) -> Array:
+    """Whether a cell or row lies in the support. A bound counts, such as a time of zero."""
+    if support.is_discrete:
+        return support.check(row)
+    nudge = 1e-12 * jnp.abs(row) + 1e-30
+    return support.check(row) | support.check(row + nudge) | support.check(row - nudge)
 
 
 def _inexact(arrays: list[Array]) -> list[Array]:

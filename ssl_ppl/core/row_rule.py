@@ -1,0 +1,77 @@
+"""Verify that a program treats each row by itself.
+
+Rows are padded, and they come in other batches at prediction than in the fit. So a program whose
+answer for one row depends on the others would give wrong answers without a sign of it.
+"""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ssl_ppl.core.compiling import jit
+from ssl_ppl.core.data import Data
+from ssl_ppl.core.dataset import Dataset
+from ssl_ppl.core.model import Encoder
+from ssl_ppl.core.observations import MixtureObservation, TargetObservation
+from ssl_ppl.core.program import Program
+from ssl_ppl.core.tracing import Values, run_anywhere, run_free
+
+_MANY, _FEW = 64, 3  # rows in the two batches that are compared
+
+
+def require_sound(program: Program, encoder: Encoder, dataset: Dataset) -> None:
+    """Refuse a program that has a fault, or whose own code breaks the rule."""
+    if program.faults:
+        raise ValueError(program.faults[0])
+    if program.traced_with is not None:
+        _require_rowwise(program, encoder, dataset)
+
+
+def _require_rowwise(program: Program, encoder: Encoder, dataset: Dataset) -> None:
+    """Refuse a program that gives a few rows other answers by themselves than among many."""
+    many = dataset.sample(_MANY)[0]
+    picked = np.unique(np.linspace(1, len(many) - 1, _FEW).astype(int).clip(0, len(many) - 1))[::-1]
+    first = encoder.pack(encoder.encode(many), np.float64)
+    second = first.like(encoder.encode(many[picked]), 3 * first.num_rows // 2)
+    rng = np.random.default_rng(0)
+    free = {name: rng.normal(0, 0.5, site.free_shape) for name, site in program.sites.items()}
+    among, alone = jax.device_get(_answers(program, free, first, second))
+    if program.mixture is None:
+        among, alone = among[..., picked], alone[..., : len(picked)]
+    if not np.allclose(among, alone, rtol=1e-4, atol=1e-5, equal_nan=True):
+        raise ValueError(
+            "A row's prediction depends on the other rows of its batch, or on its place there. "
+            "Treat each row by itself, and take column means and scales from data.summary."
+        )
+
+
+@partial(jit, static_argnums=0)
+def _answers(program: Program, free: Values, *batches: Data) -> list[Array]:
+    """For each batch, its rows' answers on the last axis; or a mixture's parameters."""
+    program.require_unchanged()
+
+    def answer(data: Data) -> Array:
+        _require_same_sites(program, data)
+        observation = run_free(program.model, data, free, {})[0].observation
+        if isinstance(observation, MixtureObservation):
+            return jnp.concatenate([jnp.ravel(x) for x in jax.tree.leaves(observation.mixture)])
+        if isinstance(observation, TargetObservation):
+            return observation.moments()
+        if program.is_diagnostic:
+            return observation.class_log_probs()
+        return observation.input_log_probs()
+
+    return [answer(data) for data in batches]
+
+
+def _require_same_sites(program: Program, data: Data) -> None:
+    then = {name: site.shape for name, site in program.sites.items()}
+    now = {name: x.shape for name, x in run_anywhere(program.model, data).values.items()}
+    if changed := sorted({name for name, _ in then.items() ^ now.items()}):
+        raise ValueError(
+            f"The sites {changed} have one value a row, so new rows cannot be predicted. Sum such "
+            "a variable out, or make it a function of the row."
+        )
