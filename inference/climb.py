@@ -53,7 +53,7 @@ class Climb(Loop):
         closed = () if stage.conditional else conjugate.conjugate_sites(program)
         if closed:
             self.values = _closed_form(program, anchor, sums, self.sample)
-        if rest := tuple(name for name in program.sites if name not in closed):
+        if rest := tuple(name for name in program.sites if name not in closed + program.strengths):
             energy = self._energy(data, rest, anchor, sums, inputs)
             start, steps = energy.vector(self.values), stage.m_steps or _M_STEPS
             step = descend(energy, start, steps, self.units_for(start))

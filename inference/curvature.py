@@ -35,6 +35,11 @@ class Geometry:
     def is_dense(self) -> bool:
         return len(self.gain) == len(self.centre)
 
+    @property
+    def log_volume(self) -> float:
+        """Of a unit cube of `z`."""
+        return float(np.log(self.scale).sum() + np.log(self.gain).sum())
+
     def __call__(self, z: Any) -> Any:
         if self.is_dense:
             return self.centre + self.scale * ((z * self.gain) @ self.axes)

@@ -115,6 +115,8 @@ def require_finite(energy: Energy, vector: Floats, value: float) -> None:
     cause = "ssl_ppl.check(model, X, y) may say why."
     if energy.data.rows.has_missing and energy.program.mixture is None:
         cause = "X has missing cells, which this program must fill in or sum out by itself."
+    if energy.program.mixture is not None and not energy.program.mixture.family.is_exponential:
+        cause = "A row may lie outside the support of every component that its label allows."
     raise ValueError(
         f"The log density is not finite at the sites {suspects or list(slopes)}. {cause}"
     )

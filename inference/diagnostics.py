@@ -1,14 +1,12 @@
 """Reasons to distrust a set of chains."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 
-from ssl_ppl.core.data import Data
-from ssl_ppl.core.prediction import at_each_draw
+from ssl_ppl.inference import rivals
 from ssl_ppl.inference.problem import Problem
 
 _MOST_WATCHED = 2000  # entries of each site
@@ -60,9 +58,6 @@ def _watched(problem: Problem, draws: dict[str, NDArray[Any]]) -> dict[str, NDAr
         watched = {f"site '{name}'": draws[name].reshape(*leading, -1) for name in program.sites}
         watched = {name: x[..., :: 1 + x.shape[-1] // _MOST_WATCHED] for name, x in watched.items()}
         return {name: x[..., np.ptp(x, axis=(0, 1)) > 0] for name, x in watched.items()}
-    rows = problem.sample_rows.sample(64)[0]
-    data = Data.pack(rows, problem.sample.summary, np.float64, problem.sample.state)
     flat = {name: draws[name].reshape(-1, *site.shape) for name, site in program.sites.items()}
-    log_p = at_each_draw(program, "class_log_probs", flat, replace(data, careful=False))
-    p = np.exp(log_p).reshape(*leading, -1)
+    p = rivals.predictions(problem, flat).reshape(*leading, -1)
     return {"the predictions": p[..., p.std((0, 1)) > 0.01]}

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from ssl_ppl.core.counts import require_counts
+from ssl_ppl.inference import nested
 from ssl_ppl.inference.climb import climbs
 from ssl_ppl.inference.descent import require_bounded
 from ssl_ppl.inference.e_step import keeps_statistics
@@ -94,6 +95,9 @@ def em(
     best = climbs(problem, restarts, max_iter, tol, schedule)[0]
     if split_merge:
         best = split_and_merge(problem, best, split_merge, max_iter, tol)
+    if problem.program.strengths and problem.past is None:  # So far they stood at their start.
+        best.values = nested.solve(replace(problem, data=problem.sample), best.values).values
+        best.run(best.sample, max_iter, tol)
     if problem.data is not problem.sample:
         with problem.progress_bar("EM", max_iter) as bar:
             best.run(problem.data, max_iter, tol, bar.update, problem.checkpoint.slot("all rows"))

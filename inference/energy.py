@@ -75,6 +75,14 @@ class Energy:
         both = np.asarray(_value_and_grad(self, vector))
         return float(both[0]), both[1:]
 
+    def mean_value_and_grad(self, vectors: Floats) -> tuple[float, Floats]:
+        """Over the rows of `vectors`. A mixture's sweep gains nothing from taking them together."""
+        if self.program.is_diagnostic:
+            both = np.asarray(_each_value_and_grad(self, vectors)).mean(0)
+        else:
+            both = np.mean([_value_and_grad(self, vector) for vector in vectors], 0)
+        return float(both[0]), both[1:]
+
     def vector(self, values: Values) -> Floats:
         return np.asarray(_unconstrain(self, values))
 
@@ -116,6 +124,11 @@ def _needs_care(program: Program, data: Data, values: Values) -> Array:
 def _value_and_grad(energy: Energy, vector: Array) -> Array:
     value, gradient = jax.value_and_grad(energy)(vector)
     return jnp.concatenate([value[None], gradient])
+
+
+@jit
+def _each_value_and_grad(energy: Energy, vectors: Array) -> Array:
+    return jax.vmap(_value_and_grad, (None, 0))(energy, vectors)
 
 
 @jit

@@ -5,6 +5,7 @@ from dataclasses import replace
 from ssl_ppl.core.program import Program
 from ssl_ppl.core.tracing import Values
 from ssl_ppl.inference import latent_gaussian, linear_gaussian, nested, starts
+from ssl_ppl.inference.climb import climbs
 from ssl_ppl.inference.descent import annealed
 from ssl_ppl.inference.energy import Energy
 from ssl_ppl.inference.problem import Problem
@@ -20,7 +21,7 @@ def solve(problem: Problem) -> Solution:
     program = problem.program
     if program.is_latent_gaussian:
         return (latent_gaussian if problem.data.target is None else linear_gaussian).solve(problem)
-    solution = nested.solve(problem, first_guess(problem))
+    solution = nested.solve(problem, first_guess(problem, jitter=0.1))
     if not has_evidence(program):
         return solution._replace(evidence=None)
     if program.pool_terms:  # That was log p(labels, inputs), so take away log p(inputs).
@@ -33,9 +34,15 @@ def solve(problem: Problem) -> Solution:
     return solution
 
 
-def first_guess(problem: Problem) -> Values:
-    """The user's values; else from near the prior's centre, with the pool annealed in."""
-    program, start = problem.program, starts.near_the_prior(problem, jitter=0.1)[0]
+def first_guess(problem: Problem, jitter: float, restarts: int | None = None) -> Values:
+    """The user's values, or else where EM gets to; failing both, from near the prior's centre.
+
+    Terms on the pool are then annealed in.
+    """
+    program = problem.program
+    if program.mixture is not None and not problem.init_is_complete:
+        return climbs(problem, restarts, max_iter=20, tol=1e-5)[0].values
+    start = starts.near_the_prior(problem, jitter)[0]
     if problem.init or not program.pool_terms:
         return start
     energy = Energy.of(program, problem.sample, False, {n: start[n] for n in program.strengths})

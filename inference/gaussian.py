@@ -1,12 +1,14 @@
 """The Laplace approximation at a mode."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.inference.curvature import Geometry, whiten
 from ssl_ppl.inference.descent import Descent
 from ssl_ppl.inference.energy import Energy
+from ssl_ppl.inference.recentring import Draws, recentred
 
 DENSE_LIMIT = 4000
 
@@ -35,9 +37,14 @@ class Gaussian(NamedTuple):
             concerns.append(
                 "The posterior is flat or curves upward at its mode. Try method='nuts'."
             )
-        log_volume = np.log(np.sqrt(2 * np.pi) * geometry.scale).sum() + np.log(geometry.gain).sum()
-        return cls(energy, geometry, float(log_volume - mode.value), tuple(concerns))
+        log_integral = geometry.log_volume + len(mode.vector) * np.log(2 * np.pi) / 2 - mode.value
+        return cls(energy, geometry, log_integral, tuple(concerns))
 
-    def draw(self, rng: np.random.Generator, count: int) -> dict[str, Any]:
-        noise = rng.normal(size=(1, count, len(self.geometry.centre)))
-        return self.energy.draws(self.geometry(noise))
+    def draw(self, rng: np.random.Generator, count: int) -> Draws:
+        mode = self.geometry.centre
+
+        def offsets(count: int) -> Floats:
+            return self.geometry(rng.normal(size=(count, len(mode)))) - mode
+
+        values, concerns = recentred(self.energy, mode, offsets, count)
+        return Draws(values, self.concerns + concerns)

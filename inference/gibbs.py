@@ -22,7 +22,7 @@ from ssl_ppl.core.tracing import run_at
 from ssl_ppl.inference import conjugate, diagnostics
 from ssl_ppl.inference.chains import Chain, require_chains, run_chains, take_steps
 from ssl_ppl.inference.energy import mixture_of, needs_care
-from ssl_ppl.inference.modes import starting_values
+from ssl_ppl.inference.modes import Landscape, starting_values
 from ssl_ppl.inference.problem import Problem, Result
 
 
@@ -48,15 +48,17 @@ def gibbs(
     require_chains(problem, num_samples, num_warmup, num_chains)
     _require_exact_conditionals(program, problem.data)
     restarts = max(num_chains, 3) if restarts is None else restarts
-    starts = [
-        {name: np.asarray(values[name], float) for name in program.sites}
-        for values in starting_values(problem, restarts, em_steps=100)
-    ]
+    starts, allotted, landscape = starting_values(problem, restarts), [0] * num_chains, None
+    if len(starts) > 1:  # Only then is it worth compiling a gradient, to weigh the modes.
+        landscape = Landscape.below(problem, starts)
+        starts = [landscape.energy.values(mode.vector) for mode in landscape.modes]
+        allotted = landscape.allotted(num_chains)
+    starts = [{name: np.asarray(own[name], float) for name in program.sites} for own in starts]
     data = replace(problem.data, careful=needs_care(program, problem.sample, starts))
     advance = partial(_advance, program, bool(data.weight.max() > 1), data)
     chains = [
-        Chain(advance, (starts[index % len(starts)], random.key(seed)))
-        for index, seed in enumerate(problem.rng.integers(2**31, size=num_chains))
+        Chain(advance, (starts[index], random.key(problem.rng.integers(2**31))))
+        for index in allotted
     ]
     draws, lp = run_chains(problem, "Gibbs", chains, num_warmup, num_samples)
     if not np.isfinite(lp).all():
@@ -68,7 +70,9 @@ def gibbs(
     # A draw from a conditional takes one step, is always accepted, and cannot diverge.
     constant = {"n_steps": 1, "acceptance_rate": 1.0, "diverging": False}
     stats = {"lp": lp} | {name: np.full(lp.shape, value) for name, value in constant.items()}
-    return Result(draws, diagnostics.sampler_concerns(problem, draws, stats), sample_stats=stats)
+    concerns = diagnostics.sampler_concerns(problem, draws, stats)
+    concerns += landscape.concerns(draws) if landscape else ()
+    return Result(draws, concerns, sample_stats=stats)
 
 
 def _require_exact_conditionals(program: Program, data: Data) -> None:

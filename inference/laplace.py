@@ -1,8 +1,7 @@
-"""A Gaussian at the posterior mode, in unconstrained coordinates."""
+"""A Gaussian with the curvature of the posterior mode, in unconstrained coordinates."""
 
 from ssl_ppl.core.counts import require_counts
 from ssl_ppl.inference.evidence import solve
-from ssl_ppl.inference.gaussian import Gaussian
 from ssl_ppl.inference.modes import Landscape
 from ssl_ppl.inference.problem import Problem, Result
 
@@ -10,8 +9,9 @@ from ssl_ppl.inference.problem import Problem, Result
 def laplace(problem: Problem, *, num_samples: int = 500, restarts: int | None = None) -> Result:
     """Draws from the Laplace approximation.
 
-    The Hessian is exact up to 4,000 parameters, and diagonal plus low rank beyond. The
-    strengths of a diagnostic program stay where the evidence puts them.
+    The Hessian is exact up to 4,000 parameters, and diagonal plus low rank beyond. Where the
+    posterior is skewed, the centre moves from the mode towards the mass. Strengths stay where the
+    evidence puts them.
 
     Args:
         num_samples: how many draws to keep.
@@ -19,12 +19,11 @@ def laplace(problem: Problem, *, num_samples: int = 500, restarts: int | None = 
     """
     require_counts(num_samples=num_samples)
     problem.require_memory(4 * num_samples + 100, "Lower num_samples, or use method='em' or 'map'.")
-    if problem.program.is_diagnostic:
+    if problem.program.is_latent_gaussian:
         solution = solve(problem)
+        assert solution.draw is not None
         draws = solution.draw(num_samples)
-        return Result(
-            draws, solution.concerns, evidence=solution.evidence, left_out=solution.left_out
-        )
+        return Result(*draws, evidence=solution.evidence, left_out=solution.left_out)
     landscape = Landscape.of(problem, restarts)
-    gaussian = Gaussian.at(landscape.energy, landscape.modes[0])
-    return Result(gaussian.draw(problem.rng, num_samples), gaussian.concerns)
+    values, concerns = landscape.gaussian().draw(problem.rng, num_samples)
+    return Result(values, concerns + landscape.concerns(values), evidence=landscape.evidence)

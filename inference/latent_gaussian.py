@@ -21,6 +21,7 @@ from ssl_ppl.core.tracing import Values
 from ssl_ppl.inference import softmax_process as process
 from ssl_ppl.inference.energy import Energy
 from ssl_ppl.inference.problem import Problem
+from ssl_ppl.inference.recentring import Draws, recentred
 from ssl_ppl.inference.strengths import Solution, climb_evidence, num_strengths, run_with
 
 _MOST_CLASSES = 500  # Each labelled row has a covariance of classes by classes.
@@ -63,14 +64,14 @@ def solve(problem: Problem) -> Solution:
         w, peak = jax.device_get(process.find_mode(design, labels, w))
     gaussian = _Gaussian.at(w, design, labels.weight[: len(design)], limit, problem.rng)
     if few is not data:
-        log_evidence = float(peak) - gaussian.draw(1)[1]
+        log_evidence = float(peak) - gaussian.half_log_det()
 
     chosen = search.design(h)
     strengths = {name: chosen.values[name] for name in program.strengths}
 
-    def draw(count: int) -> dict[str, Any]:
+    def draw(count: int) -> Draws:
         energy = Energy.of(program, data, jacobian=False, fixed=strengths)
-        return energy.draws(gaussian.draw(count)[0].mT.reshape(1, count, -1))
+        return recentred(energy, w.T.ravel(), gaussian.offsets, count)
 
     left_out = np.asarray(found.left_out)[:count]
     values = strengths | {COEFFICIENTS: w.T}
@@ -167,10 +168,16 @@ class _Gaussian(NamedTuple):
         rows = np.searchsorted(np.cumsum(chance), np.arange(limit) + 0.5).clip(0, len(chance) - 1)
         return cls(mode, design[rows], p[:, rows], weight[rows] / chance[rows].clip(1e-300), rng)
 
-    def draw(self, count: int) -> tuple[Floats, float]:
+    def offsets(self, count: int) -> Floats:
+        """Draws about the mode, each flattened as the site is."""
+        return np.asarray(self._spread(count)[0]).mT.reshape(count, -1)
+
+    def half_log_det(self) -> float:
+        return float(self._spread(1)[1])
+
+    def _spread(self, count: int) -> tuple[Array, Array]:
         noise = [self.rng.normal(size=(count, *x.shape)) for x in (self.mode, self.p)]
-        offsets, half_log_det = process.spread(self.design, self.p, self.weight, noise)
-        return self.mode + np.asarray(offsets), float(half_log_det)
+        return process.spread(self.design, self.p, self.weight, noise)
 
 
 def _labels(data: Data) -> process.Labels:

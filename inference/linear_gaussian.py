@@ -19,6 +19,7 @@ from ssl_ppl.core.sites import COEFFICIENTS
 from ssl_ppl.core.tracing import Values
 from ssl_ppl.inference.energy import Energy
 from ssl_ppl.inference.problem import Problem
+from ssl_ppl.inference.recentring import Draws
 from ssl_ppl.inference.strengths import Solution, climb_evidence, num_strengths, run_with
 
 _SEARCH_ROWS = 2048  # With more targets, a sample of them sets the strengths.
@@ -55,12 +56,12 @@ def solve(problem: Problem) -> Solution:
     if not np.isfinite(found.log_evidence):
         raise ValueError("The features are not finite. ssl_ppl.check(model, X, y) may say why.")
 
-    def draw(count: int) -> dict[str, Any]:
+    def draw(count: int) -> Draws:
         noise = problem.rng.normal(size=(len(found.mean), -(-count // 2)))
         offsets = solve_triangular(found.root.T, noise).T
         # Opposite pairs make the mean prediction exact.
         pairs = np.stack([offsets, -offsets], 1).reshape(-1, len(found.mean))[:count]
-        return Energy.of(program, data, False, strengths).draws((found.mean + pairs)[None])
+        return Draws(Energy.of(program, data, False, strengths).draws((found.mean + pairs)[None]))
 
     values = strengths | {COEFFICIENTS: found.mean[:, None]}
     return Solution(values, float(found.log_evidence + found.log_prior) + log_volume, (), draw)

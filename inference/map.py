@@ -16,8 +16,7 @@ from ssl_ppl.core.tracing import Values
 from ssl_ppl.inference.curvature import natural_scale
 from ssl_ppl.inference.descent import descend, require_bounded
 from ssl_ppl.inference.energy import Energy, as_draws, needs_care
-from ssl_ppl.inference.evidence import has_evidence, solve
-from ssl_ppl.inference.modes import starting_values
+from ssl_ppl.inference.evidence import first_guess, has_evidence, solve
 from ssl_ppl.inference.problem import Problem, Result
 
 _CHUNK = 100
@@ -34,7 +33,7 @@ def maximum_a_posteriori(
 ) -> Result:
     """The mode that EM seeks, for any program. Mixtures start where a short run of EM ends.
 
-    The strengths of a diagnostic program are chosen by the evidence, not by the joint mode.
+    The strengths are chosen by the evidence, not by the joint mode.
 
     Args:
         num_steps: the most steps. `max_iter` is the same limit under EM's name.
@@ -53,7 +52,11 @@ def maximum_a_posteriori(
         result = Result(as_draws(program, problem.data, solution.values), solution.concerns)
         return replace(result, evidence=solution.evidence, left_out=solution.left_out)
 
-    start = solution.values if solution else starting_values(problem, restarts, em_steps=20)[0]
+    start = (
+        solution.values
+        if solution
+        else first_guess(problem, 0.1 if program.is_diagnostic else 0.5, restarts)
+    )
     strengths = {name: start[name] for name in program.strengths}
     energy = Energy.of(program, problem.data, jacobian=False, fixed=strengths)
     energy = energy.careful(needs_care(program, problem.sample, [start]))

@@ -1,32 +1,42 @@
-"""The modes from which the gradient-based back ends set out."""
+"""The modes from which the back ends that draw from the posterior set out."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
+from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.data import Data
 from ssl_ppl.core.tracing import Values
-from ssl_ppl.inference import starts
+from ssl_ppl.inference import rivals, starts
 from ssl_ppl.inference.climb import climbs
 from ssl_ppl.inference.curvature import Geometry, natural_scale, whiten
 from ssl_ppl.inference.descent import Descent, minimise, require_finite
 from ssl_ppl.inference.energy import Energy, needs_care
 from ssl_ppl.inference.evidence import first_guess, solve
+from ssl_ppl.inference.gaussian import Gaussian
 from ssl_ppl.inference.problem import Problem
-from ssl_ppl.inference.strengths import strength_entries
+from ssl_ppl.inference.strengths import Solution, strength_entries
 
 _NEGLIGIBLE = 20  # A mode this many nats below the best holds no mass to speak of.
+_EM_STEPS = 100
+_DENSE_LIMIT = 1000
 
 
-def starting_values(problem: Problem, restarts: int | None, em_steps: int) -> list[Values]:
+def starting_values(problem: Problem, restarts: int | None) -> list[Values]:
     """The user's values; else, best first, where EM gets to; else near the prior's centre."""
-    program = problem.program
-    if program.is_diagnostic:
-        return [first_guess(problem)]
-    if program.mixture is None or problem.init_is_complete:
+    if problem.program.mixture is None or problem.init_is_complete:
         return starts.near_the_prior(problem, jitter=0.5)
-    best, *others = climbs(problem, restarts, em_steps, tol=1e-5)
-    rivals = [climb for climb in others if climb.history[-1] > best.history[-1] - _NEGLIGIBLE]
-    return [climb.values for climb in (best, *rivals)]
+    best, *others = climbs(problem, restarts, _EM_STEPS, tol=1e-5)
+    others += [] if problem.init else rivals.relabelled(problem, best, _EM_STEPS)
+    close = [climb for climb in others if climb.history[-1] > best.history[-1] - _NEGLIGIBLE]
+    if not (close and problem.data.num_classes):
+        return [best.values]
+    runs, size = [best, *close], len(problem.sample_rows)
+    p = np.exp([climb.class_log_probs()[:, :size].T for climb in runs])
+    return [runs[index].values for index in rivals.distinct(p)]
 
 
 @dataclass(frozen=True)
@@ -35,32 +45,48 @@ class Landscape:
 
     problem: Problem
     energy: Energy
-    modes: list[Descent]  #: the deepest first
+    modes: list[Descent]  #: those that predict differently, the heaviest first
     evidence: float | None = None
+    shares: tuple[float, ...] = (1.0,)  #: of the mass, by Laplace's method
+    at_modes: Any = None  #: if there are several, their `rivals.predictions`
 
     @classmethod
     def of(cls, problem: Problem, restarts: int | None) -> "Landscape":
         program = problem.program
-        energy = Energy.of(program, problem.data, jacobian=True)
-        if program.is_diagnostic:  # The joint mode over strengths and weights is far from typical.
-            solution = solve(problem)
-            vector = energy.vector(solution.values)
-            centre = Descent(vector, 0.0, natural_scale(energy, vector), 0.0)
-            return cls(problem, energy, [centre], solution.evidence)
-        candidates = starting_values(problem, restarts, em_steps=100)
-        energy = energy.careful(needs_care(program, problem.sample, candidates))
-        modes = [minimise(energy, energy.vector(values)) for values in candidates]
-        modes.sort(key=lambda mode: np.nan_to_num(mode.value, nan=np.inf))
-        require_finite(energy, modes[0].vector, modes[0].value)
-        return cls(problem, energy, [m for m in modes if m.value < modes[0].value + _NEGLIGIBLE])
+        if program.is_diagnostic or program.strengths:
+            energy = Energy.of(program, problem.data, jacobian=True)
+            solution, modes = _given_strengths(problem, energy, restarts)
+            return cls(problem, energy, modes, solution.evidence)._weighed()
+        return cls.below(problem, starting_values(problem, restarts))
 
-    def geometry(self, mode: Descent, dense_limit: int) -> Geometry:
+    @classmethod
+    def below(cls, problem: Problem, candidates: list[Values]) -> "Landscape":
+        """With the modes to which these values lead."""
+        energy = Energy.of(problem.program, problem.data, jacobian=True)
+        energy = energy.careful(needs_care(problem.program, problem.sample, candidates))
+        return cls(problem, energy, _modes(energy, candidates))._weighed()
+
+    def allotted(self, num_chains: int) -> list[int]:
+        """The mode at which each chain starts, so that modes get chains as they have mass."""
+        quantiles = (np.arange(num_chains) + 0.5) / num_chains
+        return np.searchsorted(np.cumsum(self.shares), quantiles).tolist()
+
+    def concerns(self, draws: dict[str, Any]) -> tuple[str, ...]:
+        if len(self.modes) == 1:
+            return ()
+        return rivals.left_out(self.problem, self.at_modes, self.shares, draws)
+
+    def gaussian(self) -> Gaussian:
+        """At the heaviest mode, with the strengths held."""
+        mode, free = self.modes[0], ~strength_entries(self.problem.program)
+        energy = self._held(mode, self.energy.data)
+        return Gaussian.at(energy, mode._replace(vector=mode.vector[free], scale=mode.scale[free]))
+
+    def geometry(self, mode: Descent, dense_limit: int = _DENSE_LIMIT) -> Geometry:
         """The curvature at `mode`, from the bounded sample. Strengths keep their own axes."""
-        program, values = self.problem.program, self.energy.values
-        data = replace(self.problem.sample, careful=self.energy.data.careful)
-        fixed = {name: values(mode.vector)[name] for name in program.strengths}
+        program = self.problem.program
         free = ~strength_entries(program)
-        energy = Energy.of(program, data, jacobian=True, fixed=fixed)
+        energy = self._held(mode, replace(self.problem.sample, careful=self.energy.data.careful))
         # Standard normal coefficients stay so, but for the few directions that labels inform.
         units = np.ones(free.sum()) if program.is_latent_gaussian else mode.scale[free]
         inner, _ = whiten(energy, mode.vector[free], units, dense_limit)
@@ -68,3 +94,70 @@ class Landscape:
         scale[free], axes[:, free] = inner.scale, inner.axes
         geometry = Geometry(mode.vector, scale, axes, inner.gain)
         return geometry.pruned() if program.is_latent_gaussian else geometry
+
+    def _held(self, mode: Descent, data: Data) -> Energy:
+        program = self.problem.program
+        fixed = {name: self.energy.values(mode.vector)[name] for name in program.strengths}
+        return Energy.of(program, data, jacobian=True, fixed=fixed)
+
+    def _weighed(self) -> "Landscape":
+        """With one mode for each way of predicting, and its share of the mass."""
+        if len(self.modes) == 1 or not self.problem.data.num_classes:
+            return replace(self, modes=self.modes[:1])
+        values = self.energy.draws(np.array([mode.vector for mode in self.modes]))
+        p = rivals.predictions(self.problem, {n: values[n] for n in self.problem.program.sites})
+        kept = rivals.distinct(p)
+        if len(kept) == 1:
+            return replace(self, modes=self.modes[:1])
+        shares = softmax(
+            [self.geometry(self.modes[i]).log_volume - self.modes[i].value for i in kept]
+        )
+        order = np.argsort(-shares, kind="stable")
+        modes = [self.modes[i] for i in kept[order]]
+        return replace(self, modes=modes, shares=tuple(shares[order]), at_modes=p[kept[order]])
+
+
+def _modes(energy: Energy, candidates: list[Values]) -> list[Descent]:
+    """The distinct modes below these values that are deep enough to count, the deepest first."""
+    found = [minimise(energy, energy.vector(values)) for values in candidates]
+    found.sort(key=lambda mode: np.nan_to_num(mode.value, nan=np.inf))
+    require_finite(energy, found[0].vector, found[0].value)
+    modes: list[Descent] = []
+    for mode in found:
+        is_new = all(np.abs((mode.vector - m.vector) / m.scale).max() > 1 for m in modes)
+        if is_new and mode.value < found[0].value + _NEGLIGIBLE:
+            modes.append(mode)
+    return modes
+
+
+def _given_strengths(
+    problem: Problem, energy: Energy, restarts: int | None
+) -> tuple[Solution, list[Descent]]:
+    """The joint mode over strengths and weights is far from typical, so hold the strengths."""
+    program, solution = problem.program, solve(problem)
+
+    def with_strengths(values: Values, value: float = 0.0, slope: float = 0.0) -> Descent:
+        vector = energy.vector(values)
+        return Descent(vector, value, natural_scale(energy, vector), slope)
+
+    if program.is_latent_gaussian:  # It has one mode.
+        return solution, [with_strengths(solution.values)]
+    held = Energy.of(
+        program, problem.data, True, {n: solution.values[n] for n in program.strengths}
+    )
+    modes = _modes(held, [solution.values, *_other_starts(problem, held, solution, restarts)])
+    return solution, [with_strengths(held.values(m.vector), m.value, m.slope) for m in modes]
+
+
+def _other_starts(
+    problem: Problem, held: Energy, solution: Solution, restarts: int | None
+) -> Iterator[Values]:
+    """A mirror image of the known mode, which a symmetry would make another; and random ones."""
+    if problem.init:
+        return
+    if problem.program.mixture is not None:
+        yield from starting_values(problem, restarts)
+    elif restarts != 1:
+        vector: Floats = held.vector(solution.values)
+        yield held.values(np.where(held.is_real, -vector, vector))
+        yield from (first_guess(problem, jitter=1.0) for _ in range((restarts or 3) - 2))

@@ -1,4 +1,4 @@
-"""Strengths, evidence and draws for any program, by a nested Laplace approximation.
+"""Strengths and evidence for any program, by a nested Laplace approximation.
 
 With the energy `E(h, w)` of strengths `h` and other sites `w`, whose mode given `h` is `w*` with
 Hessian `H`, the log density of `h` is about `-E(h, w*) - log det(H) / 2`.
@@ -36,14 +36,8 @@ def solve(problem: Problem, start: Values) -> Solution:
         search.prior, search.posterior, num_strengths(problem.program), 0.01, problem.exact_evidence
     )
     peak = search.given(h)
-
-    def draw(count: int) -> dict[str, Floats]:
-        is_final = len(peak.mode.vector) <= EXACT_LIMIT and problem.sample is problem.data
-        gaussian = peak.gaussian if is_final else Gaussian.at(peak.energy, peak.mode)
-        return gaussian.draw(problem.rng, count)
-
     values = peak.energy.values(peak.mode.vector)
-    return Solution(values, peak.log_density + log_volume, peak.gaussian.concerns, draw)
+    return Solution(values, peak.log_density + log_volume, peak.gaussian.concerns)
 
 
 class _Peak(NamedTuple):

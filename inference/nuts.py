@@ -16,7 +16,6 @@ from ssl_ppl.core.numerics import WIDE_VECTORS
 from ssl_ppl.inference import diagnostics
 from ssl_ppl.inference.chains import Chain, require_chains, run_chains, take_steps
 from ssl_ppl.inference.curvature import Geometry
-from ssl_ppl.inference.descent import Descent
 from ssl_ppl.inference.energy import Energy
 from ssl_ppl.inference.modes import Landscape
 from ssl_ppl.inference.problem import Problem, Result
@@ -45,7 +44,7 @@ def nuts(
         target_accept_prob: higher takes smaller steps, and diverges less. The default is 0.8,
             or 0.9 for a program with strengths, whose curvature changes as they do.
         max_tree_depth: a draw takes at most two to this power steps.
-        restarts: how many starts of a mixture to try; by default one a chain, and at least 3.
+        restarts: how many starts to try; by default one a chain, and at least 3.
     """
     program = problem.program
     if num_warmup is None:
@@ -57,29 +56,17 @@ def nuts(
     restarts = max(num_chains, 3) if restarts is None else restarts
 
     landscape = Landscape.of(problem, restarts)
-    energy, modes = landscape.energy, _distinct(problem, landscape.modes)[:num_chains]
-    geometries = [landscape.geometry(mode, _DENSE_LIMIT) for mode in modes]
+    energy, allotted = landscape.energy, landscape.allotted(num_chains)
+    geometries = {i: landscape.geometry(landscape.modes[i], _DENSE_LIMIT) for i in set(allotted)}
     settings = (num_warmup, target_accept_prob, max_tree_depth)
     chains = [
-        _chain(energy, geometries[index % len(modes)], settings, rng)
-        for index, rng in enumerate(problem.rng.spawn(num_chains))
+        _chain(energy, geometries[index], settings, rng)
+        for index, rng in zip(allotted, problem.rng.spawn(num_chains), strict=True)
     ]
     stats = run_chains(problem, "NUTS", chains, num_warmup, num_samples)
     draws = energy.draws(stats.pop("vector"))
-    concerns = diagnostics.sampler_concerns(problem, draws, stats)
+    concerns = diagnostics.sampler_concerns(problem, draws, stats) + landscape.concerns(draws)
     return Result(draws, concerns, sample_stats=stats, evidence=landscape.evidence)
-
-
-def _distinct(problem: Problem, modes: list[Descent]) -> list[Descent]:
-    """One of each mode. Modes that differ by a renumbering of components count as one."""
-    mixture = problem.program.mixture
-    renumbered = mixture is not None and (mixture.table is not None or not problem.data.num_classes)
-
-    def same(a: Descent, b: Descent) -> bool:
-        near = np.abs((a.vector - b.vector) / a.scale).max() < 1
-        return bool(near) or (renumbered and abs(a.value - b.value) < 0.1)
-
-    return [m for i, m in enumerate(modes) if not any(same(m, other) for other in modes[:i])]
 
 
 def _chain(

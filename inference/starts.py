@@ -23,15 +23,14 @@ from ssl_ppl.inference.problem import Problem
 
 
 def prior_centre(problem: Problem, jitter: float = 0) -> tuple[Values, Any]:
-    """Values near the prior's mean, and a mixture's table there. Jitter breaks symmetries."""
-    sites = problem.program.sites
-    noise = {
-        name: problem.rng.normal(0, jitter, site.free_shape)
-        if jitter
-        else np.zeros(site.free_shape)
-        for name, site in sites.items()
-    }
-    return jax.device_get(_prior_centre(problem.program, problem.sample, noise))
+    """Values near the prior's mean, and a mixture's table there. Jitter breaks symmetries.
+
+    Sites that only act through products, such as loadings, have a saddle at zero. So even without
+    jitter, a real entry whose prior mean is zero starts a little way off.
+    """
+    rng, sites = problem.rng if jitter else np.random.default_rng(0), problem.program.sites
+    noise = {name: rng.normal(size=site.free_shape) for name, site in sites.items()}
+    return jax.device_get(_prior_centre(problem.program, problem.sample, noise, float(jitter)))
 
 
 def near_the_prior(problem: Problem, jitter: float) -> list[Values]:
@@ -110,14 +109,22 @@ def _clamped(problem: Problem, table: Floats | None, component: Indices) -> Data
 
 
 @partial(jit, static_argnums=0)
-def _prior_centre(program: Program, data: Data, noise: Values) -> tuple[Values, Array | None]:
+def _prior_centre(
+    program: Program, data: Data, noise: Values, jitter: float
+) -> tuple[Values, Array | None]:
+    unit = data.summary.scale.min()
+
     def choose(name: str, prior: Any) -> Array:
         transform, site = biject_to(prior.support), program.sites[name]
         mean = transform.inv(_moment(prior, "mean"))
         is_real = site.support == "real"
         spread = jnp.sqrt(_moment(prior, "variance")) if is_real else 1.0
         spread = jnp.where(jnp.isfinite(spread), spread, 1)
-        return transform(jnp.where(jnp.isfinite(mean), mean, 0) + spread * noise[name])
+        mean = jnp.where(jnp.isfinite(mean), mean, 0)
+        is_mean = site.role is not None and site.role.field == "loc"
+        may_be_saddle = (mean == 0) & (is_real and not is_mean)
+        offset = jnp.maximum(jitter * spread, 0.1 * jnp.minimum(spread, unit) * may_be_saddle)
+        return transform(mean + offset * noise[name])
 
     result = run(program.model, data, choose)
     return result.values, None if program.mixture is None else mixture_of(result).table

@@ -19,6 +19,7 @@ from ssl_ppl.core.program import Program
 from ssl_ppl.core.sites import COEFFICIENTS
 from ssl_ppl.core.tracing import Run, Values
 from ssl_ppl.inference.energy import Energy
+from ssl_ppl.inference.recentring import Draws
 
 #: From `h` to a log density and its gradient.
 LogDensity: TypeAlias = Callable[[Floats], tuple[float, Floats]]
@@ -32,7 +33,8 @@ class Solution(NamedTuple):
     values: Values  #: the strengths, and the mode of the other sites given them
     evidence: float | None
     concerns: tuple[str, ...]
-    draw: Callable[[int], dict[str, Any]]  #: from a Gaussian about that mode
+    #: for a latent Gaussian program, this draws from a Gaussian about that mode
+    draw: Callable[[int], Draws] | None = None
     left_out: Floats | None = None
 
 

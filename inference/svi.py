@@ -75,9 +75,8 @@ def svi(
             slot.keep((parameters, state, history))
             bar.update(len(history) - bar.n)
     draws = family.draws(parameters, draw_key, num_samples)
-    return Result(
-        draws, _concerns(history, problem.program.size), history, evidence=landscape.evidence
-    )
+    concerns = _concerns(history, problem.program.size) + landscape.concerns(draws)
+    return Result(draws, concerns, history, evidence=landscape.evidence)
 
 
 class _Batches(NamedTuple):
