@@ -1,5 +1,6 @@
 """The scikit-learn estimators."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -16,17 +17,19 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from ssl_ppl import active
+from ssl_ppl import active, settings
 from ssl_ppl.api import fit
 from ssl_ppl.auto import Auto
 from ssl_ppl.core.arrays import Floats, Indices
-from ssl_ppl.core.labels import read_labels, read_targets
+from ssl_ppl.core.labels import codes_among, read_labels, read_targets
 from ssl_ppl.core.model import ModelLike
 from ssl_ppl.ensemble import Ensemble
 from ssl_ppl.files import PathLike
 from ssl_ppl.predictor import Extras
 from ssl_ppl.summary import Summary
-from ssl_ppl.tables.frames import needs_typing
+from ssl_ppl.tables.alignment import aligned
+from ssl_ppl.tables.drift import DriftWarning
+from ssl_ppl.tables.frames import as_frame, is_frame
 from ssl_ppl.tables.sources import is_on_disk, split_labels
 
 
@@ -43,6 +46,19 @@ class _Estimator(BaseEstimator):
             return active.suggest(None, X, k, **{"column_types": self.column_types, **options})
         return active.suggest(self.posterior_, self._validated(X, reset=False), k, **options)
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """With `deep`, also the fields of a zoo entry, such as `model__strength`."""
+        params = super().get_params(deep)
+        return params | settings.of(self.model, "model__") if deep else params
+
+    def set_params(self, **params: Any) -> Self:
+        """A field such as `model__strength` goes into a copy of the model, which is frozen."""
+        own = {name: value for name, value in params.items() if not name.startswith("model__")}
+        super().set_params(**own)
+        if fields := {name.removeprefix("model__"): params[name] for name in params.keys() - own}:
+            self.model: Any = settings.changed(self.model, fields)
+        return self
+
     def save(self, path: PathLike) -> None:
         """Write the fitted estimator to one file, which `ssl_ppl.load` reads."""
         from ssl_ppl import storage
@@ -57,7 +73,7 @@ class _Estimator(BaseEstimator):
         if y is None:
             raise ValueError("The estimator requires y to be passed, but the target y is None.")
         X, y = split_labels(X, y)
-        if np.asarray(y).shape[1:] == (1,):
+        if _is_one_column(y):
             y = column_or_1d(y, warn=True)
         self.posterior_ = fit(
             self.model,
@@ -70,6 +86,9 @@ class _Estimator(BaseEstimator):
             **labelling,
             **{"extras": extras, **(self.options or {})},
         )
+        if (columns := self.posterior_.columns) is not None:
+            self.n_features_in_ = len(columns.entries)
+            self.feature_names_in_ = np.array(list(columns.types), object)
         return X, y
 
     def _seed(self) -> int:
@@ -81,19 +100,34 @@ class _Estimator(BaseEstimator):
         return tags
 
     def _validated(self, X: Any, reset: bool) -> Any:
+        """Arrays are checked as scikit-learn does. Whatever has names is left to the fit."""
+        X = as_frame(X)
+        if reset:
+            for name in ("n_features_in_", "feature_names_in_"):
+                vars(self).pop(name, None)
+        elif self.posterior_.columns is not None:
+            return X
         if is_on_disk(X):  # Each block is checked as it is read.
             is_array = isinstance(X, np.ndarray)
             return validate_data(self, X, reset=reset, skip_check_array=True) if is_array else X
-        if reset and needs_typing(X, self.column_types):
-            return validate_data(self, X, skip_check_array=True)
-        if not reset and self.posterior_.columns is not None:
-            return X  # The fit matches its columns by name.
-        names = [] if reset else list(getattr(self, "feature_names_in_", []))
-        if names and sorted(names) == sorted(map(str, getattr(X, "columns", []))):
-            X = X[names]
+        if is_frame(X):
+            return X
         return validate_data(
             self, X, reset=reset, accept_sparse="csr", ensure_all_finite="allow-nan"
         )
+
+
+def _is_one_column(y: Any) -> bool:
+    """A list of lists is left for the labels' own reader, which can say what is wrong with it."""
+    if isinstance(y, list | tuple):
+        return all(isinstance(label, list | tuple) and len(label) == 1 for label in y)
+    return np.shape(y if hasattr(y, "shape") else np.asarray(y))[1:] == (1,)
+
+
+def _weights(X: Any, sample_weight: Any, rows: NDArray[np.bool_]) -> Floats | None:
+    if sample_weight is None:
+        return None
+    return np.asarray(aligned(X, sample_weight, "sample_weight"))[rows]
 
 
 def _has_one_model(estimator: Any) -> bool:
@@ -110,7 +144,8 @@ class SemiSupervisedClassifier(ClassifierMixin, _Estimator):
             the zoo, its name, or a NumPyro function of `Data`.
         method: the back end, as in `ssl_ppl.fit`.
         random_state: the seed of everything random.
-        classes: the classes in order, if some have no label.
+        classes: all the classes, if some have no label. Soft labels and a list of
+            `class_proportions` follow their order.
         unlabeled: the value besides blanks that marks an unlabelled row, or None for no other.
         class_proportions: the known share of each class, in order or by name.
         min_confidence: `predict` abstains below this probability, giving -1, NaN or None.
@@ -119,7 +154,7 @@ class SemiSupervisedClassifier(ClassifierMixin, _Estimator):
 
     Attributes:
         posterior_: the `Posterior`, or under "auto" the `Ensemble`.
-        classes_: the classes, as they were written in `y`.
+        classes_: the classes as they were written in `y`, sorted. Every result follows this order.
         transduction_: a label for each training row: its own, or else the predicted one.
         class_proportions_: the inferred share of each class.
     """
@@ -173,11 +208,12 @@ class SemiSupervisedClassifier(ClassifierMixin, _Estimator):
 
     @property
     def class_proportions_(self) -> Floats:
-        return self.posterior_.class_proportions
+        return self.posterior_.class_proportions[self._class_order]
 
     def predict_proba(self, X: Any, extras: Extras = None) -> Floats:
         check_is_fitted(self)
-        return self.posterior_.predict_proba(self._validated(X, reset=False), extras=extras)
+        p = self.posterior_.predict_proba(self._validated(X, reset=False), extras=extras)
+        return p[:, self._class_order]
 
     def predict(self, X: Any, extras: Extras = None) -> NDArray[Any]:
         check_is_fitted(self)
@@ -200,30 +236,31 @@ class SemiSupervisedClassifier(ClassifierMixin, _Estimator):
         X, y = split_labels(X, y)
         most_probable = self.predict_proba(X).argmax(1)
         check_consistent_length(most_probable, y, sample_weight)
-        predicted = self.classes_[most_probable]
-        marker = -1 if self.unlabeled == "auto" else self.unlabeled
-        if marker == -1 and any(str(name) in ("-1", "-1.0") for name in self.classes_):
-            marker = None
-        truth = read_labels(y, unlabeled=marker)
-        labelled = truth.codes >= 0
-        if not labelled.any():
+        truth = codes_among(y, self.posterior_.classes, self.unlabeled)
+        if not (labelled := truth >= 0).any():
             raise ValueError("y has no labelled row to score. Split with ssl_ppl.LabeledKFold.")
-        weight = None if sample_weight is None else np.asarray(sample_weight)[labelled]
-        correct = truth.classes[truth.codes[labelled]] == predicted[labelled]
-        return float(np.average(correct, weights=weight))
+        correct = truth == self._class_order[most_probable]
+        return float(np.average(correct[labelled], weights=_weights(X, sample_weight, labelled)))
+
+    @property
+    def _class_order(self) -> Indices:
+        """The position of each of `classes_` among the classes of the posterior."""
+        return (self.classes_[:, None] == self.posterior_.classes).argmax(1)
 
     def _first_fit(
         self, X: Any, y: Any, sample_weight: Any, classes: Any, extras: Extras = None
     ) -> Self:
         labelling = {"unlabeled": self.unlabeled, "class_proportions": self.class_proportions}
         X, y = self._fit(X, y, sample_weight, extras, classes=classes, **labelling)
+        self.classes_ = np.sort(self.posterior_.classes)
         return self._transduce(X, y, extras)
 
     def _transduce(self, X: Any, y: Any, extras: Extras = None) -> Self:
-        self.classes_ = self.posterior_.classes
-        codes = -1 if y is None else read_labels(y, self.classes_, self.unlabeled).codes
-        predicted = self.posterior_.predict(X, extras=extras)
-        self.transduction_ = np.where(codes >= 0, self.classes_[codes], predicted)
+        classes = self.posterior_.classes
+        codes = -1 if y is None else read_labels(y, classes, self.unlabeled).codes
+        with warnings.catch_warnings(action="ignore", category=DriftWarning):  # Once is enough.
+            predicted = self.posterior_.predict(X, extras=extras)
+        self.transduction_ = np.where(codes >= 0, classes[codes], predicted)
         return self
 
 
@@ -272,5 +309,5 @@ class SemiSupervisedRegressor(RegressorMixin, _Estimator):
         check_consistent_length(predicted, target, sample_weight)
         if not (known := ~np.isnan(target)).any():
             raise ValueError("y has no target to score.")
-        weight = None if sample_weight is None else np.asarray(sample_weight)[known]
+        weight = _weights(X, sample_weight, known)
         return float(r2_score(target[known], predicted[known], sample_weight=weight))

@@ -13,7 +13,9 @@ from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.shares import matching_shift, read_proportions
 from ssl_ppl.files import PathLike
-from ssl_ppl.tables.sources import RowReader, is_on_disk, split_labels
+from ssl_ppl.tables import new_features
+from ssl_ppl.tables.alignment import aligned_options
+from ssl_ppl.tables.sources import split_labels
 
 if TYPE_CHECKING:
     from ssl_ppl.tables.columns import Columns
@@ -42,7 +44,7 @@ class Predictor(ABC):
 
     @property
     def columns(self) -> "Columns | None":
-        """How each column of the training frame was typed; None if it held numbers alone."""
+        """How each column of the training frame was typed; None if the fit was to an array."""
         return self._schema.encoding
 
     @property
@@ -114,15 +116,26 @@ class Predictor(ABC):
     def _training_extras(self) -> tuple[str, ...]:
         return ()
 
-    def _read(self, X: Any, y: Any = None, extras: Extras = None, **options: Any) -> Dataset:
+    def _read(
+        self,
+        X: Any,
+        y: Any = None,
+        extras: Extras = None,
+        sample_weight: Any = None,
+        **options: Any,
+    ) -> Dataset:
         X, y = split_labels(X, y)
-        if is_on_disk(X):
-            X = RowReader(X).encoded(self.columns, self._schema.columns)
-        elif self.columns is not None:
-            X = self.columns.encode(X)
+        options |= aligned_options(X, sample_weight, extras)
+        X = new_features(X, None if self._has_own_width(X) else self.columns)
         task = "classification" if self._schema.target is None else "regression"
-        rows = Dataset.from_arrays(X, y, classes=self.classes, extras=extras, task=task, **options)
+        rows = Dataset.from_arrays(X, y, classes=self.classes, task=task, **options)
         return rows.like(self._schema, self._takes_any_width, self._training_extras)
+
+    def _has_own_width(self, X: Any) -> bool:
+        """Sequences in an array may be of any length, whatever the columns of the fit."""
+        if not (self._takes_any_width and self.columns and isinstance(X, np.ndarray | list)):
+            return False
+        return np.shape(X)[1:] not in [(), (len(self.columns.entries),)]
 
     def _average(self, rows: Dataset) -> tuple[Floats, Floats]:
         width = len(self.classes) or 2  # Real targets have a mean and a variance.

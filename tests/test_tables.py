@@ -1,20 +1,16 @@
-"""Typing and encoding columns, and reading and writing files."""
+"""Typing and encoding columns."""
 
-from datetime import date, datetime
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import xlsxwriter
 from scipy import sparse
 
 import ssl_ppl
 from ssl_ppl.tables import read_dataset
 from ssl_ppl.tables.kinds import fit_columns
-from ssl_ppl.tables.labels import read_label_cells
-from ssl_ppl.tables.reading import Table, read_table
-from ssl_ppl.tables.writing import write_table
 
 rng = np.random.default_rng(0)
 truth = np.arange(60) % 2
@@ -32,7 +28,6 @@ FRAME = pd.DataFrame(
     }
 )
 y = np.where(np.arange(60) < 8, np.array(["cat", "dog"])[truth], None)
-CLEAN = FRAME.assign(pet=y).to_csv(index=False, lineterminator="\n")
 
 
 def encoded(cells, kind=None):
@@ -72,11 +67,17 @@ def test_the_estimator_compare_and_a_saved_fit_share_the_encoding(fitted, tmp_pa
 
 
 @pytest.mark.parametrize("convert", [lambda f: f, pl.from_pandas, lambda f: f.astype(object)])
-def test_a_frame_of_numbers_reaches_the_model_as_it_is(convert):
+def test_a_frame_of_numbers_is_typed_and_keeps_its_values(convert):
     numbers = FRAME[["serial", "weight"]].assign(constant=1, flag=truth > 0)
     dataset = read_dataset(convert(numbers), y)
-    assert dataset.encoding is None
-    np.testing.assert_array_equal(dataset.X, numbers.to_numpy(float))
+    assert list(dataset.encoding.types.values()) == ["identifier", "real", "count", "category"]
+    kept = numbers.to_numpy(float)[:, 1:]
+    np.testing.assert_array_equal(dataset.X, kept)
+    for array in numbers.to_numpy(), numbers.to_numpy(float), kept, sparse.csr_array(kept):
+        features = dataset.encoding.encode(array)
+        np.testing.assert_array_equal(sparse.csr_array(features).toarray(), kept)
+    with pytest.raises(ValueError, match="X has 2 columns, but the fit had 4"):
+        dataset.encoding.encode(kept[:, :2])
 
 
 def test_types_can_be_declared():
@@ -143,113 +144,3 @@ def test_what_could_be_misread_is_refused_until_it_is_declared(cells, cause, kin
     with pytest.raises(ValueError, match=cause):
         encoded(cells)
     np.testing.assert_allclose(encoded(cells, kind)[0, 0], first)
-
-
-def from_file(path, **options):
-    cells = read_table(path, ["pet"], **options).cells
-    label = cells.columns[-1]
-    return read_dataset(cells.drop(label), read_label_cells(cells[label]).y, {})
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        CLEAN,
-        CLEAN.replace(",", "\t"),
-        CLEAN.replace(",", ";").replace(".", ","),
-        CLEAN.replace(",", ", "),
-        "\ufeff" + CLEAN.replace("\n", "\r\n"),
-        CLEAN.replace("\n", "\r"),
-        CLEAN.replace("\n", ",\n"),
-        CLEAN.upper(),
-        "Pets, 2024\nPet,,,\n\n" + CLEAN.replace("\n", "\n\n,,,,,,,,\n  \n", 3),
-    ],
-    ids=range(9),
-)
-def test_other_dialects_read_as_the_frame_does(text, tmp_path):
-    (path := tmp_path / "pets.csv").write_bytes(text.encode())
-    dataset, expected = from_file(path), read_dataset(FRAME, y)
-    np.testing.assert_array_equal(dataset.X, expected.X)
-    np.testing.assert_array_equal(dataset.y, expected.y)
-
-
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-def test_another_encoding_is_asked_for(encoding, tmp_path):
-    (path := tmp_path / "pets.csv").write_text(CLEAN, encoding)
-    with pytest.raises(ValueError, match="--encoding"):
-        from_file(path)
-    assert "colour=café" in from_file(path, encoding=encoding).columns
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("", "is empty"),
-        ("a,pet\n", "no rows"),
-        ("1,2\n3,4\n", "no header"),
-        ("a,pets\n1,2\n", "Did you mean 'pets'"),
-        ("a,a,pet\n1,2,3\n", "Several columns are named 'a'"),
-        ("a,b,pet\n1,2,x\n1,2\n3,4,y\n", "this row has 2: '1,2'"),
-        ('a,pet\n1,x\n2,"y\n3,z\n', "never closed"),
-        ("a,pet\n1,x\n2,y\nTotal,\n", "sum up"),
-    ],
-)
-def test_a_broken_file_is_refused_with_the_cause(text, cause, tmp_path):
-    (path := tmp_path / "pets.csv").write_text(text)
-    with pytest.raises(ValueError, match=cause):
-        from_file(path)
-
-
-@pytest.mark.parametrize("suffix", ["csv", "tsv", "xlsx", "parquet"])
-def test_each_format_reads_back_as_the_frame(suffix, tmp_path):
-    write_table(path := tmp_path / f"pets.{suffix}", Table(pl.from_pandas(FRAME.assign(pet=y))))
-    np.testing.assert_array_equal(from_file(path).X, read_dataset(FRAME, y).X)
-
-
-def test_a_workbook_is_searched_for_the_table(tmp_path):
-    with xlsxwriter.Workbook(
-        path := tmp_path / "b.xlsx", {"default_date_format": "d/m/yy"}
-    ) as book:
-        book.add_worksheet("about").write(0, 0, "Nothing here")
-        for name in ("old", "new"):
-            rows = [
-                ["Title"],
-                [],
-                ["day", "pet"],
-                [date(2024, 2, 1), 1],
-                [datetime(2024, 2, 2, 6), name],
-            ]
-            sheet = book.add_worksheet(name)
-            for i, row in enumerate(rows):
-                sheet.write_row(i, 1, row)
-    with pytest.raises(ValueError, match="'old', 'new' could all be meant"):
-        read_table(path, ["pet"])
-    rows = read_table(path, ["pet"], sheet="new").cells.rows()
-    assert rows == [(datetime(2024, 2, 1), "1"), (datetime(2024, 2, 2, 6), "new")]
-
-
-def test_formulas_stay_text(tmp_path):
-    cells = pl.DataFrame(
-        {"=a": ["=1+1", "{=1+1}", "-1+1", "@x", "-1.5e-3", "<script>"], "n": "007"}
-    )
-    for name in ("out.csv", "out.xlsx"):
-        write_table(tmp_path / name, Table(cells))
-        assert read_table(tmp_path / name, ["n"]).cells.equals(cells)
-    written = (tmp_path / "out.csv").read_text().replace(",007", "").split()
-    assert written == ["'=a,n", "'=1+1", "{=1+1}", "'-1+1", "'@x", "-1.5e-3", "<script>"]
-
-
-@pytest.mark.parametrize(
-    ("cells", "options", "expected"),
-    [
-        (["Cat", "cat", "cat ", "dog", "?", "NA", None], {}, [*["cat"] * 3, "dog", *[None] * 3]),
-        (["10", "2.0", "-1"], {}, [10, 2, None]),
-        (["-1", "+1", ""], {}, [-1, 1, None]),
-        (["-1", "1"], {"unlabeled": None}, [-1, 1]),
-        (["007", "7"], {}, ["007", "7"]),
-        (["a", "b", "Unknown"], {"unlabeled": "unknown"}, ["a", "b", None]),
-        (["na", "eu", ""], {"classes": ["NA", "EU"]}, ["NA", "EU", None]),
-    ],
-)
-def test_labels_in_a_file(cells, options, expected):
-    assert read_label_cells(pl.Series(cells), **options).y.tolist() == expected

@@ -44,7 +44,7 @@ class Dataset:
     soft: Floats | None = None
     extras: Mapping[str, Matrix] = field(default_factory=dict)
     columns: tuple[str, ...] | None = None
-    encoding: Any = None  #: the `Columns` that made `X` from a frame of more than numbers
+    encoding: Any = None  #: the `Columns` that made `X` from a frame
     #: In regression, each row's real target or NaN. Then `y` is 0 or -1, and there are no classes.
     target: Floats | None = None
 
@@ -162,6 +162,9 @@ class Dataset:
         return {name: value for name, value in vars(self).items() if name != "_shared"}
 
     def column_numbers(self, columns: Any) -> tuple[int, ...]:
+        """The positions in `X` of what the user's table had in these columns."""
+        if self.encoding is not None and self.columns is not None:
+            return self.encoding.features_of(columns)
         return column_numbers(columns, self.num_features, self.columns)
 
     def select(self, columns: Sequence[int]) -> Self:
@@ -191,17 +194,14 @@ class Dataset:
     def like(
         self, training: "Dataset", any_width: bool = False, optional: Collection[str] = ()
     ) -> Self:
-        """These rows with their columns in the training order, matched by name if named."""
+        """These rows under the names of the training features, which they must match."""
         if absent := [name for name in training.extras if name not in (*self.extras, *optional)]:
             raise ValueError(f"The fit had the extras {absent}. Pass them for these rows too.")
         if self.columns and training.columns and self.columns != training.columns:
-            if absent := [name for name in training.columns if name not in self.columns]:
-                raise ValueError(f"X lacks the columns {absent}, which the fit had.")
-            if len(set(training.columns)) < len(training.columns):
-                raise ValueError("Column names repeat, so X must have them in the fit's order.")
-            order = [self.columns.index(name) for name in training.columns]
-            return replace(self, X=self.X[:, order], columns=training.columns)
-        if self.num_features != training.num_features and not any_width:
+            raise ValueError("Column names repeat, so X must have them in the fit's order.")
+        if self.num_features == training.num_features:
+            return replace(self, columns=training.columns or self.columns)
+        if not any_width:
             raise ValueError(
                 f"X has {self.num_features} columns, but the fit had {training.num_features}."
             )

@@ -47,15 +47,19 @@ from ssl_ppl.posterior import Posterior
 from ssl_ppl.regression import RegressionPosterior
 from ssl_ppl.storage.foreign import DISTRIBUTIONS, VALUES
 from ssl_ppl.storage.kind import Kind, attributes, record
-from ssl_ppl.tables import columns
+from ssl_ppl.tables import columns, drift
+from ssl_ppl.tables.encodings import category, quantity, text, vector
 
 _RECORDS = {
     "auto": Auto,
     "columns": columns.Columns,
-    "columns.category": columns.Category,
+    "columns.category": category.Category,
     "columns.left-out": columns.LeftOut,
-    "columns.quantity": columns.Quantity,
-    "columns.text": columns.Text,
+    "columns.quantity": quantity.Quantity,
+    "columns.range": drift.Range,
+    "columns.shares": drift.Shares,
+    "columns.text": text.Text,
+    "columns.vector": vector.Vector,
     "dataset": dataset.Dataset,
     "dataset.summary": moments.Summary,
     "ensemble": ensemble.Ensemble,

@@ -1,164 +1,36 @@
-"""Fitted encodings of columns. They hold only text, numbers and arrays, so they save as data."""
+"""`Columns`: how a table becomes features, at the fit and ever after."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self, TypeAlias
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
-import polars as pl
 from scipy import sparse
 
-from ssl_ppl.core.arrays import Floats, Matrix
-from ssl_ppl.core.clustering import unit_rows
-from ssl_ppl.tables.cells import (
-    PLAIN,
-    Reading,
-    as_keys,
-    cells_of,
+from ssl_ppl.core.arrays import Indices, Matrix
+from ssl_ppl.tables.cells import cells_of, require_usable
+from ssl_ppl.tables.drift import Range
+from ssl_ppl.tables.encodings.category import Category
+from ssl_ppl.tables.encodings.quantity import Quantity
+from ssl_ppl.tables.encodings.text import Text
+from ssl_ppl.tables.encodings.vector import Vector
+from ssl_ppl.tables.errors import infinity_in
+from ssl_ppl.tables.frames import (
+    as_frame,
+    find_column,
+    holds_numbers,
+    is_frame,
+    listed,
     names_of,
-    read_dates,
-    read_numbers,
+    number_block,
+    take,
 )
-from ssl_ppl.tables.frames import find_column, is_frame, listed
+from ssl_ppl.tables.notations.numbers import COMMA
+from ssl_ppl.tables.selection import selected_features
 
-MAX_LEVELS, _MAX_WORDS, _MAX_TOPICS = 16, 20_000, 32
-
-
-@dataclass(frozen=True)
-class Quantity:
-    """A real number, a count or a date, as one feature. Numbers keep their units."""
-
-    name: str
-    kind: str
-    format: str = PLAIN
-    is_declared: bool = False  #: if so, a cell that cannot be read counts as missing
-
-    @property
-    def feature_names(self) -> tuple[str, ...]:
-        return (self.name,)
-
-    @property
-    def description(self) -> str:
-        return "" if self.format == PLAIN else f"written as {self.format}"
-
-    def read(self, cells: pl.Series) -> Reading:
-        """Refuses cells that could be misread. An empty `format` is found from the cells."""
-        reading = (read_dates if self.kind == "date" else read_numbers)(cells, self.format or None)
-        if reading.rival is not None:
-            other, cell = reading.rival
-            raise ValueError(
-                f"Column {self.name!r} is ambiguous: {cell!r} could be written as {reading.format} "
-                f"or as {other}. When fitting, declare its type as '{self.kind}:{reading.format}' "
-                f"or '{self.kind}:{other}'."
-            )
-        if len(reading.unread) and not (self.is_declared and reading.values.count()):
-            raise ValueError(
-                f"Column {self.name!r} is of type {self.kind}, but it holds "
-                f"{listed(reading.unread.unique(maintain_order=True), 3)}. Correct or empty those "
-                f"cells, or declare its type when fitting: as '{self.kind}' they count as missing."
-            )
-        if reading.values.is_infinite().any():
-            raise ValueError(f"Column {self.name!r} holds infinity. Leave a missing cell empty.")
-        if self.kind == "count" and self.is_declared and (reading.values < 0).any():
-            raise ValueError(f"Column {self.name!r} holds negative counts. Declare it as 'real'.")
-        return reading
-
-    def encode(self, cells: pl.Series) -> Floats:
-        return self.read(cells).values.to_numpy()[:, None]
-
-
-@dataclass(frozen=True, eq=False)
-class Category:
-    """One indicator for each common level, of which a blank may be one."""
-
-    kind: ClassVar[str] = "category"
-    name: str
-    levels: tuple[str, ...]
-    #: [level, feature], and a last row for any other level: zeros if the fit pooled rare levels
-    #: there, and otherwise the average row.
-    table: Floats
-
-    @classmethod
-    def of(cls, cells: pl.Series) -> Self:
-        counts = as_keys(cells).alias("level").value_counts().rows()
-        least = np.clip(len(cells) // 100, 1 if len(counts) <= MAX_LEVELS else 2, 50)
-        ranked = sorted(counts, key=lambda pair: (-pair[1], pair[0]))[:MAX_LEVELS]
-        common = dict(sorted(pair for pair in ranked if pair[1] >= least) or ranked[:1])
-        table = np.eye(len(common) + 1, len(common))
-        if len(common) == len(counts):
-            table[-1] = np.array(list(common.values())) / len(cells)
-        is_flag = len(counts) == 2 and list(common) == ["false", "true"]  # as in a numeric frame
-        return cls(cells.name, tuple(common), table[:, 1:] if is_flag else table)
-
-    @property
-    def feature_names(self) -> tuple[str, ...]:
-        return tuple(f"{self.name}={level}" for level in self.levels[-self.table.shape[1] :])
-
-    @property
-    def description(self) -> str:
-        pooled = "" if self.table[-1].any() else "; rare ones pooled"
-        return listed(self.levels, 5) + pooled
-
-    def encode(self, cells: pl.Series) -> Floats:
-        count = len(self.levels)
-        codes = as_keys(cells).replace_strict(self.levels, range(count), default=count)
-        return self.table[codes.to_numpy()]
-
-
-@dataclass(frozen=True, eq=False)
-class Text:
-    """Word counts. Beside other columns, which they would swamp, a few tf-idf topics instead."""
-
-    kind: ClassVar[str] = "text"
-    name: str
-    words: tuple[str, ...]
-    idf: Floats | None = None
-    topics: Floats | None = None  #: [word, topic]
-
-    @classmethod
-    def of(cls, cells: pl.Series, is_alone: bool) -> Self:
-        found = _words(cells).unique()["word"].value_counts()
-        shared = found.filter(pl.col("count") > 1)
-        if shared.is_empty():
-            raise ValueError(f"No two cells of column {cells.name!r} share a word. Ignore it.")
-        kept = shared.sort("count", "word", descending=True).head(_MAX_WORDS).sort("word")
-        plain = cls(cells.name, tuple(kept["word"]))
-        if is_alone:
-            return plain
-        from sklearn.utils.extmath import randomized_svd
-
-        counts = plain.encode(cells)
-        idf = np.log(len(cells) / kept["count"].to_numpy()) + 1
-        size = int(np.clip(counts.sum() / len(cells) / 2, 1, _MAX_TOPICS))  # Long texts say more.
-        axes = randomized_svd(_tf_idf(counts, idf), min(size + 1, *counts.shape), random_state=0)[2]
-        return cls(cells.name, plain.words, idf, axes.T)
-
-    @property
-    def feature_names(self) -> tuple[str, ...]:
-        if self.topics is None:
-            return tuple(f"{self.name}:{word}" for word in self.words)
-        return tuple(f"{self.name}:topic {i}" for i in range(self.topics.shape[1]))
-
-    @property
-    def description(self) -> str:
-        use = "counts" if self.topics is None else f"{self.topics.shape[1]} topics"
-        return f"{use} of {len(self.words):,} words"
-
-    def encode(self, cells: pl.Series) -> Matrix:
-        numbers = pl.col("word").replace_strict(self.words, range(len(self.words)), default=None)
-        row, word = _words(cells).with_columns(numbers).drop_nulls().to_numpy().astype(np.int32).T
-        counts = sparse.csr_array((np.ones(len(row)), (row, word)), (len(cells), len(self.words)))
-        return counts if self.idf is None else _tf_idf(counts, self.idf) @ self.topics
-
-
-def _words(cells: pl.Series) -> pl.DataFrame:
-    """Each use of a word, with its row. In scripts without spaces each character is a word."""
-    word = r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\w--[\p{Han}\p{Hiragana}\p{Katakana}]]{2,}"
-    words = as_keys(cells).str.extract_all(word).to_frame("word")
-    return words.with_row_index().explode("word").drop_nulls()
-
-
-def _tf_idf(counts: Matrix, idf: Floats) -> Matrix:
-    return unit_rows(counts.log1p() @ sparse.diags_array(idf))
+_CHECKED_ROWS, _CHECKED_CELLS = 2048, 2**20
 
 
 @dataclass(frozen=True)
@@ -166,9 +38,10 @@ class LeftOut:
     name: str
     kind: str  #: "identifier", "ignored" or "empty"
     description: ClassVar[str] = "left out"
+    feature_names: ClassVar[tuple[str, ...]] = ()
 
 
-Feature: TypeAlias = Quantity | Category | Text
+Feature: TypeAlias = Quantity | Category | Text | Vector
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -181,7 +54,7 @@ class Columns:
     def types(self) -> dict[str, str]:
         return {entry.name: entry.kind for entry in self.entries}
 
-    @property
+    @cached_property
     def in_use(self) -> list[Feature]:
         return [entry for entry in self.entries if not isinstance(entry, LeftOut)]
 
@@ -189,17 +62,65 @@ class Columns:
     def feature_names(self) -> tuple[str, ...]:
         return tuple(name for entry in self.in_use for name in entry.feature_names)
 
+    @cached_property
+    def spans(self) -> dict[str, range]:
+        """The positions of each column's features, for every column of the table."""
+        ends = accumulate((len(entry.feature_names) for entry in self.entries), initial=0)
+        return dict(zip(self.types, (range(*pair) for pair in pairwise(ends)), strict=True))
+
+    @property
+    def has_decimal_commas(self) -> bool:
+        return any(isinstance(entry, Quantity) and entry.format == COMMA for entry in self.entries)
+
+    def features_of(self, columns: Any) -> tuple[int, ...]:
+        """The positions of the features of some columns, given by name or by position."""
+        return selected_features(columns, self.spans, self.feature_names)
+
     def encode(self, X: Any) -> Matrix:
-        """The features of a frame's rows. Columns are matched by name, and others are ignored."""
-        wanted = [entry.name for entry in self.in_use]
-        if not is_frame(X):
-            raise ValueError(f"X must be a data frame with the columns {listed(wanted)}.")
-        names = names_of(X)
-        found = {name: own for name in wanted if (own := find_column(name, names)) is not None}
-        if absent := [name for name in wanted if name not in found]:
-            raise ValueError(f"The table lacks the columns {listed(absent)}, which the fit had.")
-        parts = [entry.encode(cells_of(X, found[entry.name])) for entry in self.in_use]
+        """The features of a table's rows. Columns are matched by name, and others are ignored.
+
+        An array, which has no names, must have the columns of the training table in their order.
+        """
+        if sparse.issparse(X) and all(map(_takes_any_number, self.in_use)):
+            return sparse.csr_array(X)[:, self._by_position(X.shape)]
+        frame, positions = self._find(X)
+        is_number = holds_numbers(frame)
+        plain = {
+            entry.name: position
+            for entry, position in zip(self.in_use, positions, strict=True)
+            if is_number[position] and _takes_any_number(entry)
+        }
+        block = _finite_block(frame, plain) if plain else None
+        if len(plain) == len(positions):
+            return block
+        place = {name: i for i, name in enumerate(plain)}
+        block = block.toarray() if sparse.issparse(block) else block
+        parts = [
+            block[:, place[entry.name], None]
+            if entry.name in plain
+            else entry.encode(cells_of(frame, position, entry.name))
+            for entry, position in zip(self.in_use, positions, strict=True)
+        ]
         return sparse.hstack(parts, "csr") if sparse.issparse(parts[0]) else np.hstack(parts)
+
+    def checked_rows(self, num_rows: int) -> Indices:
+        """The positions of the rows in which `changes` looks."""
+        size = int(np.clip(_CHECKED_CELLS // len(self.entries), 128, _CHECKED_ROWS))
+        return np.sort(
+            np.random.default_rng(0).choice(num_rows, min(size, num_rows), replace=False)
+        )
+
+    def changes(self, X: Any, features: Matrix) -> dict[str, str]:
+        """By name, how columns differ from the fit's. `features` are those of `X`."""
+        rows = self.checked_rows(features.shape[0])
+        changes = self._changed_numbers(features[rows])
+        if not all(isinstance(entry, Quantity) for entry in self.in_use):
+            frame, positions = self._find(X)
+            frame = take(frame, rows)
+            for entry, position in zip(self.in_use, positions, strict=True):
+                if not isinstance(entry, Quantity):
+                    changes[entry.name] = entry.change(cells_of(frame, position, entry.name))
+        return {name: change for name in self.spans if (change := changes.get(name))}
 
     def __repr__(self) -> str:
         width = max(len(entry.name) for entry in self.entries)
@@ -207,3 +128,78 @@ class Columns:
             f"{entry.name:{width}}  {entry.kind:10}  {entry.description}".rstrip()
             for entry in self.entries
         )
+
+    def _changed_numbers(self, features: Matrix) -> dict[str, str | None]:
+        ranges = {e.name: e.usual for e in self.in_use if isinstance(e, Quantity) and e.usual}
+        if not ranges:
+            return {}
+        names = list(ranges)
+        values = features[:, [self.spans[name].start for name in names]]
+        values = values.toarray() if sparse.issparse(values) else values
+        changes = Range(*np.array(list(ranges.values())).T).changes(values.astype(float))
+        return {names[i]: change for i, change in changes.items()}
+
+    def _find(self, X: Any) -> tuple[Any, list[int]]:
+        """`X` as a frame, and the position in it of each column that is in use."""
+        X, wanted = as_frame(X), [entry.name for entry in self.in_use]
+        if not is_frame(X):
+            return self._from_array(X)
+        names = names_of(X)
+        position = {name: i for i, name in enumerate(names)}
+        unclaimed = [name for name in names if name not in self.spans]
+        found = [name if name in position else find_column(name, unclaimed) for name in wanted]
+        if not any(own is not None for own in found) and any(
+            map(_are_numbers, [names, self.spans])
+        ):
+            return X, self._by_position(X.shape)
+        if absent := [name for name, own in zip(wanted, found, strict=True) if own is None]:
+            raise ValueError(f"The table lacks the columns {listed(absent)}, which the fit had.")
+        if len(position) < len(names):
+            require_usable([name for name in names if name in found])
+        return X, [position[name] for name in found if name is not None]
+
+    def _from_array(self, X: Any) -> tuple[Any, list[int]]:
+        import pandas as pd
+
+        array = X.toarray() if sparse.issparse(X) else np.asanyarray(X)
+        if array.dtype.kind not in "OU" and not all(map(_may_be_number, self.in_use)):
+            names = listed(entry.name for entry in self.in_use)
+            raise ValueError(f"X must be a data frame with the columns {names}.")
+        positions = self._by_position(array.shape)
+        return pd.DataFrame(array, copy=False), positions
+
+    def _by_position(self, shape: Sequence[int]) -> list[int]:
+        """Columns without names are all those of the training table, or those that are in use."""
+        if len(shape) != 2:
+            raise ValueError(f"X must have rows and columns, but its shape is {shape}.")
+        if shape[1] == len(self.entries):
+            return [i for i, entry in enumerate(self.entries) if not isinstance(entry, LeftOut)]
+        if shape[1] != len(self.in_use):
+            raise ValueError(
+                f"X has {shape[1]} columns, but the fit had {len(self.entries)}: "
+                f"{listed(self.types)}."
+            )
+        return list(range(shape[1]))
+
+
+def _takes_any_number(entry: Feature) -> bool:
+    return isinstance(entry, Quantity) and entry.takes_any_number
+
+
+def _may_be_number(entry: Feature) -> bool:
+    return (
+        entry.has_numbers_as_levels if isinstance(entry, Category) else isinstance(entry, Quantity)
+    )
+
+
+def _are_numbers(names: Iterable[str]) -> bool:
+    """Whether these are the names 0, 1, 2 and so on, which a frame made from an array has."""
+    return all(name in (str(i), f"column_{i}") for i, name in enumerate(names))
+
+
+def _finite_block(frame: Any, positions: Mapping[str, int]) -> Matrix:
+    block = number_block(frame, list(positions.values()))
+    if not sparse.issparse(block) and block.dtype.kind == "f" and np.isinf(block).any():
+        row, column = np.argwhere(np.isinf(block))[0].tolist()
+        raise infinity_in(list(positions)[column], row)
+    return block

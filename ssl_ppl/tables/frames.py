@@ -1,13 +1,17 @@
-"""What can be told of a pandas or Polars frame without importing either."""
+"""Data frames and their columns' names. Arrays pass through without importing pandas or Polars."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
-from numbers import Number
 from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ssl_ppl.core.arrays import Indices, Matrix
 
 
 def is_frame(X: Any) -> bool:
-    return hasattr(X, "columns") and hasattr(X, "dtypes")
+    return hasattr(X, "shape") and hasattr(X, "columns") and hasattr(X, "dtypes")
 
 
 def is_pandas(X: Any) -> bool:
@@ -20,25 +24,49 @@ def index_columns(schema: Any) -> list[str]:
     return [name for name in stored if name in schema.names]
 
 
-def needs_typing(X: Any, column_types: Mapping[str, str] | None) -> bool:
-    """Arrays, and frames of numbers alone, reach the model as they are."""
-    if not is_frame(X):
-        if column_types is not None:
-            raise ValueError("column_types= needs X to be a pandas or Polars frame.")
-        return False
-    if column_types is not None:
-        return True
-    if is_pandas(X):
-        others = (X.iloc[:, i] for i, dtype in enumerate(X.dtypes) if dtype.kind not in "biufc")
-        return not all(map(holds_numbers, others))
-    return not all(dtype.is_numeric() or dtype.to_python() is bool for dtype in X.dtypes)
+def as_frame(X: Any) -> Any:
+    """Arrow tables and structured arrays as frames, since their columns have names too."""
+    if hasattr(X, "column_names") and hasattr(X, "schema"):
+        import polars as pl
+
+        return pl.DataFrame(X).drop(index_columns(X.schema))
+    if isinstance(X, np.ndarray) and X.dtype.names:
+        import pandas as pd
+
+        fields = {name: np.ravel(X)[name] for name in X.dtype.names}
+        return pd.DataFrame({n: list(own) if own.ndim > 1 else own for n, own in fields.items()})
+    return X
 
 
-def holds_numbers(column: Any) -> bool:
-    """Whether a pandas column is of numbers, even if it keeps them as objects."""
-    if column.dtype == object:
-        return all(isinstance(cell, Number) for cell in column.dropna())
-    return column.dtype.kind in "biuf"
+def names_of(frame: Any) -> list[str]:
+    return [str(name) for name in frame.columns]
+
+
+def take(frame: Any, rows: Indices | slice) -> Any:
+    return frame.iloc[rows] if is_pandas(frame) else frame[rows]
+
+
+def holds_numbers(frame: Any) -> list[bool]:
+    """Whether each column's dtype is one of integers, floats or booleans."""
+    if is_pandas(frame):
+        return [dtype.kind in "biuf" for dtype in frame.dtypes]
+    return [dtype.to_python() in (bool, int, float) for dtype in frame.dtypes]
+
+
+def number_block(frame: Any, positions: Sequence[int]) -> Matrix:
+    """Those columns of numbers as one matrix, with NaN for blanks; a view of them if it can be."""
+    if list(positions) != list(range(frame.shape[1])):
+        frame = frame.iloc[:, positions] if is_pandas(frame) else frame[:, positions]
+    if not is_pandas(frame):
+        import polars as pl
+
+        return frame.cast({pl.Boolean: pl.UInt8, pl.Int128: pl.Float64}).to_numpy()
+    dtypes = set(frame.dtypes)
+    if all(isinstance(dtype, np.dtype) for dtype in dtypes):
+        return frame.to_numpy(np.result_type(*dtypes))
+    if all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
+        return sparse.csr_array(frame.sparse.to_coo())
+    return frame.to_numpy(float, na_value=np.nan)
 
 
 def folded(name: str) -> str:

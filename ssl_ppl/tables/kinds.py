@@ -1,122 +1,156 @@
-"""Choose each column's type from its cells, unless it is declared."""
+"""Give each column of a training table its type, unless it is declared, and fit its encoding."""
 
-import re
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 
-from ssl_ppl.tables.cells import (
-    COMMA,
-    PLAIN,
-    POINT,
-    Reading,
-    as_keys,
-    as_text,
-    cells_of,
-    names_of,
-    read_dates,
-    read_numbers,
-)
-from ssl_ppl.tables.columns import MAX_LEVELS, Category, Columns, Feature, LeftOut, Quantity, Text
-from ssl_ppl.tables.frames import require_column
+from ssl_ppl.core.arrays import Floats, Indices
+from ssl_ppl.tables import guessing
+from ssl_ppl.tables.cells import as_keys, cells_of, require_usable
+from ssl_ppl.tables.columns import Columns, Feature, LeftOut
+from ssl_ppl.tables.drift import Range, allowance
+from ssl_ppl.tables.encodings.category import Category
+from ssl_ppl.tables.encodings.quantity import Quantity
+from ssl_ppl.tables.encodings.text import Text
+from ssl_ppl.tables.encodings.vector import Vector
+from ssl_ppl.tables.frames import holds_numbers, names_of, number_block, require_column, take
+from ssl_ppl.tables.notations.numbers import COMMA, FLAG, FORMATS, PLAIN, read_numbers
 
-_QUANTITIES, LEFT_OUT = ("real", "count", "date"), ("identifier", "ignored")
-KINDS = (*_QUANTITIES, "category", "text", *LEFT_OUT)
+_NUMBERS, LEFT_OUT = ("real", "count"), ("identifier", "ignored")
+KINDS = (*_NUMBERS, "date", "category", "text", "vector", *LEFT_OUT)
 
-_SAMPLE = 20_000
-_NAMED_AS_IDENTIFIER = re.compile(r"[a-z]I[dD]$|(?i:(^|[\W_])(id|key|index)$|^id[\W_]|^unnamed)")
-_NAMED_AS_NAME = re.compile(r"(?i)(full|first|last|sur)?[ _]?name")
+_SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 2**22
 
 
-def fit_columns(X: Any, column_types: Mapping[str, str], num_rows: int = 0) -> Columns:
-    """A declared type is one of `KINDS`. A format may follow, as in "date:%d/%m/%Y"."""
+def fit_columns(X: Any, column_types: Mapping[Any, str], num_rows: int = 0) -> Columns:
+    """A declared type is one of `KINDS`. A format may follow, as in "date:%d/%m/%Y".
+
+    `num_rows` is the size of the table, if `X` is a sample of it.
+    """
     names = names_of(X)
-    if not len(X):
-        raise ValueError("The table has no rows.")
+    if 0 in X.shape:
+        raise ValueError(f"X must have rows and columns, but its shape is {X.shape}.")
+    if len(set(names)) < len(names):
+        require_usable(names)
     declared = {require_column(str(n), names): _declared(t) for n, t in column_types.items()}
-    cells = {name: cells_of(X, name) for name in names}
-    filled = {name: _sample(own.drop_nulls()) for name, own in cells.items()}
-    num_rows = num_rows or len(X)
-    types = {name: declared.get(name) or (_guess(filled[name], num_rows), "") for name in names}
-    kinds = {kind for kind, _ in types.values()} - {*LEFT_OUT, "empty"}
-    numbers = (read_numbers(filled[n]) for n in names if types[n][0] in ("real", "count"))
-    has_commas = any(own.format == COMMA and own.rival is None for own in numbers)
+    numbers = _sampled_numbers(X)
+    columns = [
+        _Column(X, i, name, num_rows or len(X), declared.get(name), numbers.get(i))
+        for i, name in enumerate(names)
+    ]
+    kinds = {column.kind for column in columns} - {*LEFT_OUT, "empty"}
+    has_commas = any(column.has_decimal_commas for column in columns)
+    fitted = Columns(tuple(column.fitted(kinds == {"text"}, has_commas) for column in columns))
+    if not fitted.in_use:
+        raise ValueError(f"No column is left to learn from: {fitted.types}. Declare their types.")
+    return fitted
 
-    def fitted(name: str, kind: str, format: str) -> Feature | LeftOut:
-        if kind in _QUANTITIES:
-            # Beside decimal commas, "1.234" is over a thousand.
-            format = format or (COMMA if has_commas and kind != "date" else "")
-            quantity = Quantity(name, kind, format, name in declared)
-            return replace(quantity, format=quantity.read(filled[name]).format)
-        if kind == "category":
-            return Category.of(_sample(cells[name]))
-        return Text.of(filled[name], kinds == {"text"}) if kind == "text" else LeftOut(name, kind)
 
-    columns = Columns(tuple(fitted(name, *types[name]) for name in names))
-    if not columns.in_use:
-        raise ValueError(f"No column is left to learn from: {columns.types}. Declare their types.")
-    return columns
+@dataclass
+class _Column:
+    """One column of the training table. Its cells are fetched only if they are needed."""
+
+    frame: Any
+    position: int
+    name: str
+    num_rows: int
+    declared: tuple[str, str] | None  #: its kind and format
+    numbers: Floats | None  #: those of the sampled rows, if its dtype is one of numbers
+
+    @cached_property
+    def cells(self) -> pl.Series:
+        return cells_of(self.frame, self.position, self.name)
+
+    @cached_property
+    def sample(self) -> pl.Series:
+        return _sampled(self.cells)
+
+    @cached_property
+    def filled(self) -> pl.Series:
+        return _sampled(self.cells.drop_nulls())
+
+    @cached_property
+    def kind(self) -> str:
+        if self.declared is not None:
+            is_flag = self.declared[0] == "category" and guessing.are_flags(self.filled)
+            return guessing.FLAG if is_flag else self.declared[0]
+        if self.numbers is not None and len(filled := self.numbers[~np.isnan(self.numbers)]):
+            return guessing.kind_of_numbers(self.name, filled, self.num_rows)
+        return guessing.guess_kind(self.filled, self.num_rows)
+
+    @property
+    def has_decimal_commas(self) -> bool:
+        if self.kind not in _NUMBERS or self.numbers is not None:
+            return False
+        reading = read_numbers(self.filled)
+        return reading.format == COMMA and reading.rival is None
+
+    def fitted(self, is_alone: bool, has_commas: bool) -> Feature | LeftOut:
+        """`is_alone` says that the table has only text, and `has_commas` how it writes decimals."""
+        if self.kind in (*_NUMBERS, "date", guessing.FLAG):
+            return self._quantity(has_commas)
+        if self.kind in ("category", guessing.STEMS):
+            return Category.of(self.sample, by_stem=self.kind == guessing.STEMS)
+        if self.kind == "text":
+            return Text.of(self.filled, is_alone, _blank_share(as_keys(self.sample) == ""))
+        if self.kind == "vector":
+            return Vector.of(self.filled, _blank_share(self.sample.is_null()))
+        return LeftOut(self.name, self.kind)
+
+    def _quantity(self, has_commas: bool) -> Quantity:
+        is_declared, format = self.declared is not None, self.declared[1] if self.declared else ""
+        if self.kind == guessing.FLAG:
+            quantity = Quantity(self.name, "category", FLAG)
+        elif self.kind in _NUMBERS and self.numbers is not None:
+            usual = Range.of(self.numbers)
+            return Quantity(self.name, self.kind, format or PLAIN, is_declared, usual=usual)
+        else:
+            if has_commas and self.kind in _NUMBERS:  # Then "1.234" is over a thousand.
+                format = format or COMMA
+            quantity = Quantity(self.name, self.kind, format, is_declared)
+            reading = quantity.read(self.filled)
+            quantity = replace(quantity, format=reading.format, unit=reading.unit)
+        usual = Range.of(quantity.read(self.sample).values.to_numpy())
+        # Dates move on, and either value of a flag may fill a batch.
+        return replace(quantity, usual=usual if self.kind in _NUMBERS else usual.unbounded())
 
 
 def _declared(text: str) -> tuple[str, str]:
     kind, _, format = str(text).partition(":")
     if kind not in KINDS:
         raise ValueError(f"A column's type is one of {', '.join(KINDS)}; not {text!r}.")
-    if (
-        format
-        and kind != "date"
-        and (kind not in _QUANTITIES or format not in (PLAIN, POINT, COMMA))
-    ):
+    if format and kind != "date" and (kind not in _NUMBERS or format not in FORMATS):
         raise ValueError(
             f"{text!r} has no such format. Dates take one such as %d/%m/%Y, "
-            f"and numbers one of {PLAIN} or {POINT} or {COMMA}."
+            f"and numbers one of {' or '.join(FORMATS)}."
         )
     return kind, format
 
 
-def _sample(cells: pl.Series) -> pl.Series:
-    if len(cells) <= _SAMPLE:
-        return cells
-    return cells.gather(np.random.default_rng(0).choice(len(cells), _SAMPLE, replace=False))
+def _sampled_numbers(X: Any) -> dict[int, Floats]:
+    """By position, the columns of integers or floats. One block serves the widest table."""
+    is_flag = [str(dtype).lower().startswith(("bool", "sparse[bool")) for dtype in X.dtypes]
+    positions = [i for i, own in enumerate(holds_numbers(X)) if own and not is_flag[i]]
+    if not positions:
+        return {}
+    size = int(np.clip(_SAMPLE_CELLS // len(positions), 1000, _SAMPLE_ROWS))
+    block = number_block(X if len(X) <= size else take(X, _rows(len(X), size)), positions)
+    block = block.toarray() if sparse.issparse(block) else block
+    return dict(zip(positions, np.ascontiguousarray(block.T, float), strict=True))
 
 
-def _guess(cells: pl.Series, num_rows: int) -> str:
-    keys = as_keys(cells)
-    if (keys := keys.filter(keys != "")).is_empty():
-        return "empty"
-    if cells.dtype in (pl.Categorical, pl.Enum, pl.Boolean):
-        return "category"
-    is_code = as_text(cells).str.contains(r"^0\d+$").any()  # such as a postcode
-    if not is_code and _fits(numbers := read_numbers(cells)):
-        return _kind_of_number(numbers.values.drop_nulls(), num_rows)
-    if _fits(read_dates(cells)):
-        return "date"
-    distinct = keys.unique()
-    if len(distinct) <= MAX_LEVELS and len(distinct) < len(keys):
-        return "category"
-    if len(distinct) > 0.9 * len(keys) and _NAMED_AS_NAME.fullmatch(cells.name.strip()):
-        return "identifier"
-    gaps = distinct.str.count_matches(r"[ \p{Han}]").to_numpy().mean()
-    if gaps >= 2:
-        return "text"
-    return "identifier" if len(distinct) > len(keys) / 2 else "category"
+def _sampled(cells: pl.Series) -> pl.Series:
+    return cells if len(cells) <= _SAMPLE_ROWS else cells.gather(_rows(len(cells), _SAMPLE_ROWS))
 
 
-def _fits(reading: Reading) -> bool:
-    """A few stray cells do not make a column of numbers or dates into something else."""
-    if reading.unread.is_empty():
-        return reading.values.count() > 0
-    return len(reading.unread) <= reading.values.count() / 9 and reading.values.n_unique() > 10
+def _rows(num_rows: int, size: int) -> Indices:
+    return np.sort(np.random.default_rng(0).choice(num_rows, size, replace=False))
 
 
-def _kind_of_number(numbers: pl.Series, num_rows: int) -> str:
-    if not (numbers % 1 == 0).all():
-        return "real"
-    values, share = numbers.to_numpy(), numbers.n_unique() / len(numbers)
-    is_serial = share == 1 and len(values) >= 30 and np.ptp(values) < 2 * num_rows
-    if is_serial or (share > 0.9 and _NAMED_AS_IDENTIFIER.search(numbers.name)):
-        return "identifier"
-    return "count" if values.min() >= 0 else "real"
+def _blank_share(is_blank: pl.Series) -> float:
+    return allowance(int(is_blank.sum()), len(is_blank))

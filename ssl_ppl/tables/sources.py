@@ -3,6 +3,7 @@
 import mmap
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from glob import glob
 from pathlib import Path
@@ -12,9 +13,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ssl_ppl.core.arrays import Indices
+from ssl_ppl.core.arrays import Indices, Matrix
 from ssl_ppl.core.dataset import OnDisk
-from ssl_ppl.tables.frames import index_columns, is_frame, is_pandas, listed, require_column
+from ssl_ppl.tables.alignment import aligned
+from ssl_ppl.tables.errors import among_rows
+from ssl_ppl.tables.frames import (
+    as_frame,
+    index_columns,
+    is_frame,
+    is_pandas,
+    names_of,
+    require_column,
+    take,
+)
+from ssl_ppl.tables.lazy import in_fixed_order, is_lazy, run_once
 
 if TYPE_CHECKING:
     import polars as pl
@@ -24,7 +36,7 @@ _CHUNK_CELLS = 2**23
 
 
 def is_on_disk(X: Any) -> bool:
-    return isinstance(X, str | os.PathLike) or _is_lazy(X) or _mapping(X) is not None
+    return isinstance(X, str | os.PathLike) or is_lazy(X) or _mapping(X) is not None
 
 
 class Parquet(NamedTuple):
@@ -66,12 +78,24 @@ def _parquet_files(path: Path) -> list[Path]:
     return sorted((file for file in shown if file.is_file() and file.stat().st_size), key=str)
 
 
-def split_labels(X: Any, y: Any) -> tuple[Any, Any]:
-    """If `y` names a column, the other columns and its cells."""
+def split_labels(X: Any, y: Any, in_any_order: bool = False) -> tuple[Any, Any]:
+    """The table and its labels, in the order of its rows. `y` may name one of its columns.
+
+    `in_any_order` accepts a lazy frame whose order is not fixed, if it holds its own labels.
+    """
     if not isinstance(y, str):
-        return X, y
-    source, y = RowReader(X).without(y)
-    return source.X, y
+        return X, aligned(X, y, "y")
+    X = _opened(X) if isinstance(X, str | os.PathLike) else as_frame(X)
+    if is_lazy(X):
+        with _read_by_polars():
+            X = run_once(X) if in_any_order else in_fixed_order(X)
+            y = require_column(y, X.collect_schema().names())
+            return X.drop(y), X.select(y).collect().to_series()
+    if not is_frame(X):
+        raise ValueError("y can name a column only of a table whose columns have names.")
+    names = names_of(X)
+    y = X.columns[names.index(require_column(y, names))]
+    return X.drop(columns=[y]) if is_pandas(X) else X.drop(y), X[y]
 
 
 class RowReader:
@@ -79,14 +103,16 @@ class RowReader:
 
     def __init__(self, X: Any) -> None:
         self.X = X = _opened(X) if isinstance(X, str | os.PathLike) else X
-        if _is_lazy(X):
+        if is_lazy(X):
             import polars as pl
 
-            try:
+            with _read_by_polars():
+                self.X = X = in_fixed_order(X)
                 self.shape = X.select(pl.len()).collect().item(), len(X.collect_schema())
-            except pl.exceptions.PolarsError as error:
-                raise ValueError(f"Cannot read the table. {error}") from None
+        elif _mapping(X) is not None and X.dtype.names:
+            self.shape = len(X), len(X.dtype.names)
         else:
+            self.X = X = as_frame(X)
             if not is_frame(X):
                 self.X = sparse.csr_array(X) if sparse.issparse(X) else np.asanyarray(X)
             self.shape = self.X.shape
@@ -96,21 +122,14 @@ class RowReader:
         self._chunk = lru_cache(2)(lambda number: X.slice(number * step, step).collect())
         self._lock = Lock()
 
-    def without(self, column: str) -> tuple["RowReader", Any]:
-        """The other columns, and this one's cells."""
-        if not _is_lazy(self.X):
-            raise ValueError("y can name a column only of a Parquet file or a lazy frame.")
-        column = require_column(column, self.X.collect_schema().names())
-        return RowReader(self.X.drop(column)), self.X.select(column).collect().to_series()
-
     def read(self, rows: Indices | slice) -> Any:
         """`rows` are in ascending order."""
-        if not _is_lazy(self.X):
-            cells = self.X.iloc[rows] if is_pandas(self.X) else self.X[rows]
+        if not is_lazy(self.X):
+            cells = take(self.X, rows)
             if (mapping := _mapping(self.X)) is not None:
                 cells = np.array(cells)
                 _release(mapping)
-            return cells
+            return as_frame(cells)
         rows = np.arange(*rows.indices(self.shape[0])) if isinstance(rows, slice) else rows
         if not len(rows):
             return self.X.clear().collect()
@@ -123,17 +142,16 @@ class RowReader:
     def blocks(self) -> Iterator[Any]:
         return (self.read(slice(i, i + self.step)) for i in range(0, self.shape[0], self.step))
 
-    def encoded(self, encoding: Any, names: Sequence[str] | None) -> OnDisk:
-        """As numbers: by a fit's `encoding` if it has one, and else its columns `names`."""
-        head = self.read(slice(1))
-        if encoding is not None:
-            shape = self.shape[0], encoding.encode(head).shape[1]
-            return OnDisk(lambda rows: encoding.encode(self.read(rows)), shape)
-        if not (names and _is_lazy(self.X)):
+    def encoded(self, columns: Any) -> OnDisk:
+        """As numbers: by a fit's `columns`, unless they are None."""
+        if columns is None:
             return OnDisk(self.read, self.shape)
-        if absent := [name for name in names if name not in head.columns]:
-            raise ValueError(f"X lacks the columns {listed(absent)}, which the fit had.")
-        return OnDisk(lambda rows: self.read(rows)[list(names)], (self.shape[0], len(names)))
+
+        def encode(rows: Indices | slice) -> Matrix:
+            with among_rows(range(self.shape[0])[rows] if isinstance(rows, slice) else rows):
+                return columns.encode(self.read(rows))
+
+        return OnDisk(encode, (self.shape[0], len(columns.feature_names)))
 
 
 def stacked(parts: Sequence[Any]) -> Any:
@@ -164,8 +182,14 @@ def _opened(path: Any) -> Any:
     return table.cells.drop(table.index, strict=False)
 
 
-def _is_lazy(X: Any) -> bool:
-    return type(X).__name__ == "LazyFrame"
+@contextmanager
+def _read_by_polars() -> Iterator[None]:
+    import polars as pl
+
+    try:
+        yield
+    except pl.exceptions.PolarsError as error:
+        raise ValueError(f"Cannot read the table. {error}") from None
 
 
 def _mapping(X: Any) -> np.memmap[Any, Any] | None:

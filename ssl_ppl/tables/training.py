@@ -1,5 +1,6 @@
 """The training rows of a fit: all at hand, or a bounded sample that stands for them."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,10 +11,12 @@ import numpy as np
 from ssl_ppl.core.arrays import Indices
 from ssl_ppl.core.dataset import Dataset, OnDisk
 from ssl_ppl.core.devices import gathered, spans_processes
-from ssl_ppl.core.labels import distinct_labels, read_labels
+from ssl_ppl.core.labels import count_labels, find_classes
 from ssl_ppl.core.memory import require_memory
 from ssl_ppl.tables import read_dataset
-from ssl_ppl.tables.sources import RowReader, is_on_disk, stacked
+from ssl_ppl.tables.alignment import aligned_options
+from ssl_ppl.tables.errors import among_rows
+from ssl_ppl.tables.sources import RowReader, is_on_disk, split_labels, stacked
 
 SAMPLE_ROWS, _SAMPLE_CELLS = 65_536, 2**25
 
@@ -32,16 +35,16 @@ def read_training(
         return Training(read_dataset(X, y, column_types, **options))
     source: Any = None
 
-    def open_source() -> list[Any]:
+    def open_source() -> Counter[Any]:
         nonlocal source, y
-        source = RowReader(X)
-        if isinstance(y, str):
-            source, y = source.without(y)
-        return distinct_labels(y) if spans_processes(devices) and is_classification else []
+        table, y = split_labels(X, y, in_any_order=True)
+        options.update(aligned_options(X, options.get("sample_weight"), options.get("extras")))
+        source = RowReader(table)
+        return count_labels(y) if spans_processes(devices) and is_classification else Counter()
 
     is_classification = options.get("task") != "regression"
-    if seen := [label for own in gathered(open_source, devices) for label in own]:
-        options["classes"] = read_labels(seen, options["classes"], options["unlabeled"]).classes
+    if counts := sum(gathered(open_source, devices), Counter[Any]()):
+        options["classes"] = find_classes(counts, options["classes"], options["unlabeled"])
 
     def read_own_labels() -> Dataset:
         labels = Dataset.from_arrays(OnDisk(source.read, source.shape), y, **options)
@@ -56,11 +59,12 @@ def read_training(
     sample, positions = everyone.sample(limit, keep_labelled=True)
     own = positions[(positions >= first) & (positions < first + source.shape[0])] - first
     cells = stacked(gathered(lambda: source.read(own), devices))
-    read = read_dataset(cells, None, column_types, num_rows=len(everyone))
+    with among_rows(positions):
+        read = read_dataset(cells, None, column_types, num_rows=len(everyone))
     sample = replace(sample, X=read.X, columns=read.columns, encoding=read.encoding)
     if len(parts) == 1 and len(sample) == len(everyone):
         return Training(sample)
-    whole = replace(parts[process], X=source.encoded(read.encoding, read.columns))
+    whole = replace(parts[process], X=source.encoded(read.encoding))
     return Training(sample, whole, (positions, len(everyone)))
 
 

@@ -1,0 +1,116 @@
+"""Whether the cells of a column still look like those of the fit.
+
+Each test counts the cells of an unusual kind. It fires only if they are far more than chance
+allows, so that a few rows, or the rows of one class, raise no alarm.
+"""
+
+import inspect
+import warnings
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import bdtrc
+
+from ssl_ppl.core.arrays import Floats
+
+BLANK = "is blank in every row"
+_FALSE_ALARMS, _MOST_NAMED = 1e-5, 10
+_MANY = 0.4  # Of two even classes, one may be all that other units move out of the range.
+
+
+class DriftWarning(UserWarning):
+    """Some columns no longer look like those of the fit. `changes` says how, by column."""
+
+    def __init__(self, changes: Mapping[str, str]) -> None:
+        super().__init__(changes)
+        self.changes = dict(changes)
+
+    def __str__(self) -> str:
+        named = [f"{name!r} {change}" for name, change in self.changes.items()]
+        if len(named) > _MOST_NAMED:
+            named[_MOST_NAMED:] = [f"and {len(named) - _MOST_NAMED:,} more"]
+        return (
+            f"Some columns are unlike those of the fit, so the predictions may be wrong: "
+            f"{'; '.join(named)}. Check their units and spelling, or fit again."
+        )
+
+
+def warn_of(changes: Mapping[str, str]) -> None:
+    """The warning points at the line from which the user called the library."""
+    if changes:
+        frame, level = inspect.currentframe(), 1
+        while frame and frame.f_globals.get("__name__", "").startswith("ssl_ppl."):
+            frame, level = frame.f_back, level + 1
+        warnings.warn(DriftWarning(changes), stacklevel=level)
+
+
+class Range(NamedTuple):
+    """Where the fit's numbers lay, zeros apart. Fields are numbers, or arrays over columns."""
+
+    low: Any
+    high: Any
+    small: Any  #: a magnitude that few of them are under
+    size: Any  #: how many they were
+    has_zeros: Any
+    blank: Any  #: the share of blank cells to allow for
+
+    @classmethod
+    def of(cls, values: Floats) -> Self:
+        filled = values[np.isfinite(values)]
+        blank = allowance(len(values) - len(filled), len(values))
+        ordered = np.sort(filled[filled != 0])
+        if not (count := len(ordered)):
+            return cls(-np.inf, np.inf, 0.0, 0, True, blank)
+        wild = min(count // 50, 2)
+        low, high = ordered[[wild, -1 - wild]].tolist()
+        small = float(np.partition(abs(ordered), count // 50)[count // 50])
+        return cls(low, high, small, count, count < len(filled), blank)
+
+    def unbounded(self) -> Self:
+        return self._replace(low=-np.inf, high=np.inf, small=0.0)
+
+    def changes(self, values: Floats) -> dict[int, str]:
+        """What has changed in `values[row, column]`, by column. Fields are arrays here."""
+        is_blank = np.isnan(values)
+        counted = ~is_blank & ((values != 0) | (self.has_zeros == 0))
+        margin = 0.1 * (self.high - self.low)
+        is_far = (values < self.low - margin) | (values > self.high + margin)
+        is_odd = counted & (is_far | (abs(values) < self.small / 2))
+        chance = 0.04 + 6 / (self.size + 1)
+        changes = {}
+        for i in np.flatnonzero(are_many(is_odd.sum(0), counted.sum(0), chance)).tolist():
+            now = values[counted[:, i], i]
+            changes[i] = (
+                f"runs from {now.min():.4g} to {now.max():.4g}, "
+                f"where it ran from {self.low[i]:.4g} to {self.high[i]:.4g}"
+            )
+        emptied = has_gone_blank(is_blank.sum(0), len(values), self.blank)
+        return changes | dict.fromkeys(np.flatnonzero(emptied).tolist(), BLANK)
+
+
+class Shares(NamedTuple):
+    """The shares to allow for in a column of categories or of text."""
+
+    blank: float
+    unknown: float  #: of filled cells that hold a new level, or no known word
+
+
+def allowance(count: int, total: int) -> float:
+    """A high estimate of the share of some kind of cell, of which the fit saw `count`."""
+    return (count + 3) / (total + 3)
+
+
+def has_gone_blank(count: ArrayLike, total: int, usual: ArrayLike) -> NDArray[np.bool_]:
+    """A column that was often blank may be so throughout one class."""
+    return are_many(count, total, usual, least=1.0) & np.less(usual, _MANY)
+
+
+def are_many(
+    count: ArrayLike, total: ArrayLike, chance: ArrayLike, least: float = _MANY
+) -> NDArray[np.bool_]:
+    """Whether `count` of `total` is a share of `least` or more, and too many for `chance`."""
+    count, total = np.asarray(count), np.asarray(total)
+    as_many_or_more = bdtrc(count - 1, total, np.minimum(chance, 1))
+    return (count >= np.maximum(least * total, 1)) & (as_many_or_more < _FALSE_ALARMS)

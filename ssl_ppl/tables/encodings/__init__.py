@@ -1,0 +1,1 @@
+"""Fitted encodings of columns. They hold only text, numbers and arrays, so they save as data."""

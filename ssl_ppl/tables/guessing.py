@@ -1,0 +1,195 @@
+"""Guess a column's type from its cells and its name.
+
+To drop a column that has signal costs more than to keep one of noise. So a column is an identifier
+only on evidence: its name, the shape of its cells, or numbers that count the rows off.
+"""
+
+import numpy as np
+import polars as pl
+
+from ssl_ppl.core.arrays import Floats
+from ssl_ppl.tables.cells import as_keys, as_text
+from ssl_ppl.tables.encodings.category import MAX_LEVELS, stems
+from ssl_ppl.tables.encodings.text import cells_with_each_word, word_gaps
+from ssl_ppl.tables.encodings.vector import NUMBER, entries_of
+from ssl_ppl.tables.meanings import Meaning, meaning_of
+from ssl_ppl.tables.notations.clocks import CLOCKS
+from ssl_ppl.tables.notations.dates import read_dates
+from ssl_ppl.tables.notations.formats import Reading
+from ssl_ppl.tables.notations.numbers import read_numbers
+
+#: Two kinds of category that are encoded in ways of their own.
+FLAG, STEMS = "flag", "stems"
+
+_MEASURED = (Meaning.MEASURE, Meaning.MOMENT)
+_IDENTIFYING = "|".join(
+    [
+        r"^\{?[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}\}?$",  # a UUID
+        r"^\S+@\S+\.\w+$",  # an e-mail address
+        r"^(\d{1,3}\.){3}\d{1,3}$",  # an IP address
+        r"^(\+\d|\(?0\d|\(\d+\))[ ().-]*(\d[ ().-]*){6,}$|^(\d{3}[ .-]){2}\d{4}$",  # a telephone
+        r"^(https?://|www\.)\S+$",
+    ]
+)
+
+
+def guess_kind(cells: pl.Series, num_rows: int) -> str:
+    """`cells` are filled ones, in the order of a table of `num_rows`."""
+    if cells.dtype == pl.List:
+        return "vector" if cells.list.len().max() else "empty"
+    keys = as_keys(cells)
+    cells, keys = cells.filter(keys != ""), keys.filter(keys != "")
+    if keys.is_empty():
+        return "empty"
+    if are_flags(cells):
+        return FLAG
+    return _kind_of_quantity(cells, keys, num_rows) or _kind_of_words(cells, keys)
+
+
+def are_flags(cells: pl.Series) -> bool:
+    keys = as_keys(cells.unique())
+    return keys.is_in(["true", "false", ""]).all() and (keys != "").any()
+
+
+def kind_of_numbers(name: str, values: Floats, num_rows: int) -> str:
+    """`values` are filled ones, in the order of a table of `num_rows`."""
+    if (values != np.rint(values)).any():
+        return "date" if _are_dates(name, values) else "real"
+    meaning, distinct = meaning_of(name), len(np.unique(values))
+    if meaning is Meaning.KEY and (distinct > MAX_LEVELS or distinct > 0.9 * len(values)):
+        return "identifier" if distinct > len(values) / 2 else "category"
+    if _are_dates(name, values):
+        return "date"
+    is_distinct = distinct > 0.9 * len(values) or values.min() > 2**53  # Floats merge those.
+    if is_distinct and _are_serial(meaning, values, num_rows):
+        return "identifier"
+    return "count" if values.min() >= 0 else "real"
+
+
+def _are_serial(meaning: Meaning, values: Floats, num_rows: int) -> bool:
+    """Whether distinct whole numbers merely tell the rows apart."""
+    if meaning in _MEASURED:
+        return False
+    low, high = values.min(), values.max()
+    digits = len(f"{low:.0f}") if low > 0 and len(f"{low:.0f}") == len(f"{high:.0f}") else 0
+    if meaning in (Meaning.LABEL, Meaning.NAME):
+        return bool(high - low < 10 * num_rows or digits >= 5)
+    if len(values) < 5 or (low >= 1700 and high <= 2100):  # Those may be years.
+        return False
+    if 10 <= digits <= 20:
+        return not any(1e9 * k <= low and high < 2e9 * k for k in (1, 1e3))  # Unix time
+    steps = np.diff(values) * np.sign(values[-1] - values[0])
+    has_few_gaps = len(values) >= 30 and high - low < 2 * num_rows
+    return bool((steps == 1).all() or (has_few_gaps and (steps > 0).all()))
+
+
+def _are_dates(name: str, values: Floats) -> bool:
+    """20240131 needs no help from the name, but serial numbers and Unix time do."""
+    low, high = values.min(), values.max()
+    meaning = meaning_of(name) if low >= 10_000 else Meaning.MEASURE
+    if 19000101 <= low <= high <= 21001231:
+        is_likely = meaning is Meaning.MOMENT or (meaning is Meaning.NOTHING and len(values) >= 5)
+    else:
+        spans = [(1e4, 73_000), (190001, 210012), *((3e8 * k, 4e9 * k) for k in (1, 1e3, 1e9))]
+        is_likely = meaning is Meaning.MOMENT and any(a <= low <= high <= b for a, b in spans)
+    return is_likely and read_dates(pl.Series(values)).unread.is_empty()
+
+
+def _kind_of_quantity(cells: pl.Series, keys: pl.Series, num_rows: int) -> str | None:
+    if cells.dtype in (pl.Date, pl.Datetime):
+        return "date"
+    probe = cells.gather_every(1 + len(cells) // 200)
+    numbers = read_numbers(cells) if read_numbers(probe).values.count() else None
+    if (numbers is None or len(numbers.unread)) and read_dates(probe).values.count():
+        dates = read_dates(cells)
+        if _fits(dates) and (numbers is None or len(dates.unread) < len(numbers.unread)):
+            return "date"
+    if numbers is None or not _fits(numbers) or _are_codes(cells, keys):
+        return None
+    if numbers.format in CLOCKS:
+        return "real"
+    kind = kind_of_numbers(cells.name, numbers.values.drop_nulls().to_numpy(), num_rows)
+    is_measured = numbers.unit or keys.str.contains(r"\p{Sc}").any()
+    return "count" if kind != "real" and is_measured and numbers.values.ge(0).all() else kind
+
+
+def _fits(reading: Reading) -> bool:
+    """A few stray cells do not make a column of numbers or dates into something else."""
+    count = reading.values.count()
+    if reading.unread.is_empty():
+        return count > 0
+    return len(reading.unread) <= count / 9 and reading.values.n_unique() > 10
+
+
+def _are_codes(cells: pl.Series, keys: pl.Series) -> bool:
+    """Whether cells that read as numbers are better taken as words."""
+    distinct = keys.n_unique()
+    if cells.dtype in (pl.Categorical, pl.Enum) and distinct <= max(MAX_LEVELS, len(keys) / 10):
+        return True
+    if distinct <= MAX_LEVELS and keys.str.contains("^[<>≤≥]").any():  # as in "<50k" and ">50k"
+        return True
+    is_measure = meaning_of(cells.name) in _MEASURED
+    return not is_measure and bool(as_text(cells).str.contains(r"^0\d+$").any())  # a postcode
+
+
+def _kind_of_words(cells: pl.Series, keys: pl.Series) -> str:
+    distinct, meaning = keys.unique(), meaning_of(cells.name)
+    if len(distinct) <= MAX_LEVELS and len(distinct) < len(keys):
+        return "category"
+    is_distinct, gaps = len(distinct) > len(keys) / 2, word_gaps(distinct)
+    is_named = meaning is Meaning.KEY or (
+        meaning is Meaning.NAME and len(distinct) > 0.9 * len(keys)
+    )
+    if (is_named and gaps < 6) or keys.str.contains(_IDENTIFYING).sum() > 0.8 * len(keys):
+        return "identifier" if is_distinct else "category"
+    if _are_vectors(keys, is_distinct):
+        return "vector"
+    if gaps >= 2 or (is_distinct and _share_words(keys)):
+        return "text" if (cells_with_each_word(keys)["count"] > 1).any() else "identifier"
+    if not is_distinct:
+        return "category"
+    if _are_mostly_numbers(cells):
+        return "real"  # The other cells are then refused by name.
+    return STEMS if _have_few_stems(keys) else "identifier"
+
+
+def _are_vectors(keys: pl.Series, is_distinct: bool) -> bool:
+    """Whether all cells have one pattern, whose numbers are more than parts of a code.
+
+    This keeps the signal of any notation: "120/80", "[0.1, 0.2]", "2024 w05 d3" or "pH 7.2".
+    """
+    entries = entries_of(keys).drop_nulls()
+    widths, words = entries.list.len(), keys.str.replace_all(rf"{NUMBER}|[\W_]", "")
+    if widths.n_unique() != 1 or not widths[0] or words.n_unique() > 1:
+        return False
+    written = entries.list.to_array(widths[0]).to_numpy().astype(str)
+    if np.char.count(written, ".").any():
+        return True
+    values, lengths = written.astype(float), np.char.str_len(written)
+    if values.shape[1] == 1:  # "day 12" measures, and "store 12" names.
+        return meaning_of(keys.name) in _MEASURED or meaning_of(words[0]) in _MEASURED
+    is_padded = (lengths == lengths[0]).all(0) & (lengths[0] >= 3)
+    is_year = ((values >= 1900) & (values <= 2100)).all(0)
+    return not (is_distinct and ((is_padded & ~is_year) | (lengths.max(0) > 4)).any())
+
+
+def _share_words(keys: pl.Series) -> bool:
+    """Whether short texts draw on a common stock of words, rather than one prefix or none."""
+    found = cells_with_each_word(keys)
+    is_common = pl.col("count").is_between(3, 0.9 * len(keys))
+    common = found.filter(is_common, ~pl.col("word").str.contains(r"\d"))
+    return common["count"].sum() >= len(keys) / 2
+
+
+def _are_mostly_numbers(cells: pl.Series) -> bool:
+    """Whether the rest are a few words, or the numbers have decimals, which no code has."""
+    reading = read_numbers(cells)
+    if not 0 < len(reading.unread) <= reading.values.count():
+        return False
+    return reading.unread.n_unique() <= 5 or bool((reading.values % 1 != 0).any())
+
+
+def _have_few_stems(keys: pl.Series) -> bool:
+    """Whether codes such as "a-1042" and "b-2291" fall into a few kinds."""
+    counts = stems(keys).alias("stem").value_counts(sort=True)["count"].head(MAX_LEVELS)
+    return counts.filter(counts >= 3).sum() >= 0.9 * len(keys) > counts[0]

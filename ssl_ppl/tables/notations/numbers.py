@@ -1,0 +1,167 @@
+"""Numbers written as text: "1,234.5", "(12.00)", "49.5%", "3 kg", "1.2k", "1 1/2" or "0:45"."""
+
+from collections import Counter
+
+import polars as pl
+
+from ssl_ppl.tables.cells import as_text, without_blanks
+from ssl_ppl.tables.notations import units
+from ssl_ppl.tables.notations.clocks import CLOCKS, HOURS, has_clocks, read_clocks
+from ssl_ppl.tables.notations.formats import Reading, best_reading, for_distinct
+from ssl_ppl.tables.notations.symbols import in_ascii
+
+PLAIN, POINT, COMMA = "1234.5", "1,234.5", "1.234,5"
+DECIMALS = (PLAIN, POINT, COMMA)
+FORMATS = (*DECIMALS, *CLOCKS)
+TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "t": 1.0, "f": 0.0, "y": 1.0, "n": 0.0}
+FLAG = "true or false"
+
+#: Beside numbers and dates, these too mean that a cell is missing.
+NO_VALUE = (
+    *("-", "--", "---", ".", "..", "...", "$-", "$ -", "none", "nil", "nat", "n.a.", "n.a", "\\n"),
+    *("unknown", "missing"),
+)
+
+_GROUP_AND_MARK = {POINT: (",", "."), COMMA: (".", ",")}
+_FRACTION = r"(?:([0-9]+)[ -]+)?([0-9]+)/([1-9][0-9]{0,2})"
+_DIGITS = rf"{_FRACTION}|[.,]?[0-9](?:[0-9.,' ]*[0-9])?(?:[eE][+-]?[0-9]+)?"
+_RESPELLINGS = {
+    r"(\p{L}\.)([0-9])": "${1} ${2}",  # The stop of "Rs.500" is no decimal point.
+    r"([0-9])[.,]-+": "${1}",  # The dash of "12,-" stands for no cents.
+    r" ?[x*] ?10(?:\^|\*\*)([+-]?[0-9])": "e${1}",
+}
+
+
+def read_numbers(
+    cells: pl.Series, preferred: str | None = None, unit: str = "", percent: float = 0.01
+) -> Reading:
+    """Numbers in the `preferred` format if that fits every cell, or else in the best one.
+
+    Cells that name a unit are converted to `unit`, or if that is empty to their commonest one.
+    Times and durations are in seconds, and "1%" is `percent`.
+    """
+    if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
+        return Reading.complete(cells.cast(pl.Float64), PLAIN)
+    if cells.dtype in (pl.Time, pl.Duration):
+        nanoseconds = cells.to_physical() if cells.dtype == pl.Time else None
+        seconds = cells.dt.total_microseconds() / 1e6 if nanoseconds is None else nanoseconds / 1e9
+        return _from_seconds(Reading.complete(seconds, HOURS), unit)
+    if preferred == PLAIN and cells.dtype == pl.String:
+        values = cells.cast(pl.Float64, strict=False)
+        if values.null_count() == cells.null_count():
+            return Reading.complete(values.fill_nan(None), PLAIN)
+    text = filled_text(cells)
+    is_timed = preferred in CLOCKS
+    if (is_plainly_timed := has_clocks(text)) or is_timed:
+        reading = read_clocks(text, preferred if is_timed else None)
+        if is_plainly_timed or reading.unread.is_empty():
+            return _from_seconds(reading, unit)
+    return _read_decimals(text, None if is_timed else preferred, unit, percent)
+
+
+def filled_text(cells: pl.Series) -> pl.Series:
+    """The cells of a column of numbers or dates, with null in those that hold no value."""
+    text = cells.str.strip_chars() if cells.dtype == pl.String else as_text(cells)
+    return without_blanks(in_ascii(text), NO_VALUE)
+
+
+def _from_seconds(reading: Reading, unit: str) -> Reading:
+    return reading._replace(values=reading.values * (units.size_in(units.SECONDS, unit) or 1.0))
+
+
+def _read_decimals(text: pl.Series, preferred: str | None, unit: str, percent: float) -> Reading:
+    digits, affixes = _split(text)
+    unit = unit or _unit_of(affixes)
+    factor = for_distinct(affixes, lambda written: _factor(written, unit, percent))
+    truths = None
+    if preferred == FLAG or text.head(200).str.contains("(?i)^(true|false)$").any():
+        truths = text.str.to_lowercase().replace_strict(TRUTHS, default=None)
+
+    def parse(format: str) -> pl.Series:
+        numbers = _decimals(digits, format)
+        values = numbers * factor
+        if percent != 1:
+            values = values.set(_is_unclear_percentage(numbers, affixes), None)
+        return values if truths is None else values.fill_null(truths)
+
+    grouped, is_sure = (None, True) if preferred else _grouping(digits)
+    first = preferred or (grouped if is_sure else None) or PLAIN
+    reading = best_reading(text, parse, DECIMALS, first)
+    if grouped == COMMA and not is_sure:
+        disputed = text.filter(digits.str.contains(".", literal=True))[0]
+        reading = reading._replace(rival=(COMMA, disputed))
+    return reading._replace(unit=unit)
+
+
+def _split(text: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The digits of each cell's one number, and the rest of the cell."""
+    if text.str.contains("|".join(_RESPELLINGS)).any():
+        for pattern, replacement in _RESPELLINGS.items():
+            text = text.str.replace(pattern, replacement)
+    affixes = text.str.replace(_DIGITS, units.NUMBER)
+    has_more = affixes.str.contains("[0-9]").fill_null(False)
+    return text.str.extract(_DIGITS, 0), affixes.set(has_more, None)
+
+
+def _unit_of(affixes: pl.Series) -> str:
+    counts = Counter[str]()
+    for written, count in affixes.drop_nulls().alias("affixes").value_counts().rows():
+        if (own := units.read_affixes(written)) is not None:
+            counts[own.unit] += count
+    return units.column_unit(counts)
+
+
+def _factor(written: str, unit: str, percent: float) -> float | None:
+    if (own := units.read_affixes(written)) is None:
+        return None
+    size = percent if own.unit == units.PERCENT else units.size_in(own.unit, unit)
+    return None if size is None else own.sign * size
+
+
+def _is_unclear_percentage(numbers: pl.Series, affixes: pl.Series) -> pl.Series:
+    """Beside "45%", a bare 50 may or may not have lost its sign. The rarer kind stays unread."""
+    has_sign = affixes.str.contains(units.PERCENT, literal=True).fill_null(False)
+    is_large = (~has_sign & (numbers > 1)).fill_null(False)
+    return is_large if is_large.sum() <= has_sign.sum() else has_sign
+
+
+def _decimals(digits: pl.Series, format: str) -> pl.Series:
+    plain = digits
+    if format in _GROUP_AND_MARK:
+        group, mark = _GROUP_AND_MARK[format]
+        gap = f"[{group} ']"
+        whole = rf"[1-9][0-9]{{0,2}}({gap}[0-9]{{3}})+|[1-9][0-9]?(,[0-9]{{2}})+{gap}[0-9]{{3}}"
+        fits = digits.str.contains(rf"^({whole}|[0-9]*)([{mark}][0-9]*)?([eE][+-]?[0-9]+)?$")
+        plain = digits.set(~fits.fill_null(True), None)
+        plain = plain.str.replace_many([group, " ", "'", mark], ["", "", "", "."])
+    values = plain.cast(pl.Float64, strict=False)
+    has_fractions = digits.str.contains("/", literal=True).any()
+    return values.fill_null(_fractions(digits)) if has_fractions else values
+
+
+def _fractions(digits: pl.Series) -> pl.Series:
+    """Not pairs of numbers, such as a blood pressure of "120/80" or the day "03/14"."""
+    parts = digits.str.extract_groups(f"^{_FRACTION}$").struct.unnest()
+    whole, above, below = (own.cast(pl.Float64) for own in parts)
+    is_pair = ((above > below) & (below > 16)) | digits.str.contains("^0[0-9]")
+    return (whole.fill_null(0) + above / below).set(is_pair.fill_null(False), None)
+
+
+def _grouping(digits: pl.Series) -> tuple[str | None, bool]:
+    """The format whose mark seems to group thousands, as in 8.236 beside 950, and if surely so.
+
+    Decimals would either vary in their number, or be written in every cell.
+    """
+    digits = digits.drop_nulls()
+    is_bare = digits.str.contains("^[0-9]{1,3}$")
+    bare, marked = digits.filter(is_bare).cast(pl.Int32), digits.filter(~is_bare)
+    if (bare := bare.filter(bare > 0)).is_empty() or marked.is_empty():
+        return None, True
+    for format, (group, _) in _GROUP_AND_MARK.items():
+        if marked.str.contains(rf"^[1-9][0-9]{{0,2}}[{group}][0-9]{{3}}$").all():
+            thousands = marked.str.head(-4).cast(pl.Int32)
+            if (bare >= 100).sum() > len(bare) / 2 and (thousands < 100).sum() > len(marked) / 2:
+                return format, True
+            if len(bare) >= len(digits) / 20 and len(marked) >= 5:
+                return format, False
+    return None, True
