@@ -1,6 +1,7 @@
 """Where the rows of a table are in the files that they came from."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -38,12 +39,12 @@ class RowNumbers:
 
     @property
     def legend(self) -> str:
-        """A sentence that says what the names mean."""
-        ways = [
-            f"{part.file.name} are numbered {'as in a spreadsheet' if part.first else 'from 0'}"
-            for part in self._parts
-        ]
-        return f"Rows of {', and those of '.join(ways)}."
+        """Says what the names mean."""
+        files = defaultdict(list)
+        for part in self._parts:
+            files["as in a spreadsheet" if part.first else "from 0"].append(part.file.name)
+        ways = (f"Rows of {' and '.join(own)} are numbered {way}." for way, own in files.items())
+        return " ".join(ways)
 
     def place(self, position: int) -> Place:
         offset = 0
