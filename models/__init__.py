@@ -9,6 +9,7 @@ from ssl_ppl.models.co_boost import CoBoost
 from ssl_ppl.models.co_em import CoEM
 from ssl_ppl.models.co_learning import CoLearning, PoolGP
 from ssl_ppl.models.co_training import CoTraining
+from ssl_ppl.models.combined import Combined
 from ssl_ppl.models.components import (
     Bernoulli,
     Categorical,
@@ -21,7 +22,7 @@ from ssl_ppl.models.components import (
 )
 from ssl_ppl.models.densities import HiddenMarkov, MixtureDensity, pad_sequences
 from ssl_ppl.models.factor_mixture import FactorMixture
-from ssl_ppl.models.features import Combined, FeatureModel
+from ssl_ppl.models.features import FeatureModel
 from ssl_ppl.models.fisher_kernel import FisherKernel
 from ssl_ppl.models.gp import GP
 from ssl_ppl.models.graph_prior import GraphPrior

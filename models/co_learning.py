@@ -1,6 +1,6 @@
 """Two model classes that teach each other (Seeger 2002, section 3.3; Goldman and Zhou)."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,12 +19,12 @@ from ssl_ppl.models.balanced import (
     observe_latent_labels,
     slopes,
 )
-from ssl_ppl.models.features import Basis, Combined, FeatureModel
+from ssl_ppl.models.features import Basis, FeatureModel
 from ssl_ppl.models.logistic import Logistic
 from ssl_ppl.models.pool_bases import kernel_basis
 from ssl_ppl.models.priors import Prior, parameter
 from ssl_ppl.models.spaces import Scaling
-from ssl_ppl.models.views import by_view
+from ssl_ppl.models.wholes import Whole
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,11 +46,12 @@ class PoolGP(FeatureModel):
 
 
 @dataclass(frozen=True)
-class CoLearning(PoolModel):
+class CoLearning(Whole, PoolModel):
     """Classifiers of different kinds give an unlabelled row the same label.
 
     Args:
-        parts: the model classes. The first one's sites are `part0.coefficients` and so on.
+        parts: the model classes. The first one's sites are `part0.coefficients` and so on. They
+            share `intercept` in place of their own.
         intercept: the prior of each class's mean output, or its fixed value.
         pool_weight: how much the unlabelled rows count together, relative to the labelled ones.
     """
@@ -62,21 +63,21 @@ class CoLearning(PoolModel):
     sample_rows = 512
 
     def basis(self, dataset: Dataset) -> Basis:
-        if len(self.parts) < 2 or not all(isinstance(p, FeatureModel) for p in self.parts):
-            raise ValueError(
-                "CoLearning needs two or more feature models, such as parts=[Logistic(), GP()]."
-            )
-        return Combined(self.parts).prepare(dataset)
+        return self.bases(dataset, least=2)
+
+    def start(self, state: Any) -> Mapping[str, Any]:
+        return self.starts_of_parts(state[0])
 
     def program(self, data: Data) -> None:
         pool, mass = data.state, data.state.mass(self.pool_weight)
         intercept = LOG_ODDS * balanced_intercept(data, self.intercept, BALANCE * mass)
-        blocks = by_view(jnp.vstack([data.X, pool.sample]), pool.basis_state)
         log_p = jnp.zeros(())
-        for index, (part, block) in enumerate(zip(self.parts, blocks, strict=True)):
-            with handlers.scope(prefix=f"part{index}", divider="."):
-                features, scale = part.prior(data, block, pool.basis_state[1][index])
-                weights = jnp.reshape(scale, (-1, 1)) * slopes(data, features.shape[1])
-            logits, on_sample = jnp.split(features @ weights, [data.num_rows])
-            log_p += log_softmax(logits - pool.sample_share @ on_sample + intercept)
+        for part in self.draw_parts(data, jnp.vstack([data.X, pool.sample]), pool.basis_state):
+            with handlers.scope(prefix=part.name, divider="."):
+                standard = slopes(data, len(part.scale))
+            outputs = part.features @ (part.scale[:, None] * standard)
+            logits, on_sample = jnp.split(outputs, [data.num_rows])
+            offset = intercept - pool.sample_share @ on_sample
+            part.add_own_sites(standard, offset)
+            log_p += log_softmax(logits + offset)
         observe_latent_labels(data, log_p / len(self.parts), -log_p, mass)

@@ -12,7 +12,6 @@ from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.clustering import squared_norms
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset
-from ssl_ppl.core.sites import observe_features
 from ssl_ppl.models.features import Basis, FeatureModel, positive, spectrum
 from ssl_ppl.models.priors import Prior
 from ssl_ppl.models.spaces import Principal
@@ -58,10 +57,8 @@ class CoTraining(FeatureModel):
         scale = strength / jnp.sqrt(1 + agreement**2) * jnp.concatenate([state.own, shared])
         return state.features(features), scale
 
-    def program(self, data: Data) -> None:
-        views = [data.state.features(data.X * member) for member in data.state.members]
-        prior = self.prior(data, data.X, data.state)
-        observe_features(data, *prior, bias_scale=self.bias_scale, views=views)
+    def features_by_view(self, data: Data) -> list[Array]:
+        return [data.state.features(data.X * member) for member in data.state.members]
 
 
 class _Agreement(NamedTuple):

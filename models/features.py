@@ -14,7 +14,6 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from jax import Array
-from numpyro import handlers
 
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.data import Data
@@ -58,8 +57,17 @@ class FeatureModel(Model):
     def encode(self, dataset: Dataset, state: Basis) -> tuple[Dataset, Any]:
         return dataset.with_features(state(dataset)), state.state
 
+    @property
+    def intercept_scale(self) -> float:
+        return self.bias_scale
+
+    def features_by_view(self, data: Data) -> list[Array]:
+        """If rows have views: the features as each one sees them, for EM with quotas."""
+        return []
+
     def program(self, data: Data) -> None:
-        observe_features(data, *self.prior(data, data.X, data.state), bias_scale=self.bias_scale)
+        prior, views = self.prior(data, data.X, data.state), self.features_by_view(data)
+        observe_features(data, *prior, bias_scale=self.bias_scale, views=views)
 
 
 def positive(
@@ -80,35 +88,13 @@ class Bases:
     bases: Sequence[Basis]
     widths: tuple[int, ...]
 
+    @classmethod
+    def of(cls, dataset: Dataset, bases: Sequence[Basis]) -> "Bases":
+        return cls(bases, tuple(basis(dataset[:1]).shape[1] for basis in bases))
+
     @property
     def state(self) -> Any:
         return Fixed(self.widths), [basis.state for basis in self.bases]
 
     def __call__(self, dataset: Dataset) -> Floats:
         return np.hstack([basis(dataset) for basis in self.bases])
-
-
-@dataclass(frozen=True)
-class Combined(FeatureModel):
-    """The sum of several parts' functions. The first part's sites are `part0.strength` and so on.
-
-    `strength`, if given, multiplies them all.
-    """
-
-    parts: Sequence[FeatureModel]
-
-    def prepare(self, dataset: Dataset) -> Basis:
-        bases = [part.prepare(dataset) for part in self.parts]
-        return Bases(bases, tuple(basis(dataset[:1]).shape[1] for basis in bases))
-
-    def prior(self, data: Data, features: Array, state: Any) -> tuple[Array, Array]:
-        widths, states = state
-        blocks = jnp.split(features, np.cumsum(widths.value)[:-1], 1)
-        used, scales = [], []
-        for index, (part, block, own) in enumerate(zip(self.parts, blocks, states, strict=True)):
-            with handlers.scope(prefix=f"part{index}", divider="."):
-                block, scale = part.prior(data, block, own)
-            used.append(block)
-            scales.append(jnp.broadcast_to(scale, block.shape[1:]))
-        strength = parameter("strength", self.strength, 1.0, data)
-        return jnp.hstack(used), strength * jnp.concatenate(scales)

@@ -32,8 +32,7 @@ def view_bases(
         raise ValueError(f"{name} needs two or more views: {name}(views=[columns, columns]).")
     rows, _ = dataset.sample(10_000)
     columns = [dataset.column_numbers(view) for view in model.views]
-    bases = [OnColumns(own, learn(rows.select(own))) for own in columns]
-    return Bases(bases, tuple(basis(dataset[:1]).shape[1] for basis in bases))
+    return Bases.of(dataset, [OnColumns(own, learn(rows.select(own))) for own in columns])
 
 
 def by_view(array: Array, basis_state: Any, axis: int = -1) -> list[Array]:
