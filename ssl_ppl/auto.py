@@ -4,20 +4,23 @@ Two candidates use the labels alone. So the unlabelled rows are trusted only as 
 bear out some assumption about them.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy.special import log_softmax
 
 from ssl_ppl import models
 from ssl_ppl.core.arrays import Indices
+from ssl_ppl.core.attempts import Attempts
 from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.duplicates import merged
 from ssl_ppl.core.memory import require_memory_for_labels
 from ssl_ppl.core.model import POOL_SAMPLE, ModelLike
 from ssl_ppl.core.threads import side_by_side
+from ssl_ppl.core.wild_cells import tamed
 from ssl_ppl.ensemble import Ensemble, Member, Notes
 from ssl_ppl.fitting import fit_dataset, model_name, require_method, resolve
 from ssl_ppl.held_out import held_out_log_probs, scored_rows
@@ -25,6 +28,9 @@ from ssl_ppl.models.terms import is_text
 from ssl_ppl.stacking import Labels, calibrating_power
 from ssl_ppl.summary import looks_mislabelled, remoteness
 
+T = TypeVar("T")
+
+_OWN = "your own"
 _FOLDS = 3
 _FEATURES_AT_ONCE = 768  # about what the candidates hold between them, side by side
 
@@ -103,24 +109,36 @@ class Auto:
         require_memory_for_labels(int((distinct.y >= 0).sum()), _FEATURES_AT_ONCE)
         rows = scored_rows(distinct)
         labels = Labels(distinct.y[rows], np.array(distinct.weight[rows]))
-        candidates = self._candidates(distinct)
-        fits = side_by_side(lambda c: _member(c, distinct, labels, seed), list(candidates.values()))
+        candidates, attempts = self._candidates(distinct), Attempts()
+
+        def attempt(name: str, fit: Callable[[], T]) -> T | None:
+            """One of the user's own candidates may fail without taking the others with it."""
+            return attempts.make(name, fit) if candidates[name].assumption == _OWN else fit()
+
+        def weigh(name: str) -> Member | None:
+            return attempt(name, partial(_member, candidates[name], distinct, labels, seed))
+
+        fits = zip(candidates, side_by_side(weigh, list(candidates)), strict=True)
+        members = {name: member for name, member in fits if member is not None}
         sample, sampled = distinct.sample(POOL_SAMPLE)
         sample = sample[np.arange(len(sample))]  # a copy, which the caller cannot change
-        ensemble = Ensemble.of(dict(zip(candidates, fits, strict=True)), labels, sample)
+        ensemble = Ensemble.of(members, labels, sample)
 
-        if method != "auto" or options:
-            members = dict(ensemble._members)
-            for name in ensemble._in_use:
-                model = candidates[name].model
-                refit = fit_dataset(model, distinct, method, seed, progress=progress, **options)
-                members[name] = members[name]._replace(posterior=refit)
-            ensemble = replace(ensemble, _members=members)
-        ensemble = ensemble.following_the_pool()
-        return replace(ensemble, _notes=_notes(ensemble, distinct, rows, sampled, destination))
+        refit = partial(fit_dataset, dataset=distinct, method=method, seed=seed, progress=progress)
+        for name in ensemble._in_use if method != "auto" or options else ():
+            if posterior := attempt(name, partial(refit, candidates[name].model, **options)):
+                members = members | {name: members[name]._replace(posterior=posterior)}
+        attempts.report(needs_one=not self.use_defaults)
+        ensemble = replace(ensemble, _members=members).following_the_pool()
+        notes = _notes(ensemble, distinct, rows, sampled, destination)
+        return replace(ensemble, _notes=notes._replace(failures=sorted(attempts.reasons.items())))
 
     def _candidates(self, dataset: Dataset) -> dict[str, Candidate]:
-        chosen = dict(FOR_TEXT if is_text(dataset) else FOR_TABLES) if self.use_defaults else {}
+        chosen = (
+            dict(FOR_TEXT if is_text(tamed(dataset)[0]) else FOR_TABLES)
+            if self.use_defaults
+            else {}
+        )
         if self.views is not None:
             chosen["co-training"] = Candidate(models.CoTraining(self.views), "the views agree")
         chosen |= LABELS_ONLY
@@ -129,7 +147,7 @@ class Auto:
         for name, model in named:
             while name in chosen:
                 name += "'"
-            chosen[name] = Candidate(resolve(model), "your own")
+            chosen[name] = Candidate(resolve(model), _OWN)
         return chosen
 
 
@@ -151,11 +169,12 @@ def _notes(
     """Findings about the distinct rows, under the numbers of the rows that they came from."""
     rival = np.full(len(distinct) + 1, -1)  # The last entry stands for rows of weight zero.
     tested = ensemble._labels.scored > 0
-    checks = [(rows[tested], ensemble._held_out[tested])]
-    if len(rest := np.setdiff1d(np.flatnonzero(distinct.y >= 0), rows)):
-        checks.append((rest, ensemble._average(distinct[rest])[0]))  # One of many weighs little.
-    for checked, p in checks:
-        rival[checked] = np.where(looks_mislabelled(p, distinct.y[checked]), p.argmax(1), -1)
+    rest = np.setdiff1d(np.flatnonzero(distinct.y >= 0), rows)
+    checked, p = np.concatenate([rows[tested], rest]), ensemble._stack.held_out[tested]
+    if len(rest):  # Among so many, a row's own label counts for little.
+        p = np.vstack([p, replace(ensemble, _shift=0.0)._average(distinct[rest])[0]])
+    is_suspect = looks_mislabelled(p, distinct.y[checked], distinct.weight[checked])
+    rival[checked] = np.where(is_suspect, p.argmax(1), -1)
     names = distinct.classes.tolist()
     suspects = {
         int(i): names[rival[destination[i]]] for i in np.flatnonzero(rival[destination] >= 0)

@@ -1,6 +1,6 @@
 """`Ensemble`: the fit of `auto`, a weighted average of posteriors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -9,6 +9,7 @@ import numpy as np
 from ssl_ppl import summary as findings
 from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.core.dataset import Dataset
+from ssl_ppl.core.shares import read_proportions
 from ssl_ppl.core.threads import side_by_side
 from ssl_ppl.posterior import Posterior
 from ssl_ppl.predictor import Predictor, adjusted, equal_parts
@@ -34,6 +35,7 @@ class Notes(NamedTuple):
     suspect_labels: dict[int, Any]
     far_rows: Indices
     sample_is_far: Any  #: for each row of the bounded sample
+    failures: Sequence[tuple[str, str]] = ()  #: a candidate's name, and the reason
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,6 +49,7 @@ class Ensemble(Predictor):
     _sample: Dataset
     _notes: Notes | None = None
     _shift: Any = 0.0
+    _known_proportions: Floats | None = None
 
     @classmethod
     def of(cls, members: dict[str, Member], labels: Labels, sample: Dataset) -> Self:
@@ -83,15 +86,14 @@ class Ensemble(Predictor):
     def summary(self) -> Summary:
         """What won, the error to expect, and whether the unlabelled rows helped."""
         assert self._notes is not None
-        baselines = {
-            name: member for name, member in self._members.items() if member.is_labels_only
-        }
-        alone = self.of(baselines, self._labels, self._sample)
-        ours, theirs = ((fit._held_out, fit._on_sample()) for fit in (self, alone))
-        share = self._pool_share
-        error = findings.expected_error(ours[0], self._labels, ours[1], share)
+        ours, theirs = ((fit._held_out, fit._on_sample()) for fit in (self, self._labels_only()))
+        labels, share = self._labels, self._pool_share
+        # A shift says that the classes have other shares in the pool than among the labels.
+        is_shifted = np.any(self._shift)
+        tests = findings.standing_for(labels, share @ ours[1]) if is_shifted else labels.scored
+        error = findings.expected_error(ours[0], labels, tests, ours[1], share)
         near = share * ~self._notes.sample_is_far  # No label can settle a dispute over the others.
-        gain, gain_interval, verdict = findings.gain_over(ours, theirs, self._labels, near)
+        gain, gain_interval, verdict = findings.gain_over(ours, theirs, labels.y, tests, near)
         proportions = np.average(ours[1], 0, self._sample.weight).tolist()
         return Summary(
             self._notes.num_labeled,
@@ -105,7 +107,12 @@ class Ensemble(Predictor):
             dict(zip(self.classes.tolist(), proportions, strict=True)),
             self._notes.suspect_labels,
             self._notes.far_rows.tolist(),
+            dict(self._notes.failures),
         )
+
+    def with_class_proportions(self, proportions: Any) -> Self:
+        known = read_proportions(proportions, self.classes)
+        return replace(super().with_class_proportions(known), _known_proportions=known)
 
     def following_the_pool(self) -> Self:
         """With two classes, shift towards the pool's proportions if they are far from the labels'.
@@ -134,7 +141,8 @@ class Ensemble(Predictor):
 
     @property
     def _held_out(self) -> Floats:
-        return self._stack.held_out
+        """The scored rows' probabilities without their labels, shifted as predictions are."""
+        return adjusted(self._stack.held_out, np.zeros(1), shift=self._shift)[0]
 
     @property
     def _pool_share(self) -> Floats:
@@ -142,6 +150,12 @@ class Ensemble(Predictor):
         unlabelled = self._sample.y < 0
         weight = self._sample.weight * (unlabelled if unlabelled.any() else 1)
         return weight / weight.sum()
+
+    def _labels_only(self) -> Self:
+        """What the labels-only candidates make of the labels, and of any known proportions."""
+        baselines = {name: own for name, own in self._members.items() if own.is_labels_only}
+        alone, known = self.of(baselines, self._labels, self._sample), self._known_proportions
+        return alone if known is None else alone.with_class_proportions(known)
 
     def _renumbered(self, positions: Indices, num_rows: int) -> Self:
         """The fit was to the rows at `positions` of a table of `num_rows`."""

@@ -10,6 +10,7 @@ import pandas as pd
 
 from ssl_ppl.api import fit_any
 from ssl_ppl.core.arrays import Floats, Indices
+from ssl_ppl.core.attempts import Attempts
 from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.ensemble import Ensemble
 from ssl_ppl.fitting import model_name, require_classes
@@ -17,6 +18,11 @@ from ssl_ppl.held_out import held_out_log_probs, scored_rows
 from ssl_ppl.inference.latent_gaussian import stratified
 from ssl_ppl.stacking import Labels
 from ssl_ppl.tables import read_dataset
+
+_COLUMNS = (
+    *("evidence", "log_loss", "log_loss_se", "error"),
+    *("held_out", "seconds", "converged", "failure"),
+)
 
 
 def compare(
@@ -32,8 +38,9 @@ def compare(
 
     The columns are `evidence` (`log p(labels | all inputs)`; NaN for a mixture), the held-out
     `log_loss` with its standard error, the held-out `error`, how rows were `held_out`, `seconds`
-    and `converged`. `data_options` are `fit`'s `sample_weight`, `classes`, `unlabeled`, `extras`
-    and `column_types`.
+    and `converged`. A fit that fails comes last, with its reason under `failure`; if all fail, the
+    first error is raised. `data_options` are `fit`'s `sample_weight`, `classes`, `unlabeled`,
+    `extras` and `column_types`.
     """
     dataset = _read(X, y, data_options)
     if not isinstance(models, Mapping):
@@ -42,12 +49,16 @@ def compare(
             f"{name} {i}" if names.count(name) > 1 else name for i, name in enumerate(names)
         )
         models = dict(zip(numbered, models, strict=True))
-    records = [
-        {"model": name, **_record(model, dataset, method, seed)}
-        for name, model in models.items()
-        for method in ([methods] if isinstance(methods, str) else methods)
-    ]
-    return pd.DataFrame(records).set_index(["model", "method"]).sort_values("log_loss")
+    records, attempts = [], Attempts()
+    for name, model in models.items():
+        for method in [methods] if isinstance(methods, str) else methods:
+            record = attempts.make(f"{name} ({method})", _record, model, dataset, method, seed)
+            found = {"converged": False, "failure": attempts.latest} if record is None else record
+            records.append({"model": name, "method": method, **found})
+    attempts.report()
+    table = pd.DataFrame(records, columns=["model", "method", *_COLUMNS])
+    order = table.sort_values("log_loss").sort_values("failure", key=pd.notna, kind="stable")
+    return order.set_index(["model", "method"])
 
 
 def _record(model: Any, dataset: Dataset, method: str, seed: int) -> dict[str, Any]:
@@ -55,7 +66,7 @@ def _record(model: Any, dataset: Dataset, method: str, seed: int) -> dict[str, A
     fitted = fit_any(model, dataset, method, seed)
     seconds = time.perf_counter() - start
     if isinstance(fitted, Ensemble):
-        labels, log_p, how = fitted._labels, np.log(fitted._held_out), "stacked"
+        labels, log_p, how = fitted._labels, np.log(fitted._stack.held_out), "stacked"
     else:
         rows, method = scored_rows(dataset), fitted.method
         labels = Labels(dataset.y[rows], dataset.weight[rows])
@@ -90,7 +101,7 @@ def learning_curve(
     Each repeat sets `test_share` of the labelled rows aside, and hides all but `num_labels` of the
     other labels. The column `fit` is "semi-supervised"; "labels only", the same model without the
     unlabelled rows; or "all labels", with nothing hidden. The others are `num_labels`, `repeat`,
-    `error` and `log_loss`.
+    `error`, `log_loss` and, as in `compare`, `failure`.
     """
     dataset, rng = _read(X, y, data_options), np.random.default_rng(seed)
     labelled = np.flatnonzero(dataset.y >= 0)
@@ -100,13 +111,18 @@ def learning_curve(
             f"num_labels must lie between {len(dataset.classes)}, one a class, and {available}, "
             "the labelled rows outside the test set."
         )
-    records = []
+    records, attempts = [], Attempts()
+
+    def scores(name: str, train: Dataset, test: Indices) -> dict[str, Any]:
+        found = attempts.make(name, _scores, model, train, dataset[test], method, seed)
+        return {"error": np.nan, "log_loss": np.nan, "failure": attempts.latest, **(found or {})}
+
     for repeat in range(repeats):
         shuffled = rng.permutation(labelled)
         known = shuffled[stratified(dataset.y[shuffled], available)]
         test = np.setdiff1d(labelled, known)
         train = dataset.without(test)
-        ceiling = _scores(model, train, dataset[test], method, seed)
+        ceiling = scores("all labels", train, test)
         for count in num_labels:
             kept = known[stratified(dataset.y[known], count)]
             hidden = _with_labels_only_on(train, kept)
@@ -114,11 +130,10 @@ def learning_curve(
                 "semi-supervised": hidden,
                 "labels only": hidden.without(np.flatnonzero(hidden.y < 0)),
             }
-            scores = {
-                name: _scores(model, t, dataset[test], method, seed) for name, t in tables.items()
-            }
-            for name, score in (scores | {"all labels": ceiling}).items():
+            found = {name: scores(name, table, test) for name, table in tables.items()}
+            for name, score in (found | {"all labels": ceiling}).items():
                 records.append({"fit": name, "num_labels": count, "repeat": repeat, **score})
+    attempts.report()
     return pd.DataFrame(records)
 
 

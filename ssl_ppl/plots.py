@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ssl_ppl.core.dataset import Dataset
+from ssl_ppl.core.wild_cells import tamed
 from ssl_ppl.models.spaces import principal_axes
 
 try:
@@ -20,6 +21,8 @@ def comparison(table: Any, ax: Any = None) -> Any:
     places = np.arange(len(table))
     ax.errorbar(table["log_loss"], places, xerr=table["log_loss_se"], fmt="o", capsize=3)
     ax.set_yticks(places, [_text(f"{model} ({method})") for model, method in table.index])
+    for place in places[table["failure"].notna()] if "failure" in table else ():
+        ax.text(0.01, place, "failed", va="center", transform=ax.get_yaxis_transform())
     ax.set(xlabel="held-out log loss (lower is better)", ylim=(len(table) - 0.5, -0.5))
     return ax
 
@@ -48,7 +51,7 @@ def decision_regions(fitted: Any, X: Any, y: Any = None, ax: Any = None) -> Any:
     rows, and the rows are projected on it.
     """
     fitted = getattr(fitted, "posterior_", fitted)
-    rows = fitted._read(X, y)[:]
+    rows, _ = tamed(fitted._read(X, y)[:])
     if rows.is_sparse or rows.num_features < 2:
         raise ValueError("Decision regions need dense rows with two or more columns.")
     points, to_rows, names = _plane(rows)

@@ -5,11 +5,13 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import betaincinv
 
 from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.core.clustering import squared_distances
 from ssl_ppl.core.dataset import Dataset
+from ssl_ppl.core.wild_cells import tamed
 from ssl_ppl.models.spaces import Space
 from ssl_ppl.stacking import Labels
 
@@ -34,6 +36,7 @@ class Summary:
     class_proportions: dict[Any, float]
     suspect_labels: dict[int, Any]  #: row: the class that the other labels point to
     far_rows: list[int]  #: unlabelled rows far from every class, farthest first
+    failures: dict[str, str]  #: why any of the user's own candidates could not be fitted
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -48,6 +51,7 @@ class Summary:
             f"Expected error: {self.expected_error:.0%} (90% interval {low:.0%} to {high:.0%}).",
             "Assumptions, by weight:",
             *(f"  {w:4.0%}  {name}: {self.assumptions[name]}" for name, w in self.weights.items()),
+            *(f"{name} failed with {reason}" for name, reason in self.failures.items()),
             f"Class proportions: {shares}.",
             f"Labelled rows that look mislabelled: {_listed(suspects)}.",
             f"Unlabelled rows far from every class: {_listed(self.far_rows)}.",
@@ -70,15 +74,26 @@ def _listed(items: list[Any], most: int = 8) -> str:
     return ", ".join(map(str, items[:most])) + rest if items else "none"
 
 
+def standing_for(labels: Labels, proportions: Floats) -> Floats:
+    """How often each label counts as a test of a pool with these class proportions.
+
+    The counts sum to the effective number of tests, which is less for unequal weights (Kish).
+    """
+    tests = labels.scored
+    ratio = proportions / np.maximum(np.bincount(labels.y, tests, len(proportions)), 1e-300)
+    ratio = np.where(tests > 0, ratio[labels.y], 0)
+    return tests * ratio * (tests @ ratio) / (tests @ ratio**2 or 1)
+
+
 def expected_error(
-    held_out: Floats, labels: Labels, pool: Floats, share: Floats
+    held_out: Floats, labels: Labels, tests: Floats, pool: Floats, share: Floats
 ) -> tuple[float, Any]:
     """The error and its 90% interval, from held-out labels and the confidence on the pool.
 
     Leaving out one of a class's few labels is pessimistic, so that counts for little at first.
     """
-    num_classes, tests = held_out.shape[1], labels.scored
-    spare = max(labels.weight.sum() - num_classes, 0) * tests.any()
+    num_classes, worth = held_out.shape[1], tests.sum() / (labels.scored.sum() or 1)
+    spare = max(labels.weight.sum() - num_classes, 0) * worth
     trust = spare / (spare + 8 * num_classes)
     observed = (held_out.argmax(1) != labels.y) @ tests / (tests.sum() or 1)
     error = float(trust * observed + (1 - trust) * (1 - pool.max(1) @ share))
@@ -88,7 +103,11 @@ def expected_error(
 
 
 def gain_over(
-    ours: tuple[Floats, Floats], alone: tuple[Floats, Floats], labels: Labels, share: Floats
+    ours: tuple[Floats, Floats],
+    alone: tuple[Floats, Floats],
+    y: Indices,
+    tests: Floats,
+    share: Floats,
 ) -> tuple[float, tuple[float, float], Verdict]:
     """The gain, its 90% interval and a verdict, from two fits' held-out and pool probabilities.
 
@@ -97,33 +116,43 @@ def gain_over(
     mine, theirs, pool_mine, pool_theirs = (
         p.argmax(1) for pair in zip(ours, alone, strict=True) for p in pair
     )
-    disputed, tests = share * (pool_mine != pool_theirs), labels.scored * (mine != theirs)
+    disputed, deciding = share * (pool_mine != pool_theirs), tests * (mine != theirs)
     rows = np.arange(len(share))
     claims = np.array([ours[1][rows, pool_mine], ours[1][rows, pool_theirs]]) @ disputed
     claims /= disputed.sum() or 1
-    wins, losses = np.array([mine == labels.y, theirs == labels.y]) @ tests + 2 * claims + 0.5
-    total = tests.sum() + 3
+    wins, losses = np.array([mine == y, theirs == y]) @ deciding + 2 * claims + 0.5
+    total = deciding.sum() + 3
     edge = (wins - losses) / total
     gain = float(disputed.sum() * edge)
     sd = float(
         np.hypot(disputed.sum() * np.sqrt(((wins + losses) / total - edge**2) / (total + 1)), 0.005)
     )
     verdict: Verdict = "cannot tell"
-    if labels.scored.any() and (gain < _WORTHWHILE or gain > 1.28 * sd):
+    if tests.any() and (gain < _WORTHWHILE or gain > 1.28 * sd):
         verdict = "did not help" if gain < _WORTHWHILE else "helped"
     return gain, (gain - 1.645 * sd, gain + 1.645 * sd), verdict
 
 
-def looks_mislabelled(p: Floats, y: Indices) -> Any:
-    return (p[np.arange(len(y)), y] < 0.1) & (p.max(1) > 0.5)
+def looks_mislabelled(p: Floats, y: Indices, weight: Floats | None = None) -> NDArray[np.bool_]:
+    """Which of all the labelled rows have an improbable label, and a probable other class.
+
+    Every label of a rare class may be improbable. So it must also be so with equally common
+    classes, which leaves only what the row itself says.
+    """
+    if not len(y):
+        return np.zeros(0, bool)
+    evened = p / np.maximum(np.average(p, 0, weight), 1e-300)
+    evened /= evened.sum(1, keepdims=True)
+    return (np.maximum(p, evened)[np.arange(len(y)), y] < 0.1) & (p.max(1) > 0.5)
 
 
 def remoteness(dataset: Dataset, labelled: Indices) -> Floats:
     """Each row's distance from the nearest label, where 1 is far by the labels' own spacing."""
     if len(labelled) < 2:
         return np.zeros(len(dataset))
-    space = Space.of(dataset, "standard")
-    known = space(dataset[labelled])
+    tame, _ = tamed(dataset)
+    space = Space.of(tame, "standard")
+    known = space(tame[labelled])
     unit = 1 if space.is_sparse else 1 / np.maximum(known.std(0), 0.5)
 
     def distances(points: Any) -> Floats:

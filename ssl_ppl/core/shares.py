@@ -15,9 +15,9 @@ def read_proportions(proportions: Any, classes: NDArray[Any]) -> Floats:
     if isinstance(proportions, Mapping) or hasattr(proportions, "to_dict"):
         proportions = [proportions.get(name, np.nan) for name in classes.tolist()]
     shares = np.asarray(proportions, float)
-    if shares.shape != classes.shape or not ((shares > 0).all() and abs(shares.sum() - 1) < 0.02):
+    if shares.shape != classes.shape or not ((shares >= 0).all() and abs(shares.sum() - 1) < 0.02):
         raise ValueError(
-            f"Class proportions must be positive and sum to one, with one for each of "
+            f"Class proportions must be zero or more and sum to one, with one for each of "
             f"{classes.tolist()}, but they are {shares.tolist()}."
         )
     return shares / shares.sum()
@@ -26,6 +26,7 @@ def read_proportions(proportions: Any, classes: NDArray[Any]) -> Floats:
 def matching_shift(p: Floats, weight: Floats, target: Floats) -> Floats:
     """What to add to each class's log probability so that the mean prediction is `target`."""
     log_p, shift = np.log(np.maximum(p, 1e-300)), np.zeros(len(target))
+    target = np.maximum(target, 1e-30)  # The shift stays finite for a class that is absent.
     for _ in range(200):
         step = np.log(target / np.average(softmax(log_p + shift, 1), 0, weight).clip(1e-300))
         shift += step

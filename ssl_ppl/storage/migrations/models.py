@@ -11,4 +11,5 @@ def to_version_2(manifest: Manifest, arrays: Arrays) -> None:
 
 
 def to_version_3(manifest: Manifest, arrays: Arrays) -> None:
-    pass
+    add_fields(manifest, "ensemble", known_proportions=None)
+    add_fields(manifest, "ensemble.notes", failures=[])

@@ -1,0 +1,36 @@
+"""Several fits, of which some may fail without the others being lost."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class Attempts:
+    def __init__(self) -> None:
+        self.reasons: dict[str, str] = {}  #: by the name of what failed
+        self.latest: str | None = None  #: the reason, if the latest attempt failed
+        self._first_error: Exception | None = None
+        self._has_success = False
+
+    def make(self, name: str, fit: Callable[..., T], *arguments: Any) -> T | None:
+        """The result of `fit`, or None if it fails."""
+        try:
+            result = fit(*arguments)
+        except Exception as error:  # A user's program may raise anything.
+            self.reasons[name] = self.latest = f"{type(error).__name__}: {error}"
+            self._first_error = self._first_error or error
+            return None
+        self.latest, self._has_success = None, True
+        return result
+
+    def report(self, needs_one: bool = True) -> None:
+        """Warn of the failures, or raise the first if one success was needed and none came."""
+        if self._first_error is None:
+            return
+        message = "\n".join(f"{name} failed with {why}" for name, why in self.reasons.items())
+        if needs_one and not self._has_success:
+            self._first_error.add_note(message)
+            raise self._first_error
+        warnings.warn(message, stacklevel=3)
