@@ -50,3 +50,7 @@ def softmax_regression(data):
     shape = [data.num_features, data.num_classes]
     slopes = numpyro.sample("slopes", dist.Normal(0.0, 1.0).expand(shape).to_event(2))
     ssl_ppl.observe_labels(data, data.X @ slopes)
+
+
+def normal(name, *shape, scale=1.0):
+    return numpyro.sample(name, dist.Normal(0, scale).expand(shape).to_event(len(shape)))

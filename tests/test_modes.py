@@ -1,0 +1,61 @@
+"""A back end that draws from the posterior is right, or says that it has not converged."""
+
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pytest
+from cases import blobs, normal
+from numpy.testing import assert_allclose
+from scipy import special
+
+import ssl_ppl
+
+X, y, truth = blobs(150, classes=3, per_class=2)
+
+
+def means(data):
+    loc = normal("loc", 3, 2, scale=5)
+    ssl_ppl.observe_mixture(data, np.full(3, 1 / 3), dist.Normal(loc).to_event(1))
+
+
+@pytest.mark.parametrize(
+    "method, options",
+    [("laplace", {}), ("svi", {}), ("nuts", {"num_chains": 1}), ("gibbs", {"num_chains": 1})],
+)
+def test_two_classes_that_the_labels_cannot_tell_apart_are_a_concern(method, options):
+    assert ssl_ppl.fit(means, X, y, method=method, **options).converged
+    only_the_first = np.where(y == 0, 0, -1)
+    with pytest.warns(ssl_ppl.ConvergenceWarning, match="several modes.* about 50% of its mass"):
+        ssl_ppl.fit(means, X, only_the_first, classes=[0, 1, 2], method=method, **options)
+
+
+def test_chains_go_to_the_modes_as_these_have_mass():
+    with pytest.warns(ssl_ppl.ConvergenceWarning, match="R-hat"):
+        fitted = ssl_ppl.fit(means, X, np.where(y == 0, 0, -1), classes=[0, 1, 2], method="gibbs")
+    assert_allclose(fitted.predict_proba(X[truth > 0]).mean(0), [0, 0.5, 0.5], atol=0.02)
+
+
+def test_a_diagnostic_program_with_a_mirror_image_is_a_concern():
+    def either_sign(data):
+        sides = dist.Categorical(np.full(2, 0.5)), dist.Normal(np.array([-3.0, 3.0]), 0.3)
+        ssl_ppl.observe_labels(data, data.X[:, 0] * numpyro.sample("w", dist.Mixture(*sides)))
+
+    rows, labels = np.array([[1.0], [1.0], [2.0], [-2.0]]), [0, 1, -1, -1]
+    with pytest.warns(ssl_ppl.ConvergenceWarning, match="several modes"):
+        ssl_ppl.fit(either_sign, rows, labels, method="laplace")
+
+
+@pytest.mark.parametrize("is_structured", [False, True])
+def test_laplace_on_separated_classes_predicts_as_the_exact_posterior_does(is_structured):
+    def program(data):
+        if is_structured:
+            ssl_ppl.observe_features(data, data.X, 5.0, bias_scale=0.0)
+        else:
+            ssl_ppl.observe_labels(data, data.X @ normal("w", 2, 3, scale=5))
+
+    w = 5 * np.random.default_rng(0).normal(size=(200_000, 2, 3))
+    likelihood = special.log_softmax(X[:6] @ w, 2)[:, np.arange(6), y[:6]].sum(1)
+    kept = w[np.log(np.random.default_rng(1).random(len(w))) < likelihood]
+    exact = special.softmax(X @ kept, 2).mean(0)
+    p = ssl_ppl.fit(program, X, y, method="laplace").predict_proba(X)
+    assert np.abs(p - exact).sum(1).mean() / 2 < 0.05
