@@ -82,7 +82,7 @@ def by_views(
     last, until the classes merge; counts are overconfident as they are.
     """
     assert program.mixture is not None and isinstance(program.mixture.family, Product)
-    is_gaussian = [isinstance(part, _GAUSSIAN) for part in program.mixture.family.parts]
+    is_gaussian = [_has_gaussian(part) for part in program.mixture.family.parts]
     voices = (1 - np.eye(count)) * np.where(is_gaussian, count / (count - 1), 1)
     lessons = [take(others) for others in voices]
     family = [lesson.statistics.family[view] for view, lesson in enumerate(lessons)]
@@ -93,6 +93,12 @@ def by_views(
         latest = take(voices[view])
         family = _carried(program, sample, stale, latest.values).statistics.family
         family[view] = latest.statistics.family[view]
+
+
+def _has_gaussian(family: families.Family) -> bool:
+    if isinstance(family, Product):
+        return any(map(_has_gaussian, family.parts))
+    return isinstance(family, _GAUSSIAN)
 
 
 def keeps_statistics(family: families.Family) -> bool:

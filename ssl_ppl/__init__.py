@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from ssl_ppl.report import write_report
     from ssl_ppl.splitting import LabeledKFold
     from ssl_ppl.storage import load
+    from ssl_ppl.tables.drift import DriftWarning
 
 __version__ = "0.2.0"
 
@@ -37,6 +38,7 @@ __all__ = [
     "Auto",
     "ConvergenceWarning",
     "Data",
+    "DriftWarning",
     "Ensemble",
     "LabeledKFold",
     "Posterior",
@@ -66,6 +68,7 @@ _HOMES = {
     "Auto": "auto",
     "ConvergenceWarning": "fitting",
     "Data": "core.data",
+    "DriftWarning": "tables.drift",
     "Ensemble": "ensemble",
     "LabeledKFold": "splitting",
     "Posterior": "posterior",

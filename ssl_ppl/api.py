@@ -61,7 +61,8 @@ def fit(
         seed: of everything random; None for a fresh one.
         sample_weight: how many times each row counts.
         classes: the classes in order, if some have no label.
-        unlabeled: the value besides blanks that marks an unlabelled row, or None for no other.
+        unlabeled: the value, or list of values, besides blanks that marks an unlabelled row; or
+            None for no other.
         extras: more arrays with one entry a row, which the program finds in `data.extras`.
         column_types: by column name, where the choices in the fit's `columns` are wrong: "real",
             "count", "category", "date", "text", "identifier" or "ignored".

@@ -51,6 +51,10 @@ def _axes(program: Program, result: Result, labelled: Dataset) -> dict[str, Any]
     for name, site in program.sites.items():
         wanted = zip(_dims(name, site, sizes), site.shape, strict=True)
         dims[name] = [_free_name(dim, length, lengths, taken) for dim, length in wanted]
+    # Where a mixture gives categories sites of their own, the other columns come first.
+    has_categories = any(name.startswith("categories.") for name in program.sites)
+    if labelled.columns and has_categories:
+        labels |= dict.fromkeys(["feature", "feature2"], labelled.columns[: lengths.get("feature")])
     coords = {dim: list(own) for dim, own in labels.items() if own and len(own) == lengths.get(dim)}
     return {"dims": dims, "coords": coords}
 

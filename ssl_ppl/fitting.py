@@ -69,7 +69,8 @@ def fit_dataset(
         if previous is None:
             encoder, encoded, needed = Encoder.fit(model, dataset)
         else:
-            encoder, encoded, needed = previous._encoder.bound, previous._encode(dataset), None
+            encoder, needed = previous._encoder.bound, None
+            encoded = previous._encode(encoder.tamed(dataset))
         rows, positions = encoded.sample(SAMPLE_ROWS)
         program, data, sample = lay_out(encoder, encoded, rows, is_wide, whole, devices)
         require_sound(program, encoder, dataset)

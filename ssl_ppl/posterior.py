@@ -253,6 +253,7 @@ class Posterior(Predictor):
                 draws = simulation.prior_draws(self._program, keys[0], data)
             simulated = simulation.replicate(self._program, keys[1], draws, data)
             X, codes = jax.tree.map(lambda x: np.asarray(x)[:, : len(rows)], simulated)
+        X = None if X is None else self._encoder.bound.decode(X)
         return Simulation(
             X, self.classes[codes] if rows.target is None else codes, jax.device_get(draws)
         )

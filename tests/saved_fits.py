@@ -130,6 +130,7 @@ CASES = {
         np.where(ROW < 12, REALS.sum(1), np.nan),
     ),
     "factors": Case(models.SelectedLabels(family=models.FactorAnalyser(rank=1)), REALS),
+    "categories": Case("joint-mixture", np.column_stack([REALS, SIDE, ROW % 3])),
     "gtm-mixture": Case(models.GTMMixture(grid_size=3), REALS),
     "transformation-prior": Case(models.TransformationPrior(num_copies=2), COUNTS),
     "multitask": Case("multitask", REALS, extras={"task": ROW % 3}),

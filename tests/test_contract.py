@@ -119,9 +119,9 @@ def test_fit_refuses_by_name(message, program):
     "observe, method", [(labels, "em"), (labels, "laplace"), (mixture, "em"), (mixture, "svi")]
 )
 def test_a_scale_around_the_observation_weighs_every_row(observe, method):
-    tempered = ssl_ppl.fit(under(lambda _: handlers.scale(scale=0.1), observe), X, y, method=method)
+    tempered = ssl_ppl.fit(under(lambda _: handlers.scale(scale=0.3), observe), X, y, method=method)
     plain = under(lambda _: handlers.scope(prefix="rows"), observe)
-    weighted = ssl_ppl.fit(plain, X, y, method=method, sample_weight=np.full(len(X), 0.1))
+    weighted = ssl_ppl.fit(plain, X, y, method=method, sample_weight=np.full(len(X), 0.3))
     assert_allclose(tempered.draws["w"], weighted.draws["w"], atol=0.02)
 
 
@@ -174,7 +174,9 @@ def test_a_row_outside_a_components_support_is_not_of_its_class():
 
 def test_loadings_with_a_prior_mean_of_zero_leave_their_saddle():
     rng = np.random.default_rng(0)
-    rows = rng.normal(size=(90, 1)) * [2, 2, -2] + 0.3 * rng.normal(size=(90, 3)) + truth[:, None]
+    rows = (
+        rng.normal(size=(90, 1)) * [2, 2, -2] + 0.3 * rng.normal(size=(90, 3)) + 9 * truth[:, None]
+    )
     family = models.FactorAnalyser(rank=1, loadings=dist.Normal(0, 3))
     loadings = point(ssl_ppl.fit(models.JointMixture(family=family), rows, y))["loadings"]
     assert_allclose(np.abs(loadings), 2, atol=0.6)

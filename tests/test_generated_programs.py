@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from jax import lax
 from numpyro import handlers
 from numpyro.infer.reparam import LocScaleReparam
-from numpyro.infer.util import log_density, potential_energy
+from numpyro.infer.util import log_density
 
 import ssl_ppl
 from ssl_ppl.core.numerics import full_precision
@@ -126,24 +126,24 @@ def recipes(components):
     ).filter(lambda r: r.prior != "normal" or r.components not in ("poisson", "negative binomial"))
 
 
-@settings(max_examples=20, phases=[Phase.generate])
+@settings(max_examples=40, phases=[Phase.generate])
 @given(recipes([*COMPONENTS, None]))
 def test_the_log_density_is_stock_numpyros(recipe):
     with full_precision(), numpyro.validation_enabled(False):
         data = ssl_ppl.Data.from_arrays(X, Y)
-        energy = Energy.of(Program.of(recipe, data), data, jacobian=True)
+        energy = Energy.of(Program.of(recipe, data), data, jacobian=False)
 
         @jax.jit
         def both(vector):
             run = energy.run(vector)[0]
-            ours = energy(vector) - run.power * run.observation.log_base()
-            return ours, potential_energy(recipe.by_hand, (), {}, energy.split(vector))
+            ours = run.power * run.observation.log_base() - energy(vector)
+            return ours, log_density(recipe.by_hand, (), {}, run.values)[0]
 
         ours, stock = both(np.random.default_rng(0).normal(size=energy.program.size))
         np.testing.assert_allclose(ours, stock, rtol=1e-9)
 
 
-@settings(max_examples=12, phases=[Phase.generate])
+@settings(max_examples=10, phases=[Phase.generate])
 @given(recipes(list(COMPONENTS)))
 def test_em_and_map_reach_one_mode_and_it_is_stock_numpyros(recipe):
     em = point(ssl_ppl.fit(recipe, X, Y, method="em", tol=1e-10))

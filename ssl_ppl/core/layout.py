@@ -38,7 +38,7 @@ def lay_out(
             sample = encoder.pack(rows, np.float64)
 
         def encode(part: Dataset) -> Dataset:
-            family.validate((part := encoder.encode(part)).X)
+            family.validate((part := encoder.encode(encoder.tamed(part))).X)
             return part
 
         if whole is not None:

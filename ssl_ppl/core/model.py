@@ -12,12 +12,13 @@ import jax
 from numpyro import handlers
 from numpyro.primitives import Messenger
 
-from ssl_ppl.core.arrays import Indices
+from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.memory import require_memory_for_labels
 from ssl_ppl.core.moments import Summary
 from ssl_ppl.core.snapshot import pickle_if_self_contained, snapshot
+from ssl_ppl.core.wild_cells import Fences, tamed, within
 
 ModelLike: TypeAlias = Callable[[Data], None]
 
@@ -37,6 +38,8 @@ class Model(ABC):
     back_ends: ClassVar[tuple[str, ...]] = ("em", "map", "laplace", "svi", "nuts")
     #: Whether new rows may be longer or shorter than the training rows, as sequences are.
     takes_any_width = False
+    #: Whether it takes NaN cells. If so, wild ones such as -999 reach it as missing too.
+    takes_missing_cells = False
     #: Whether real targets are refused before `prepare`, which counts on classes.
     needs_classes = False
     #: The extras that only training needs.
@@ -52,6 +55,10 @@ class Model(ABC):
         Returns the rows that the program sees, and the part of `state` that it needs.
         """
         return dataset, state
+
+    def decode(self, X: Floats, state: Any) -> Floats:
+        """Rows that the program simulated, in the table's own columns."""
+        return X
 
     def start(self, state: Any) -> Mapping[str, Any]:
         """Starting values for any sites about which `prepare` learned something."""
@@ -102,14 +109,17 @@ class Encoder:
     program_state: Any
     summary: Summary
     target_summary: Summary | None = None
+    fences: Fences | None = None  #: beyond which a cell counts as missing
 
     @classmethod
     def fit(cls, model: ModelLike, dataset: Dataset) -> tuple["Encoder", Dataset, Indices | None]:
         """The encoder, the training rows that the program needs, and their positions if not all."""
         if (inner := inner_model(model)) is None:
-            return cls(model, None, None, dataset.summary, dataset.target_summary), dataset, None
+            summary = tamed(dataset)[0].summary  # A plain function gets the rows as they are.
+            return cls(model, None, None, summary, dataset.target_summary), dataset, None
         if inner.needs_classes and dataset.target is not None:
             raise ValueError(f"{type(inner).__name__} needs classes; it cannot fit real targets.")
+        dataset, fences = tamed(dataset) if inner.takes_missing_cells else (dataset, None)
         state, positions = inner.prepare(dataset), None
         if not inner.reads_pool:
             if (count := int((dataset.y >= 0).sum())) > POOL_SAMPLE:
@@ -117,7 +127,7 @@ class Encoder:
             dataset, positions = dataset.sample(inner.pool_rows, keep_labelled=True)
         encoded, program_state = inner.encode(dataset, state)
         program_state = {} if program_state is None else program_state
-        encoder = cls(model, state, program_state, encoded.summary, encoded.target_summary)
+        encoder = cls(model, state, program_state, encoded.summary, encoded.target_summary, fences)
         return encoder, encoded, positions
 
     @property
@@ -133,7 +143,18 @@ class Encoder:
 
     def encode(self, dataset: Dataset) -> Dataset:
         inner = inner_model(self.model)
-        return dataset if inner is None else inner.encode(dataset, self.state)[0]
+        return (
+            dataset if inner is None else inner.encode(within(dataset, self.fences), self.state)[0]
+        )
+
+    def tamed(self, dataset: Dataset) -> Dataset:
+        """More training rows, which may hold wild cells where those that `fit` saw had none."""
+        takes_them = getattr(inner_model(self.model), "takes_missing_cells", False)
+        return tamed(dataset)[0] if takes_them else dataset
+
+    def decode(self, X: Floats) -> Floats:
+        inner = inner_model(self.model)
+        return X if inner is None else inner.decode(X, self.state)
 
     def pack(self, encoded: Dataset, dtype: Any) -> Data:
         learned = self.program_state, self.target_summary

@@ -19,7 +19,7 @@ from ssl_ppl.core.observations import MixtureObservation, TargetObservation
 from ssl_ppl.core.program import Program
 from ssl_ppl.core.tracing import Values, run_anywhere, run_free
 
-_MANY, _FEW = 64, 3  # rows in the two batches that are compared
+_MANY, _TESTED = 64, 3  # rows in the batch, and how many of them are also tried alone
 
 
 def require_sound(program: Program, encoder: Encoder, dataset: Dataset) -> None:
@@ -31,21 +31,20 @@ def require_sound(program: Program, encoder: Encoder, dataset: Dataset) -> None:
 
 
 def _require_rowwise(program: Program, encoder: Encoder, dataset: Dataset) -> None:
-    """Refuse a program that gives a few rows other answers by themselves than among many."""
+    """Refuse a program that gives a row another answer by itself than among many."""
     many = dataset.sample(_MANY)[0]
-    picked = np.unique(np.linspace(1, len(many) - 1, _FEW).astype(int).clip(0, len(many) - 1))[::-1]
-    first = encoder.pack(encoder.encode(many), np.float64)
-    second = first.like(encoder.encode(many[picked]), 3 * first.num_rows // 2)
-    rng = np.random.default_rng(0)
+    crowd, rng = encoder.pack(encoder.encode(many), np.float64), np.random.default_rng(0)
     free = {name: rng.normal(0, 0.5, site.free_shape) for name, site in program.sites.items()}
-    among, alone = jax.device_get(_answers(program, free, first, second))
-    if program.mixture is None:
-        among, alone = among[..., picked], alone[..., : len(picked)]
-    if not np.allclose(among, alone, rtol=1e-4, atol=1e-5, equal_nan=True):
-        raise ValueError(
-            "A row's prediction depends on the other rows of its batch, or on its place there. "
-            "Treat each row by itself, and take column means and scales from data.summary."
-        )
+    for row in np.linspace(len(many) - 1, 0, _TESTED).astype(int):
+        single = crowd.like(encoder.encode(many[row : row + 1]), 3 * crowd.num_rows // 2)
+        among, alone = jax.device_get(_answers(program, free, crowd, single))
+        if program.mixture is None:
+            among, alone = among[..., row], alone[..., 0]
+        if not np.allclose(among, alone, rtol=1e-4, atol=1e-5, equal_nan=True):
+            raise ValueError(
+                "A row's prediction depends on the other rows of its batch, or on its place there. "
+                "Treat each row by itself, and take column means and scales from data.summary."
+            )
 
 
 @partial(jit, static_argnums=0)
