@@ -241,6 +241,29 @@ def test_warnings_are_plain_lines_and_in_the_json(wines):
     assert OUT.read_text().startswith(",sample,")
 
 
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_predict_names_a_changed_column_once_and_a_bad_cell_s_row(wines, monkeypatch, suffix):
+    monkeypatch.setattr("ssl_ppl.tables.reading._LOADED_CELLS", 0)
+    monkeypatch.setattr("ssl_ppl.tables.sources._CHUNK_CELLS", 0)
+    run(f"{FIT} --save model")
+    many = pd.concat([wines] * 15, ignore_index=True)
+
+    def predict(table, **options):
+        getattr(table, f"to_{suffix}")(f"new.{suffix}", index=False)
+        return run(f"predict model new.{suffix} --out out.csv --json", **options)
+
+    assert not predict(many).stderr
+    assert pd.read_csv("out.csv").predicted.tolist() == pd.read_csv(OUT).predicted.tolist() * 15
+    result = predict(many.assign(hue=many.hue * 100))
+    assert (
+        result.stderr.count("Warning: ") == 1
+        and "'hue'" in json.loads(result.stdout)["warnings"][0]
+    )
+    many.loc[2000, "hue"] = np.inf
+    row = 2002 if suffix == "csv" else 2000
+    assert f"in row {row} of new.{suffix}" in predict(many, fails=True).stderr
+
+
 def test_missing_labels_name_the_options(wines):
     wines.assign(cultivar=None).to_csv("wines.csv", index=False)
     message = run(FIT, fails=True).stderr

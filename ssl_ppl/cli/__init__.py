@@ -28,7 +28,7 @@ def _table_option(name: str, metavar: str, help: str) -> Any:
 
 
 TableFile = Annotated[
-    Path, Argument(metavar="TABLE", help="A CSV, TSV, Parquet or Excel file, or a Parquet folder.")
+    Path, Argument(metavar="TABLE", help="A CSV, TSV, Excel or Parquet file, or a Parquet folder.")
 ]
 Label = Annotated[str, Option(metavar="COLUMN", help="The labels, empty where unknown.")]
 Pool = Annotated[Path | None, Option(metavar="TABLE", help="More rows, which need no labels.")]
@@ -37,7 +37,9 @@ Ignore = Annotated[
 ]
 Types = Annotated[
     list[str] | None,
-    _table_option("--type", "COLUMN=KIND", "real, count, category, date, text or identifier."),
+    _table_option(
+        "--type", "COLUMN=KIND", "real, count, category, date, text, vector or identifier."
+    ),
 ]
 Classes = Annotated[
     str | None, _table_option("--classes", "NAMES", "All the classes, if some have no label.")

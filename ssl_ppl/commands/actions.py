@@ -7,19 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import numpy as np
-import polars as pl
-
 import ssl_ppl
 from ssl_ppl.commands.inputs import Source, Training, load_model, program_file, require_safe, say
-from ssl_ppl.tables.cells import COMMA
-from ssl_ppl.tables.columns import Columns, Quantity
-from ssl_ppl.tables.predictions import predictions
+from ssl_ppl.commands.predicting import write_predictions
 from ssl_ppl.tables.reading import read_table, table_name
 from ssl_ppl.tables.row_numbers import RowNumbers
-from ssl_ppl.tables.sources import RowReader, is_on_disk
-from ssl_ppl.tables.table import Table
-from ssl_ppl.tables.writing import require_writable, takes_blocks, write_table
+from ssl_ppl.tables.writing import require_writable, takes_blocks
 
 Result: TypeAlias = tuple[str, Any]
 
@@ -40,7 +33,7 @@ def fit(
     training = source.read(may_stream=takes_blocks(out) and report is None)
     require_writable(out, training.table.cells, 2 + len(training.labels.classes))
     fitted = fit_aloud(training, model, method, seed)
-    text, data = _write_predictions(out, training.table, fitted, fitted.columns)
+    text, data = write_predictions(out, training.table, training.row_numbers, fitted)
     if save is not None:
         fitted.save(save)
         say(f"Wrote {save}.")
@@ -96,15 +89,12 @@ def predict(
 
     loaded: Any = load(saved, None if model is None else load_model(model))
     fitted = getattr(loaded, "posterior_", loaded)
-    # A fit from Python on numbers alone knows at most their names.
-    names = fitted._schema.columns or getattr(loaded, "feature_names_in_", ())
-    if not len(names):
+    if fitted.columns is None:
         raise ValueError(f"{saved} was fitted on an array, so it has no column names to match.")
-    columns = fitted.columns or Columns(tuple(Quantity(name, "real") for name in names))
-    expected = [entry.name for entry in columns.in_use]
+    expected = [entry.name for entry in fitted.columns.in_use]
     table = read_table(path, expected, encoding, sheet, takes_blocks(out))
     require_writable(out, table.cells, 2 + len(fitted.classes))
-    return _write_predictions(out, table, fitted, columns)
+    return write_predictions(out, table, RowNumbers([(path, table)]), fitted)
 
 
 def compare(
@@ -114,9 +104,14 @@ def compare(
     chosen = {name: load_model(name) for name in _split(names or _COMPARED)}
     say(f"Comparing {', '.join(chosen)}...")
     options = {"methods": _split(methods or ["auto"]), "seed": seed, **training.options}
-    ranking = ssl_ppl.compare(chosen, training.X, training.labels.y, **options).reset_index()
-    text = ranking.to_string(index=False, float_format="{:.3f}".format, na_rep="-")
-    return text, json.loads(ranking.to_json(orient="records"))
+    with training.row_numbers.in_errors():
+        ranking = ssl_ppl.compare(chosen, training.X, training.labels.y, **options).reset_index()
+    scores = ranking.drop(columns="failure", errors="ignore")
+    text = scores.to_string(index=False, float_format="{:.3f}".format, na_rep="-")
+    records = json.loads(ranking.to_json(orient="records"))
+    failed = (own for own in records if own.get("failure"))
+    reasons = (f"{own['model']} ({own['method']}) failed with {own['failure']}" for own in failed)
+    return "\n".join([text, *reasons]), records
 
 
 def models() -> Result:
@@ -138,21 +133,3 @@ def _split(groups: Sequence[str]) -> list[str]:
 
 def _default_output(table: Path) -> Path:
     return Path(f"{table_name(table)}-predictions.csv")
-
-
-def _write_predictions(out: Path, table: Table, fitted: Any, columns: Columns) -> Result:
-    tally, added = np.zeros(len(fitted.classes), int), list[str]()
-
-    def labelled(cells: pl.DataFrame) -> pl.DataFrame:
-        p = fitted.predict_proba(cells if fitted.columns else columns.encode(cells))
-        own = predictions(fitted.classes, p, cells.columns)
-        tally[:], added[:] = tally + np.bincount(p.argmax(1), minlength=len(tally)), own.columns
-        return pl.DataFrame([*cells, *own])
-
-    blocks = RowReader(table.cells).blocks() if is_on_disk(table.cells) else [table.cells]
-    has_commas = any(isinstance(own, Quantity) and own.format == COMMA for own in columns.entries)
-    write_table(out, table, has_commas and table.separator != ",", map(labelled, blocks))
-    counts, size = dict(zip(fitted.classes.tolist(), tally.tolist(), strict=True)), int(tally.sum())
-    shares = ", ".join(f"{name}: {count:,}" for name, count in counts.items())
-    text = f"Wrote {size:,} rows to {out}. Column {added[0]!r} holds {shares}."
-    return text, {"out": str(out), "rows": size, "added": added, "predicted": counts}

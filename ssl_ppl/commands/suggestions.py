@@ -33,7 +33,8 @@ def suggest(
         rows, columns = fitted._read(training.X), fitted.columns
     else:
         say("A fit needs labels of two classes, so these rows are chosen to represent the table.")
-        fitted, rows = None, read_dataset(training.X, None, training.column_types)
+        with training.row_numbers.in_errors():
+            fitted, rows = None, read_dataset(training.X, None, training.column_types)
         columns = rows.encoding
     chosen = active.choose(active.Candidates.of(fitted, rows, is_labelled, k, seed), k, strategy)
     if not len(chosen):

@@ -13,7 +13,9 @@ from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.labels import read_labels
 from ssl_ppl.ensemble import Ensemble
 from ssl_ppl.predictor import Extras, Predictor
-from ssl_ppl.tables.frames import folded
+from ssl_ppl.tables import frames
+from ssl_ppl.tables.alignment import aligned_options
+from ssl_ppl.tables.frames import as_frame, folded
 from ssl_ppl.tables.row_numbers import RowNumbers
 from ssl_ppl.tables.sources import RowReader, is_on_disk, split_labels
 
@@ -44,6 +46,7 @@ class ScoredRows:
     ) -> Self:
         X, y = split_labels(X, y)
         codes = read_labels(y, fitted.classes, unlabeled).codes
+        extras = aligned_options(X, None, extras)["extras"]
         X = _indexable(X)
         cells = X if shown is None else _indexable(shown)
         for name, table in {"X": X, "shown": cells}.items():
@@ -55,7 +58,7 @@ class ScoredRows:
                 f"The fit had {size} rows, but X has {len(codes)}. Pass the X and y of the fit."
             )
         positions = bounded(codes, MOST_ROWS)
-        own = {name: take(_indexable(value), positions) for name, value in (extras or {}).items()}
+        own = {name: take(_indexable(value), positions) for name, value in extras.items()}
         rows = fitted._read(take(X, positions), extras=own)
         types = {} if fitted.columns is None else fitted.columns.types
         ignored = {folded(name) for name, kind in types.items() if kind == "ignored"}
@@ -109,7 +112,7 @@ def take(table: Any, positions: Indices) -> Any:
     if isinstance(table, RowReader):
         ascending, order = np.unique(positions, return_inverse=True)
         return table.read(ascending)[order]
-    return table.iloc[positions] if hasattr(table, "iloc") else table[positions]
+    return frames.take(table, positions)
 
 
 def _indexable(table: Any) -> Any:
@@ -117,4 +120,5 @@ def _indexable(table: Any) -> Any:
         return RowReader(table)
     if sparse.issparse(table):
         return sparse.csr_array(table)
+    table = as_frame(table)
     return table if hasattr(table, "columns") else np.asanyarray(table)

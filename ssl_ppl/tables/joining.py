@@ -1,15 +1,24 @@
 """One table below another, though they differ in format or in the types of their columns."""
 
+from collections import Counter
+from itertools import permutations
+
 import polars as pl
 
+from ssl_ppl.tables.notations.numbers import COMMA, POINT, read_numbers
 from ssl_ppl.tables.sources import is_on_disk
 from ssl_ppl.tables.table import Table
 from ssl_ppl.tables.writing.text import flattened
 
+_SAMPLED_ROWS, _SAMPLED_COLUMNS = 1000, 50
+_SWAPPED_MARKS = {
+    f"{old}{digit}": f"{new}{digit}" for old, new in permutations(".,") for digit in range(10)
+}
+
 
 def joined(first: Table, second: Table) -> Table:
     """A column takes a type that holds the cells of both, which is text if no other does."""
-    parts = [first.cells.lazy(), second.cells.lazy()]
+    parts = [first.cells.lazy(), _with_decimal_mark_of(first.cells.lazy(), second.cells.lazy())]
     schemas = [part.collect_schema() for part in parts]
     for name, dtype in schemas[0].items():
         if schemas[1].get(name, dtype) == dtype:
@@ -26,6 +35,33 @@ def joined(first: Table, second: Table) -> Table:
         cells=cells if is_on_disk(first.cells) or is_on_disk(second.cells) else cells.collect(),
         originals={**second.originals, **first.originals},
     )
+
+
+def _with_decimal_mark_of(model: pl.LazyFrame, cells: pl.LazyFrame) -> pl.LazyFrame:
+    """A column is read in one notation, so 1.234,5 cannot stay beside 1234.5."""
+    theirs, ours = (part.head(_SAMPLED_ROWS).collect() for part in (model, cells))
+    wanted, found = _evident_format(theirs), _evident_format(ours)
+    if wanted is None or found in (None, wanted):
+        return cells
+    return cells.with_columns(
+        pl.col(own.name).cast(pl.String).str.replace_many(_SWAPPED_MARKS)
+        for own in ours
+        if own.name in theirs and wanted in _formats(theirs[own.name])
+        if found in _formats(own) and not own.dtype.is_integer()
+    )
+
+
+def _evident_format(cells: pl.DataFrame) -> str | None:
+    counts = Counter(own[0] for own in map(_formats, cells[:, :_SAMPLED_COLUMNS]) if len(own) == 1)
+    return max(counts, key=counts.__getitem__, default=None)
+
+
+def _formats(cells: pl.Series) -> list[str]:
+    """Whether all of the column reads with a decimal point, with a decimal comma, or both."""
+    if cells.dtype != pl.String:
+        return [POINT, COMMA] if cells.dtype.is_integer() else [POINT] * cells.dtype.is_numeric()
+    readings = {format: read_numbers(cells, format) for format in (POINT, COMMA)}
+    return [name for name, own in readings.items() if own.format == name and own.unread.is_empty()]
 
 
 def _have_a_common_type(columns: list[pl.LazyFrame]) -> bool:

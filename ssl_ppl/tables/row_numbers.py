@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -75,11 +75,15 @@ class RowNumbers:
         """The library's errors give a row's position. Within this, they give its place."""
 
         def placed(match: re.Match[str]) -> str:
-            file, row, _ = self.place(int(match[2]))
-            return f"{match[1]} row {row} of {file.name}"
+            with suppress(IndexError):
+                file, row, _ = self.place(int(match[2]))
+                return f"{match[1]} row {row} of {file.name}"
+            return match[0]
 
         try:
             yield
         except ValueError as error:
-            error.args = (re.sub(r"\b(in|for) row (\d+)\b", placed, str(error)),)
-            raise
+            message, count = re.subn(r"\b(in|for) row (\d+)\b", placed, str(error))
+            if not count:
+                raise
+            raise ValueError(message) from error

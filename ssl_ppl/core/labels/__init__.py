@@ -77,10 +77,6 @@ def count_labels(y: Any) -> Counter[Any]:
     return Counter() if _is_soft(values) else Counter(_factorised(values)[0])
 
 
-def distinct_labels(y: Any) -> list[Any]:
-    return list(count_labels(y))
-
-
 def read_targets(y: Any, unlabeled: Any = "auto") -> NDArray[np.float64]:
     """Real targets, with NaN for blanks and for `unlabeled`. By default -1 is a target."""
     values = _as_array(y)

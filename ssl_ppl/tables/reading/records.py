@@ -123,7 +123,8 @@ def _skip_notes(rows: _Rows, profile: Profile) -> None:
             is_note = is_apart or _FOOTNOTE.match(cell) or (is_out_of_place and len(row) == 1)
         else:
             is_note = is_out_of_place and column in profile.numeric and len(row) == 1
-        if is_note or _COMMENT.match(cell):
+        is_hashtag = column in profile.wordy and cell[1:2].isalpha()
+        if is_note or (_COMMENT.match(cell) and not is_hashtag):
             found[position] = row
     rows.skip(found, "notes" if len(found) > 1 else "a note")
 
