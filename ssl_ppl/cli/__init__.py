@@ -71,8 +71,8 @@ def _keep_compiled_code() -> None:
     folder = platformdirs.user_cache_path("ssl-ppl")
     with suppress(OSError):
         folder.mkdir(0o700, parents=True, exist_ok=True)
-        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
-        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**28))
+        if os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder)) == str(folder):
+            os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**28))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
 

@@ -47,6 +47,8 @@ def plain_messages() -> Iterator[Console]:
     console = Console()
     try:
         with warnings.catch_warnings(action="always", category=UserWarning):
+            # A full disk or an interrupted command can spoil JAX's cache, which only costs time.
+            warnings.filterwarnings("ignore", "Error .* persistent compilation cache")
             warnings.showwarning = console.warn
             yield console
     except Exception as error:
