@@ -18,7 +18,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import ssl_ppl
 from ssl_ppl import commands
-from ssl_ppl.tables.writing import predictions, write_table
+from ssl_ppl.tables.predictions import predictions
+from ssl_ppl.tables.writing import write_table
 
 
 def on_labels_only(classifier, frame, known):

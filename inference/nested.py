@@ -92,7 +92,7 @@ class _Search:
 
         # With H^-1 = sum r r^T held fixed, log det(H) changes as sum r^T H r does.
         roots, middle = geometry.roots(_PROBES), slope(0 * geometry.centre)
-        bends = sum(slope(_STEP * r) + slope(-_STEP * r) - 2 * middle for r in roots)
+        bends = np.sum([slope(_STEP * r) + slope(-_STEP * r) - 2 * middle for r in roots], 0)
         of_determinant = bends / (2 * _STEP**2)
         # The mode moves with h, by -H^-1 d2E/dwdh.
         pull = geometry.pull_back(of_determinant[~is_strength])

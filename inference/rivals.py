@@ -58,8 +58,8 @@ def predictions(problem: Problem, draws: Values) -> Floats:
     sample, rows = problem.sample, problem.sample_rows.sample(64)[0]
     data = Data.pack(rows, sample.summary, np.float64, sample.state, sample.target_summary)
     question = "class_log_probs" if sample.target_summary is None else "moments"
-    answers = at_each_draw(problem.program, question, draws, replace(data, careful=False))
-    answers = np.asarray(answers)[..., : len(rows)].mT
+    padded = at_each_draw(problem.program, question, draws, replace(data, careful=False))
+    answers = np.asarray(padded)[..., : len(rows)].mT
     if sample.target_summary is None:
         return np.exp(answers)
     return answers[..., :1] / float(sample.target_summary.scale)

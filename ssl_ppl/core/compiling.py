@@ -9,7 +9,7 @@ a user's and from derivatives, so we rewrite the finished trace to take one matr
 import math
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import jax
 from jax import Array, lax
@@ -17,16 +17,18 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxpr_as_fun
 
 from ssl_ppl.core.numerics import on_cpu
 
-F = TypeVar("F", bound=Callable[..., Any])
+R = TypeVar("R")
 
 _LAPACK = {"cholesky", "triangular_solve", "lu", "eigh", "svd", "geqrf", "householder_product"}
 _SERIAL_BELOW = 20_000  # So little work never reaches the pool.
 
 
-def jit(function: F, static_argnums: int | tuple[int, ...] = (), **options: Any) -> F:
+def jit(
+    function: Callable[..., R], static_argnums: int | tuple[int, ...] = (), **options: Any
+) -> Callable[..., R]:
     """Compile a function of positional arguments. Inside compiled code, `jax.jit` will do."""
     if jax.__version_info__ >= (0, 11, 2):
-        return cast(F, jax.jit(function, static_argnums=static_argnums, **options))
+        return jax.jit(function, static_argnums=static_argnums, **options)
     inner = jax.jit(function, static_argnums=static_argnums)
     static = (static_argnums,) if isinstance(static_argnums, int) else static_argnums
 
@@ -39,7 +41,7 @@ def jit(function: F, static_argnums: int | tuple[int, ...] = (), **options: Any)
         outputs = jaxpr_as_fun(rewritten)(*leaves)
         return jax.tree.unflatten(jax.tree.structure(traced.out_info), outputs)
 
-    return cast(F, jax.jit(safe, static_argnums=static_argnums, **options))
+    return jax.jit(safe, static_argnums=static_argnums, **options)
 
 
 def _unbatched(node: Any) -> Any:
