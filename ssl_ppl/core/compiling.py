@@ -64,16 +64,20 @@ def _unbatched(node: Any) -> Any:
     return node.replace(**{field: jax.tree.unflatten(structure, rewritten)})
 
 
+def _shapes(equation: Any) -> list[tuple[int, ...]]:
+    return [variable.aval.shape for variable in equation.invars]
+
+
 def _is_large_batch(equation: JaxprEqn) -> bool:
     if equation.primitive.name not in _LAPACK:
         return False
-    shapes = [variable.aval.shape for variable in equation.invars]
+    shapes = _shapes(equation)
     work = max(math.prod(shape) * max(shape[-2:]) for shape in shapes)
     return math.prod(shapes[0][:-2]) > 1 and work >= _SERIAL_BELOW
 
 
 def _one_at_a_time(equation: JaxprEqn) -> JaxprEqn:
-    batch = equation.invars[0].aval.shape[:-2]
+    batch = _shapes(equation)[0][:-2]
 
     @jax.jit
     def mapped(*operands: Array) -> Any:

@@ -120,7 +120,7 @@ class _Copier:
                 setattr(copy, name, self.copy(value))
 
 
-_JITTED = type(jax.jit(abs))
+_JITTED: Any = type(jax.jit(abs))
 
 
 def _is_own(namespace: dict[str, Any]) -> bool:

@@ -13,3 +13,4 @@ def to_version_2(manifest: Manifest, arrays: Arrays) -> None:
 def to_version_3(manifest: Manifest, arrays: Arrays) -> None:
     add_fields(manifest, "ensemble", known_proportions=None)
     add_fields(manifest, "ensemble.notes", failures=[])
+    add_fields(manifest, "encoder", fences=None)
