@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from cases import blobs, heavy_tailed_means
+from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -12,7 +13,7 @@ from typer.testing import CliRunner
 
 from ssl_ppl import LabeledKFold, SemiSupervisedClassifier
 from ssl_ppl.cli import app
-from ssl_ppl.models import JointMixture
+from ssl_ppl.models import Gaussian, JointMixture, Logistic
 
 X, codes, truth = blobs(300, per_class=6)
 NAMES = np.array(["ant", "bee", "cat"])
@@ -62,10 +63,45 @@ def test_a_search_over_models_in_a_pipeline():
     assert search.best_score_ == 1 and search.score(X, NAMES[truth]) > 0.98
 
 
-def test_columns_are_matched_by_name():
-    frame = pd.DataFrame(X, columns=["a", "b"])
+@pytest.mark.parametrize("names", [["a", "b"], [1, 0], ["a", 7]])
+def test_columns_are_matched_by_name(names, tmp_path):
+    frame = pd.DataFrame(X, columns=names)
     clf = SemiSupervisedClassifier("joint-mixture").fit(frame, y)
-    np.testing.assert_array_equal(clf.predict_proba(frame[["b", "a"]]), clf.predict_proba(frame))
+    other = frame[names[::-1]].assign(more="text")
+    other.rename(columns=str).to_parquet(tmp_path / "other.parquet")
+    for rows in other, tmp_path / "other.parquet", X:
+        np.testing.assert_array_equal(clf.predict_proba(rows), clf.predict_proba(frame))
+    assert clf.n_features_in_ == 2 and clf.feature_names_in_.tolist() == list(map(str, names))
+
+
+def test_labels_and_weights_are_matched_by_index():
+    frame = pd.DataFrame(X, index=np.arange(300) + 50).assign(id=np.arange(300))
+    labels = pd.Series(y, frame.index)[::-1]
+    clf = SemiSupervisedClassifier("joint-mixture").fit(frame, labels)
+    assert np.mean(clf.transduction_ == NAMES[truth]) > 0.98
+    wrong, weight = labels.copy(), pd.Series(1.0, labels.index)
+    wrong[50], weight[50] = "elk", 17
+    assert clf.score(frame, wrong, weight) == 0.5
+
+
+def test_results_follow_the_sorted_classes_and_arguments_the_declared_ones():
+    soft = np.where(codes[:, None] >= 0, np.eye(3)[codes][:, [2, 0, 1]], np.nan)
+    settings = {"classes": ["cat", "ant", "bee"], "class_proportions": [0.4, 0.32, 0.28]}
+    clf = SemiSupervisedClassifier("joint-mixture", **settings).fit(X, soft)
+    assert clf.classes_.tolist() == NAMES.tolist() and clf.score(X, y) > 0.8
+    np.testing.assert_array_equal(clf.classes_[clf.predict_proba(X).argmax(1)], clf.predict(X))
+    np.testing.assert_allclose(clf.class_proportions_, [0.32, 0.28, 0.4], atol=0.01)
+
+
+def test_parameters_reach_the_fields_of_a_model_and_leave_the_original():
+    model = JointMixture(family=Gaussian("diag"))
+    clf = SemiSupervisedClassifier(model).set_params(model__family__covariance="full")
+    assert clone(clf).get_params()["model__family__covariance"] == "full"
+    assert model.family.covariance == "diag"
+    clf.set_params(model="logistic", model__strength=2.0)
+    assert clf.model == Logistic(strength=2.0)
+    with pytest.raises(ValueError, match="Invalid parameter 'strenght'"):
+        clf.set_params(model__strenght=1)
 
 
 def test_options_reach_the_back_end():

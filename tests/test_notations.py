@@ -187,7 +187,7 @@ def test_new_cells_are_read_as_the_fit_meant_them(fit, cells, expected):
         (["1.250", "3.500", "7.125", "2.750", "9.375", "4"], "ambiguous", "real:1.234,5", 1250),
         (["12:30", "1:02:03"], "ambiguous: '12:30'", "real:m:ss", 750),
         (["50", *(f"{i}%" for i in range(30))], "holds '50', first in row 0", "real", np.nan),
-        (["70.5 °F", *(f"{i}.5 °C" for i in range(4))], "in °c", "real", np.nan),
+        (["70.5 °F", *(f"{i}.5 °C" for i in range(20))], "in °c", "real", np.nan),
     ],
 )
 def test_two_readings_get_a_message(cells, cause, kind, first):

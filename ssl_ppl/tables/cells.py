@@ -14,7 +14,6 @@ from ssl_ppl.tables.frames import is_pandas, listed
 
 _SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
 BLANKS = sorted({*BLANK_WORDS, "null", *_SPREADSHEET_ERRORS})
-COMMA = "1.234,5"
 
 #: What pandas may infer of a column that Arrow converts without loss.
 _ARROW_KINDS = (
@@ -102,16 +101,21 @@ def as_text(cells: pl.Series) -> pl.Series:
     """Trimmed text, in which a whole number has no decimals."""
     if cells.dtype.is_nested():
         raise ValueError(f"Column {cells.name!r} holds lists. Declare it a 'vector', or ignore it.")
-    if cells.dtype == pl.Duration:
-        cells = cells.dt.total_microseconds() / 1e6
-    return cells.cast(pl.String).str.strip_chars().str.replace(r"^(-?\d+)\.0+$", "${1}")
+    values = pl.first().dt.total_microseconds() / 1e6 if cells.dtype == pl.Duration else pl.first()
+    text = values.cast(pl.String).str.strip_chars().str.replace(r"^(-?\d+)\.0+$", "${1}")
+    return cells.to_frame().select(text).to_series()
 
 
 def without_blanks(text: pl.Series, more: Sequence[str] = ()) -> pl.Series:
-    return text.set(text.str.to_lowercase().is_in([*BLANKS, *more]).fill_null(False), None)
+    return text.to_frame().select(_filled(pl.first(), more)).to_series()
 
 
 def as_keys(cells: pl.Series) -> pl.Series:
     """Text in one letter case and spacing, with no final full stop, and "" for a blank."""
-    text = without_blanks(as_text(cells)).str.normalize("NFKC").str.to_lowercase()
-    return text.str.replace_all(r"\s+", " ").str.strip_suffix(".").fill_null("")
+    text = _filled(pl.first()).str.normalize("NFKC").str.to_lowercase()
+    keys = text.str.replace_all(r"\s+", " ").str.strip_suffix(".").fill_null("")
+    return as_text(cells).to_frame().select(keys).to_series()
+
+
+def _filled(text: pl.Expr, more: Sequence[str] = ()) -> pl.Expr:
+    return pl.when(~text.str.to_lowercase().is_in([*BLANKS, *more])).then(text)

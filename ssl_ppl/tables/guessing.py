@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from ssl_ppl.core.arrays import Floats
-from ssl_ppl.tables.cells import as_keys, as_text
+from ssl_ppl.tables.cells import as_keys
 from ssl_ppl.tables.encodings.category import MAX_LEVELS, stems
 from ssl_ppl.tables.encodings.text import cells_with_each_word, word_gaps
 from ssl_ppl.tables.encodings.vector import NUMBER, entries_of
@@ -16,7 +16,7 @@ from ssl_ppl.tables.meanings import Meaning, meaning_of
 from ssl_ppl.tables.notations.clocks import CLOCKS
 from ssl_ppl.tables.notations.dates import read_dates
 from ssl_ppl.tables.notations.formats import Reading
-from ssl_ppl.tables.notations.numbers import read_numbers
+from ssl_ppl.tables.notations.numbers import read_bare, read_numbers
 
 #: Two kinds of category that are encoded in ways of their own.
 FLAG, STEMS = "flag", "stems"
@@ -37,6 +37,8 @@ def guess_kind(cells: pl.Series, num_rows: int) -> str:
     """`cells` are filled ones, in the order of a table of `num_rows`."""
     if cells.dtype == pl.List:
         return "vector" if cells.list.len().max() else "empty"
+    if (bare := read_bare(cells)) is not None and bare.values.count() and not _are_padded(cells):
+        return kind_of_numbers(cells.name, bare.values.drop_nulls().to_numpy(), num_rows)
     keys = as_keys(cells)
     cells, keys = cells.filter(keys != ""), keys.filter(keys != "")
     if keys.is_empty():
@@ -96,8 +98,8 @@ def _are_dates(name: str, values: Floats) -> bool:
 
 
 def _kind_of_quantity(cells: pl.Series, keys: pl.Series, num_rows: int) -> str | None:
-    if cells.dtype in (pl.Date, pl.Datetime):
-        return "date"
+    if cells.dtype.is_temporal():
+        return "date" if cells.dtype in (pl.Date, pl.Datetime) else "real"
     probe = cells.gather_every(1 + len(cells) // 200)
     numbers = read_numbers(cells) if read_numbers(probe).values.count() else None
     if (numbers is None or len(numbers.unread)) and read_dates(probe).values.count():
@@ -128,8 +130,13 @@ def _are_codes(cells: pl.Series, keys: pl.Series) -> bool:
         return True
     if distinct <= MAX_LEVELS and keys.str.contains("^[<>≤≥]").any():  # as in "<50k" and ">50k"
         return True
-    is_measure = meaning_of(cells.name) in _MEASURED
-    return not is_measure and bool(as_text(cells).str.contains(r"^0\d+$").any())  # a postcode
+    return _are_padded(cells)
+
+
+def _are_padded(cells: pl.Series) -> bool:
+    """Whether there are zeros in front, as in a postcode."""
+    has_zeros = cells.cast(pl.String).str.contains(r"^\s*0\d+\s*$").any()
+    return has_zeros and meaning_of(cells.name) not in _MEASURED
 
 
 def _kind_of_words(cells: pl.Series, keys: pl.Series) -> str:
@@ -142,14 +149,14 @@ def _kind_of_words(cells: pl.Series, keys: pl.Series) -> str:
     )
     if (is_named and gaps < 6) or keys.str.contains(_IDENTIFYING).sum() > 0.8 * len(keys):
         return "identifier" if is_distinct else "category"
+    if _are_mostly_numbers(cells, keys):
+        return "real"  # The other cells are then refused by name.
     if _are_vectors(keys, is_distinct):
         return "vector"
     if gaps >= 2 or (is_distinct and _share_words(keys)):
         return "text" if (cells_with_each_word(keys)["count"] > 1).any() else "identifier"
     if not is_distinct:
         return "category"
-    if _are_mostly_numbers(cells):
-        return "real"  # The other cells are then refused by name.
     return STEMS if _have_few_stems(keys) else "identifier"
 
 
@@ -168,9 +175,9 @@ def _are_vectors(keys: pl.Series, is_distinct: bool) -> bool:
     values, lengths = written.astype(float), np.char.str_len(written)
     if values.shape[1] == 1:  # "day 12" measures, and "store 12" names.
         return meaning_of(keys.name) in _MEASURED or meaning_of(words[0]) in _MEASURED
-    is_padded = (lengths == lengths[0]).all(0) & (lengths[0] >= 3)
     is_year = ((values >= 1900) & (values <= 2100)).all(0)
-    return not (is_distinct and ((is_padded & ~is_year) | (lengths.max(0) > 4)).any())
+    is_long = (lengths.max(0) >= 4) | ((lengths >= 3) & (values < 10)).any(0)  # as in "007"
+    return not (is_distinct and ((is_long & ~is_year).any() or (lengths == 3).all(0).sum() >= 3))
 
 
 def _share_words(keys: pl.Series) -> bool:
@@ -181,12 +188,14 @@ def _share_words(keys: pl.Series) -> bool:
     return common["count"].sum() >= len(keys) / 2
 
 
-def _are_mostly_numbers(cells: pl.Series) -> bool:
+def _are_mostly_numbers(cells: pl.Series, keys: pl.Series) -> bool:
     """Whether the rest are a few words, or the numbers have decimals, which no code has."""
-    reading = read_numbers(cells)
-    if not 0 < len(reading.unread) <= reading.values.count():
+    if keys.str.contains(r"^\W*\d").sum() < len(keys) / 2 or _are_codes(cells, keys):
         return False
-    return reading.unread.n_unique() <= 5 or bool((reading.values % 1 != 0).any())
+    values, _, unread, *_ = read_numbers(cells)
+    if not 0 < len(unread) <= values.count() or values.n_unique() <= 10:
+        return False
+    return unread.n_unique() <= 5 or (values % 1 != 0).sum() > values.count() / 2
 
 
 def _have_few_stems(keys: pl.Series) -> bool:

@@ -40,8 +40,8 @@ def fit_columns(X: Any, column_types: Mapping[Any, str], num_rows: int = 0) -> C
     declared = {require_column(str(n), names): _declared(t) for n, t in column_types.items()}
     numbers = _sampled_numbers(X)
     columns = [
-        _Column(X, i, name, num_rows or len(X), declared.get(name), numbers.get(i))
-        for i, name in enumerate(names)
+        _Column(X, i, name, num_rows or len(X), dtype, declared.get(name), numbers.get(i))
+        for i, (name, dtype) in enumerate(zip(names, X.dtypes, strict=True))
     ]
     kinds = {column.kind for column in columns} - {*LEFT_OUT, "empty"}
     has_commas = any(column.has_decimal_commas for column in columns)
@@ -59,6 +59,7 @@ class _Column:
     position: int
     name: str
     num_rows: int
+    dtype: Any
     declared: tuple[str, str] | None  #: its kind and format
     numbers: Floats | None  #: those of the sampled rows, if its dtype is one of numbers
 
@@ -79,6 +80,8 @@ class _Column:
         if self.declared is not None:
             is_flag = self.declared[0] == "category" and guessing.are_flags(self.filled)
             return guessing.FLAG if is_flag else self.declared[0]
+        if getattr(self.dtype, "kind", "") == "b" or isinstance(self.dtype, pl.Boolean):
+            return guessing.FLAG
         if self.numbers is not None and len(filled := self.numbers[~np.isnan(self.numbers)]):
             return guessing.kind_of_numbers(self.name, filled, self.num_rows)
         return guessing.guess_kind(self.filled, self.num_rows)
@@ -104,18 +107,19 @@ class _Column:
 
     def _quantity(self, has_commas: bool) -> Quantity:
         is_declared, format = self.declared is not None, self.declared[1] if self.declared else ""
+        has_values = self.numbers is not None and self.kind != "date"
         if self.kind == guessing.FLAG:
             quantity = Quantity(self.name, "category", FLAG)
-        elif self.kind in _NUMBERS and self.numbers is not None:
-            usual = Range.of(self.numbers)
-            return Quantity(self.name, self.kind, format or PLAIN, is_declared, usual=usual)
+        elif has_values:
+            quantity = Quantity(self.name, self.kind, format or PLAIN, is_declared)
         else:
             if has_commas and self.kind in _NUMBERS:  # Then "1.234" is over a thousand.
                 format = format or COMMA
             quantity = Quantity(self.name, self.kind, format, is_declared)
             reading = quantity.read(self.filled)
             quantity = replace(quantity, format=reading.format, unit=reading.unit)
-        usual = Range.of(quantity.read(self.sample).values.to_numpy())
+        values = self.numbers if has_values else quantity.read(self.sample).values
+        usual = Range.of(np.asarray(values))
         # Dates move on, and either value of a flag may fill a batch.
         return replace(quantity, usual=usual if self.kind in _NUMBERS else usual.unbounded())
 
@@ -133,9 +137,8 @@ def _declared(text: str) -> tuple[str, str]:
 
 
 def _sampled_numbers(X: Any) -> dict[int, Floats]:
-    """By position, the columns of integers or floats. One block serves the widest table."""
-    is_flag = [str(dtype).lower().startswith(("bool", "sparse[bool")) for dtype in X.dtypes]
-    positions = [i for i, own in enumerate(holds_numbers(X)) if own and not is_flag[i]]
+    """By position, the columns whose dtype is one of numbers. One block serves the widest table."""
+    positions = [i for i, own in enumerate(holds_numbers(X)) if own]
     if not positions:
         return {}
     size = int(np.clip(_SAMPLE_CELLS // len(positions), 1000, _SAMPLE_ROWS))

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.tables.drift import Range
@@ -49,7 +51,8 @@ class Quantity:
     def read(self, cells: pl.Series) -> Reading:
         """Refuses cells that have two readings. An empty `format` is found from the cells."""
         reading = self._read_as(cells, self.format or None)
-        if self.kind != "date" and self.usual is not None and not cells.dtype.is_numeric():
+        is_written = not (cells.dtype.is_numeric() or cells.dtype in (pl.Time, pl.Duration))
+        if self.kind != "date" and self.usual is not None and is_written:
             reading = self._like_the_fit(cells, reading, self.usual)
         if reading.rival is not None:
             other, cell = reading.rival
@@ -71,14 +74,16 @@ class Quantity:
             dates = read_dates(cells)
             if (counts := as_counts(dates.values, usual.low, usual.high)) is not None:
                 return dates._replace(values=counts)
-        odd = cells.filter(self._is_odd(reading.values, usual))
+        odd = cells.filter(self._are_odd(reading.values, usual))
+        if len(odd):  # Only these can be read in another way.
+            odd = odd.filter(odd.cast(pl.String).str.contains(r"[1-9][0-9]*[.,][0-9]{3}\b|:"))
         if odd.is_empty() and reading.rival is None:
             return reading
         probe = pl.concat([odd.head(500), cells.head(500)])
         formats = CLOCKS if reading.format in CLOCKS else DECIMALS
         trials = (self._read_as(probe, format) for format in formats)
         faults = {
-            own.format: len(own.unread) + int(self._is_odd(own.values, usual).sum())
+            own.format: len(own.unread) + int(self._are_odd(own.values, usual).sum())
             for own in trials
         }
         doubted = [reading.format, *(reading.rival or ())[:1]]
@@ -86,10 +91,10 @@ class Quantity:
         is_better = any(faults[best] < faults.get(format, 0) for format in doubted)
         return self._read_as(cells, best) if is_better else reading
 
-    def _is_odd(self, values: pl.Series, usual: Range) -> pl.Series:
-        size = values.abs()
-        is_odd = (size > 10 * max(-usual.low, usual.high)) | (size < usual.small / 10) & (size > 0)
-        return (is_odd | (values % 1 != 0) if self.kind == "count" else is_odd).fill_null(False)
+    def _are_odd(self, values: pl.Series, usual: Range) -> NDArray[np.bool_]:
+        size = abs(values.to_numpy())
+        is_far = (size > 10 * max(-usual.low, usual.high)) | (size < usual.small / 10) & (size > 0)
+        return is_far | (np.floor(size) < size) if self.kind == "count" else is_far
 
     def _require_valid(self, cells: pl.Series, reading: Reading) -> None:
         values = reading.values

@@ -37,8 +37,11 @@ _COUNTS = [(2200, 1e5, _DAY, 25_569), *((1e8 * k, 1e10 * k, 1 / k, 0) for k in (
 
 def read_dates(cells: pl.Series, preferred: str | None = None) -> Reading:
     """In the `preferred` format of the day if that fits every cell, or else in the best one."""
+    if preferred == ISO and cells.dtype == pl.String:  # The commonest timestamps are the quickest.
+        stamps = cells.str.replace("T", " ", literal=True).str.to_datetime("%F %T", strict=False)
+        cells = stamps if stamps.count() == cells.count() else cells
     if cells.dtype in (pl.Date, pl.Datetime):
-        return Reading.complete(_years(cells.dt.epoch("us") / 1e6), ISO)
+        return Reading.complete(_years((cells.dt.epoch("us") / 1e6).round(6)), ISO)
     text = filled_text(cells)
     days, time = _split(text)
     distinct = days.drop_nulls().unique()

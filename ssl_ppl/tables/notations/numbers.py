@@ -43,13 +43,11 @@ def read_numbers(
     if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
         return Reading.complete(cells.cast(pl.Float64), PLAIN)
     if cells.dtype in (pl.Time, pl.Duration):
-        nanoseconds = cells.to_physical() if cells.dtype == pl.Time else None
-        seconds = cells.dt.total_microseconds() / 1e6 if nanoseconds is None else nanoseconds / 1e9
+        span = cells.cast(pl.Duration("ns")) if cells.dtype == pl.Time else cells
+        seconds = (span.dt.total_microseconds() / 1e6).round(6)
         return _from_seconds(Reading.complete(seconds, HOURS), unit)
-    if preferred == PLAIN and cells.dtype == pl.String:
-        values = cells.cast(pl.Float64, strict=False)
-        if values.null_count() == cells.null_count():
-            return Reading.complete(values.fill_nan(None), PLAIN)
+    if preferred not in (*CLOCKS, FLAG) and (reading := read_bare(cells, preferred)) is not None:
+        return reading
     text = filled_text(cells)
     is_timed = preferred in CLOCKS
     if (is_plainly_timed := has_clocks(text)) or is_timed:
@@ -57,6 +55,23 @@ def read_numbers(
         if is_plainly_timed or reading.unread.is_empty():
             return _from_seconds(reading, unit)
     return _read_decimals(text, None if is_timed else preferred, unit, percent)
+
+
+def read_bare(cells: pl.Series, format: str | None = None) -> Reading | None:
+    """The common case, which is quick: text with nothing but numbers, blanks and currency signs."""
+    if cells.dtype != pl.String:
+        return None
+    if format in (None, PLAIN):
+        values = cells.cast(pl.Float64, strict=False).fill_nan(None)
+    else:
+        values = _decimals(cells.str.replace(r" ?\p{Sc} ?", ""), format)
+    if values.null_count() > cells.null_count():
+        others = cells.filter(values.is_null()).drop_nulls()
+        if any(filled_text(own).count() for own in (others.head(10), others)):
+            return None
+    if format is None and _grouping(cells.filter(values.is_not_null()))[0] is not None:
+        return None
+    return Reading.complete(values, format or PLAIN)
 
 
 def filled_text(cells: pl.Series) -> pl.Series:
@@ -73,13 +88,14 @@ def _read_decimals(text: pl.Series, preferred: str | None, unit: str, percent: f
     digits, affixes = _split(text)
     unit = unit or _unit_of(affixes)
     factor = for_distinct(affixes, lambda written: _factor(written, unit, percent))
+    is_scaled = (factor.abs() != 1).any()
     truths = None
     if preferred == FLAG or text.head(200).str.contains("(?i)^(true|false)$").any():
         truths = text.str.to_lowercase().replace_strict(TRUTHS, default=None)
 
     def parse(format: str) -> pl.Series:
         numbers = _decimals(digits, format)
-        values = numbers * factor
+        values = (numbers * factor).round_sig_figs(15) if is_scaled else numbers * factor
         if percent != 1:
             values = values.set(_is_unclear_percentage(numbers, affixes), None)
         return values if truths is None else values.fill_null(truths)
@@ -131,7 +147,7 @@ def _decimals(digits: pl.Series, format: str) -> pl.Series:
         group, mark = _GROUP_AND_MARK[format]
         gap = f"[{group} ']"
         whole = rf"[1-9][0-9]{{0,2}}({gap}[0-9]{{3}})+|[1-9][0-9]?(,[0-9]{{2}})+{gap}[0-9]{{3}}"
-        fits = digits.str.contains(rf"^({whole}|[0-9]*)([{mark}][0-9]*)?([eE][+-]?[0-9]+)?$")
+        fits = digits.str.contains(rf"^[+-]?({whole}|[0-9]*)([{mark}][0-9]*)?([eE][+-]?[0-9]+)?$")
         plain = digits.set(~fits.fill_null(True), None)
         plain = plain.str.replace_many([group, " ", "'", mark], ["", "", "", "."])
     values = plain.cast(pl.Float64, strict=False)
@@ -153,6 +169,9 @@ def _grouping(digits: pl.Series) -> tuple[str | None, bool]:
     Decimals would either vary in their number, or be written in every cell.
     """
     digits = digits.drop_nulls()
+    if not digits.str.contains("^[+-]?[0-9]{1,3}([.,][0-9]{3})?$").all():
+        return None, True
+    digits = digits.str.strip_chars_start("+-")
     is_bare = digits.str.contains("^[0-9]{1,3}$")
     bare, marked = digits.filter(is_bare).cast(pl.Int32), digits.filter(~is_bare)
     if (bare := bare.filter(bare > 0)).is_empty() or marked.is_empty():
