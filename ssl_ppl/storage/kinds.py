@@ -20,7 +20,6 @@ from ssl_ppl.models import (
     adaptive_regularization,
     balanced,
     categories,
-    categories,
     cluster_kernel,
     clusters,
     co_boost,
@@ -35,7 +34,6 @@ from ssl_ppl.models import (
     kernel_proportions,
     landmarks,
     local_experts,
-    mixed_columns,
     mixed_columns,
     mixture_metric,
     neighbour_rule,
@@ -90,7 +88,6 @@ _RECORDS = {
     "state.bases": features.Bases,
     "state.canvas": transformation_prior.Canvas,
     "state.category": categories.Category,
-    "state.category": categories.Category,
     "state.clusters": clusters.Clusters,
     "state.coached": response_coaching.Coached,
     "state.copies": transformation_prior.Copies,
@@ -118,7 +115,6 @@ _RECORDS = {
     "state.space": spaces.Space,
     "state.spheres": cluster_kernel._Spheres,
     "state.split": mixed_columns.Split,
-    "state.split": mixed_columns.Split,
     "state.stumps": co_boost.Stumps,
     "state.topics": graph_prior._Topics,
     "state.views": co_training._Views,
@@ -130,7 +126,6 @@ _FUNCTIONS = {"function.shared-components": input_dependent.shared_components}
 
 _POSTERIOR_STATE = [field.name for field in fields(Posterior) if field.name != "_program"]
 
-
 def _posterior(cls: Any) -> Kind:
     def join(*parts: Any) -> Any:
         posterior = object.__new__(cls)
@@ -138,7 +133,6 @@ def _posterior(cls: Any) -> Kind:
         return posterior
 
     return attributes(cls, *_POSTERIOR_STATE)._replace(join=join, settings=())
-
 
 def _estimator(cls: Any) -> Kind:
     parameters = tuple(cls().get_params(deep=False))
@@ -154,10 +148,8 @@ def _estimator(cls: Any) -> Kind:
 
     return Kind(cls, (*parameters, "learned"), split, join, settings=parameters)
 
-
 def _function(function: Any) -> Kind:
     return Kind(function, (), lambda _: [], lambda: function)
-
 
 KINDS: dict[str, Kind] = {
     **VALUES,
@@ -172,7 +164,6 @@ KINDS: dict[str, Kind] = {
     "estimator.regression": _estimator(SemiSupervisedRegressor),
 }
 _TAGS = {kind.cls: tag for tag, kind in KINDS.items()}
-
 
 def tag_of(value: Any) -> str | None:
     """A subclass has no tag: it may behave differently, so it is the user's own code."""
