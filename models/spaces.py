@@ -1,7 +1,7 @@
 """Rows as points of a Euclidean space, which priors built on distances need."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +13,8 @@ from ssl_ppl.models.terms import inverse_document_frequency, is_text, weighted_t
 
 #: "standard" gives every column the same spread, and "none" keeps the columns' own units.
 #: "capped" keeps them too, but shrinks the widest quarter of the columns to the next one's spread.
-Scaling: TypeAlias = Literal["standard", "capped", "none"]
+#: All three read word counts as tf-idf rows; "raw" is "none" for any table at all.
+Scaling: TypeAlias = Literal["standard", "capped", "none", "raw"]
 
 _PCA_ROWS, _PCA_SIZE = 10_000, 256
 
@@ -32,15 +33,17 @@ class Space:
 
     @staticmethod
     def of(dataset: Dataset, scaling: Scaling) -> "Space":
-        if scaling not in ("standard", "capped", "none"):
-            raise ValueError(f"scaling must be 'standard', 'capped' or 'none', not {scaling!r}.")
+        if scaling not in get_args(Scaling):
+            raise ValueError(f"scaling must be one of {get_args(Scaling)}, not {scaling!r}.")
         dataset = dataset.pool
         mean, scale = dataset.summary
-        if is_text(dataset):
+        if scaling != "raw" and is_text(dataset):
             return Space(
                 0 * mean, inverse_document_frequency(dataset, drop_singles=True), True, True
             )
-        cap = scale.max() if scaling == "none" else np.quantile(scale, 0.75, method="lower")
+        cap = (
+            scale.max() if scaling in ("none", "raw") else np.quantile(scale, 0.75, method="lower")
+        )
         if scaling == "standard" or (scaling == "capped" and scale.min() > 0.8 * cap):
             cap = 0
         return Space(mean, 1 / np.maximum(scale, cap), False, dataset.is_sparse)

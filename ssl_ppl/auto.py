@@ -24,7 +24,7 @@ from ssl_ppl.core.wild_cells import tamed
 from ssl_ppl.ensemble import Ensemble, Member, Notes
 from ssl_ppl.fitting import fit_dataset, model_name, require_method, resolve
 from ssl_ppl.held_out import held_out_log_probs, scored_rows
-from ssl_ppl.models.terms import is_text
+from ssl_ppl.models.terms import VOCABULARY, is_text
 from ssl_ppl.stacking import Labels, calibrating_power
 from ssl_ppl.summary import looks_mislabelled, remoteness
 
@@ -73,6 +73,12 @@ FOR_TEXT = {
     "text-mixture": Candidate(models.TextMixture(), "each class has its own words"),
     **_ANY_TABLE,
     "graph-prior": _GRAPH._replace(assumption="documents on the same topics share a class"),
+}
+FOR_FEW_COUNTS = {
+    **FOR_TEXT,
+    "principal-prior, raw counts": Candidate(
+        models.PrincipalPrior(scaling="raw"), "classes differ in how large their counts are"
+    ),
 }
 
 
@@ -134,11 +140,7 @@ class Auto:
         return replace(ensemble, _notes=notes._replace(failures=sorted(attempts.reasons.items())))
 
     def _candidates(self, dataset: Dataset) -> dict[str, Candidate]:
-        chosen = (
-            dict(FOR_TEXT if is_text(tamed(dataset)[0]) else FOR_TABLES)
-            if self.use_defaults
-            else {}
-        )
+        chosen = dict(_defaults(dataset)) if self.use_defaults else {}
         if self.views is not None:
             chosen["co-training"] = Candidate(models.CoTraining(self.views), "the views agree")
         chosen |= LABELS_ONLY
@@ -149,6 +151,12 @@ class Auto:
                 name += "'"
             chosen[name] = Candidate(resolve(model), _OWN)
         return chosen
+
+
+def _defaults(dataset: Dataset) -> dict[str, Candidate]:
+    if not is_text(tamed(dataset)[0]):
+        return FOR_TABLES
+    return FOR_TEXT if dataset.num_features >= VOCABULARY else FOR_FEW_COUNTS
 
 
 def _member(candidate: Candidate, dataset: Dataset, labels: Labels, seed: int | None) -> Member:

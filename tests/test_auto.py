@@ -122,6 +122,12 @@ def test_word_counts_dense_or_sparse():
         assert "text-mixture" in fitted.weights and error(fitted, rows, truth) < 0.05
 
 
+def test_counts_that_differ_only_in_size():
+    rng = np.random.default_rng(0)
+    counts = (rng.random((500, 150)) < 0.07) * rng.poisson(1 + 8 * truth[:, None], (500, 150))
+    assert error(ssl_ppl.fit("auto", counts, first(20)), counts, truth) < 0.15
+
+
 def test_ones_own_candidate_views_and_method():
     rows, y, classes = blobs(500, classes=2, per_class=6, gap=1.5)
     model = ssl_ppl.Auto([heavy_tailed_means], views=[[0], [1]], use_defaults=False)

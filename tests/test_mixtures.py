@@ -172,6 +172,27 @@ def test_selected_labels_remove_the_bias_of_labelling_one_class_more():
     assert np.diff(aware.history).min() > -0.01
 
 
+def test_labelling_rates_may_be_zero_or_one():
+    X, _, truth = blobs(rows=300, classes=3, gap=3.0)
+    rates = np.array([1.0, 0.3, 0.0])
+    y = np.where(np.random.default_rng(0).random(300) < rates[truth], truth, -1)
+    fitted = ssl_ppl.fit(SelectedLabels(label_rates=rates), X, y, classes=[0, 1, 2])
+    assert error(fitted, X, truth) < 0.03
+    np.testing.assert_allclose(fitted.class_proportions, 1 / 3, atol=0.02)
+    with pytest.raises(ValueError, match=r"0 for the classes \[0\]"):
+        ssl_ppl.fit(SelectedLabels(label_rates=rates[::-1]), X, y, classes=[0, 1, 2])
+
+
+@pytest.mark.filterwarnings("ignore::ssl_ppl.ConvergenceWarning")
+def test_draws_of_full_covariances_keep_classes_that_are_thin_and_close():
+    rng, truth = np.random.default_rng(0), np.arange(180) % 3
+    X = 0.25 * rng.normal(size=(180, 8)) + rng.normal(size=(180, 1))
+    X[:, :2] += 1.5 * np.eye(3, 2)[truth]
+    y, options = np.where(np.arange(180) < 18, truth, -1), {"num_samples": 200, "num_chains": 1}
+    fitted = ssl_ppl.fit(JointMixture(covariance="full"), X, y, method="gibbs", **options)
+    assert error(fitted, X, truth) < 0.05
+
+
 def test_bad_settings_are_refused():
     for build, words in [
         (lambda: FactorMixture(rank=0), "rank must be"),
