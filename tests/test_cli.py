@@ -108,8 +108,10 @@ def test_an_own_program_is_named_again_to_predict():
 
 
 def test_compare_and_models():
-    ranking = run("compare wines.csv --label cultivar --model logistic --ignore ash,hue --json")
-    assert [row["model"] for row in json.loads(ranking.stdout)] == ["logistic"]
+    command = "compare wines.csv --label cultivar --model co-boost,logistic --ignore ash,hue"
+    ranking = json.loads(run(f"{command} --json").stdout)
+    assert [row["model"] for row in ranking] == ["logistic", "co-boost"]
+    assert ranking[0]["failure"] is None and ranking[1]["failure"] in run(command).stdout
     listed = {entry["name"]: entry for entry in json.loads(run("models --json").stdout)}
     assert list(listed) == ["auto", *ssl_ppl.models.ZOO] and len(listed["gp"]["back_ends"]) == 5
 

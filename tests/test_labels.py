@@ -123,7 +123,6 @@ def test_a_word_that_fills_most_rows_is_asked_about(counted, word):
     with pytest.raises(ValueError, match=f"ambiguous.*unlabeled='{word}'"):
         counted(y)
     assert counted(y, unlabeled=word.lower()) == {"elm": 3, "oak": 4}
-    assert counted(y, classes=["oak", "elm"]) == {"oak": 4, "elm": 3}
     assert counted(y, classes=["oak", "elm", word])[word] == 50
 
 
@@ -179,6 +178,12 @@ def test_a_marker_that_looks_like_a_class_is_asked_about(counted, word, sizes):
 def test_a_choice_among_readings_is_told(counted, sizes, expected, warning):
     with pytest.warns(UserWarning, match=warning):
         assert counted(column(sizes)) == expected
+
+
+def test_beside_declared_classes_only_a_plain_placeholder_is_no_label(counted):
+    assert counted(["oak", "Unknown", "--"], classes=["oak", "elm"]) == {"oak": 1, "elm": 0}
+    with pytest.raises(ValueError, match=r"not among the classes.*unlabeled='none'"):
+        counted(["oak", "none"], classes=["oak", "elm"])
 
 
 def test_declared_classes_settle_spellings(counted):

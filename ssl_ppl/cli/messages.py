@@ -29,9 +29,9 @@ class Console:
     def __init__(self) -> None:
         self.warnings: list[str] = []
 
-    def warn(self, warning: Warning | str, *_: Any, **__: Any) -> None:
+    def warn(self, message: Warning | str, *_: Any, **__: Any) -> None:
         """Takes the place of `warnings.showwarning`, and says nothing twice."""
-        if (text := _with_options(str(warning))) not in self.warnings:
+        if (text := _with_options(str(message))) not in self.warnings:
             self.warnings.append(text)
             typer.echo(f"Warning: {text}", err=True)
 

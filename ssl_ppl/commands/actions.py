@@ -106,10 +106,10 @@ def compare(
     options = {"methods": _split(methods or ["auto"]), "seed": seed, **training.options}
     with training.row_numbers.in_errors():
         ranking = ssl_ppl.compare(chosen, training.X, training.labels.y, **options).reset_index()
-    scores = ranking.drop(columns="failure", errors="ignore")
+    scores = ranking.drop(columns="failure")
     text = scores.to_string(index=False, float_format="{:.3f}".format, na_rep="-")
     records = json.loads(ranking.to_json(orient="records"))
-    failed = (own for own in records if own.get("failure"))
+    failed = (own for own in records if own["failure"])
     reasons = (f"{own['model']} ({own['method']}) failed with {own['failure']}" for own in failed)
     return "\n".join([text, *reasons]), records
 

@@ -3,6 +3,7 @@
 import numbers
 import re
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,15 @@ from numpy.typing import NDArray
 from ssl_ppl.core.labels.markers import class_counts, is_marker, named_markers
 from ssl_ppl.core.labels.spellings import Counts, key, spelling
 
-_MOST_DECIMAL_CLASSES, _FEW_CLASSES = 50, 5
+_MOST_DECIMAL_CLASSES, _FEW_CLASSES, _MANY_LABELS = 50, 5, 1000
 
 
 def find_classes(counts: Counts, classes: Any = None, unlabeled: Any = "auto") -> list[Any]:
     """The declared classes, or else those among the labels in sorted order."""
     if classes is not None:
         return list(declared_classes(classes))
+    if len(counts) > _MANY_LABELS:  # A long column of measurements is refused without studying it.
+        _require_discrete(dict(islice(counts.items(), _MANY_LABELS)))
     found = class_counts(counts, unlabeled)
     _require_discrete(found)
     _require_one_a_row(found)
@@ -56,7 +59,8 @@ def known_class_numbers(labels: Sequence[Any], classes: Sequence[Any], unlabeled
     codes = class_numbers(labels, classes, unlabeled)
     if unknown := [own for own, code in zip(labels, codes, strict=True) if code == len(classes)]:
         raise ValueError(
-            f"The labels {unknown[:20]} are not among the classes {np.array(classes).tolist()}."
+            f"The labels {unknown[:20]} are not among the classes {np.array(classes).tolist()}. "
+            f"Correct them, or pass unlabeled={unknown[0]!r} if that marks unlabelled rows."
         )
     return codes
 

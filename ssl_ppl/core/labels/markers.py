@@ -53,7 +53,8 @@ def named_markers(unlabeled: Any) -> list[Any]:
 def is_marker(label: Any, unlabeled: Any) -> bool:
     """Whether a label that is none of the known classes marks an unlabelled row."""
     if is_auto(unlabeled):
-        return key(label) == "-1" or is_placeholder(label)
+        is_unlikely = _UNLIKELY.fullmatch(_word(label))
+        return key(label) == "-1" or (is_placeholder(label) and not is_unlikely)
     return is_blank(label) or key(label) in map(key, named_markers(unlabeled))
 
 
@@ -129,12 +130,10 @@ def _require_no_class(marker: Any, size: int, classes: Counts, num_unlabeled: in
 
 def _require_no_marker(classes: Counts, num_unlabeled: int) -> None:
     """A class such as Unknown may be the marker if it has more rows than are unlabelled."""
-    if len(classes) < 2:
-        return
-    total, runner_up = sum(classes.values()), sorted(classes.values())[-2]
+    total, runner_up = sum(classes.values()), sorted([0, 0, *classes.values()])[-2]
     for label, size in classes.items():
         word = _word(label)
-        is_dominant = len(classes) > 2 and size > min(total / 2, 2 * runner_up)
+        is_dominant = len(classes) > 2 and size >= max(total / 3, 2 * runner_up)
         is_doubted = _UNSURE.fullmatch(word) or (is_dominant and _UNLIKELY.fullmatch(word))
         if is_doubted and size > num_unlabeled:
             raise ValueError(
