@@ -103,8 +103,8 @@ class _Estimator(BaseEstimator):
         """Arrays are checked as scikit-learn does. Whatever has names is left to the fit."""
         X = as_frame(X)
         if reset:
-            for name in ("n_features_in_", "feature_names_in_"):
-                vars(self).pop(name, None)
+            for name in vars(self).keys() & {"n_features_in_", "feature_names_in_"}:
+                delattr(self, name)
         elif self.posterior_.columns is not None:
             return X
         if is_on_disk(X):  # Each block is checked as it is read.

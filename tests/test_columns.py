@@ -116,6 +116,9 @@ def test_a_level_is_found_after_its_column_changes_type(fit, new):
         ("x", [f"10.0.{i % 3}.{i}" for i in ROW]),
         ("x", [f"ORD-2024-{i:05}" for i in SHUFFLED]),
         ("x", [f"Patient {i}" for i in SHUFFLED]),
+        ("x", [f"scan_{i}.png" for i in SHUFFLED]),
+        ("x", [f"5500 0000 {1000 + i} 0004" for i in SHUFFLED]),
+        ("x", SHUFFLED + 700_001),
         ("Customer name", [f"{'ABCDEFGHI'[i % 9]}nn {'RSTUVWXYZ'[i // 9]}ay" for i in ROW]),
     ],
 )
@@ -128,6 +131,9 @@ def test_identifiers_are_left_out(name, cells):
     [
         ("x", ROW + 1940, "count"),
         ("x", SHUFFLED + 1, "count"),
+        ("x", ROW + 45_000, "count"),
+        ("x", [f"{i % 24:02}{i % 60:02}" for i in ROW], "count"),
+        ("x", [["new", "sale"][: i % 3] for i in ROW], "category"),
         ("rank", ROW + 1, "count"),
         ("Age", ROW + 18, "count"),
         ("x", [f"${i + 100}" for i in ROW], "count"),
@@ -153,6 +159,12 @@ def test_columns_with_signal_are_kept(name, cells, kind):
     assert kind_of(name, cells) == kind
 
 
+def test_the_only_column_is_kept_unless_it_is_named_an_identifier():
+    assert read_dataset({"x": ROW}, None).columns == ("x",)
+    with pytest.raises(ValueError, match="No column is left"):
+        read_dataset({"id": ROW}, None)
+
+
 def test_many_stray_words_among_numbers_are_refused_and_not_dropped():
     with pytest.raises(ValueError, match="holds 'not taken', first in row 0"):
         read_dataset(pd.DataFrame({"x": np.where(ROW % 4, ROW / 8, "not taken")}), None)
@@ -168,6 +180,7 @@ VECTORS = rng.normal(size=(6, 4)).round(3)
         pd.DataFrame({"v": [*VECTORS.reshape(6, 2, 2), np.nan]}),
         pd.DataFrame({"v": [*map(str, VECTORS), ""]}),
         pl.DataFrame({"v": [*VECTORS.tolist(), []]}),
+        pl.DataFrame({"v": [*VECTORS, None]}, {"v": pl.Object}),
         pl.DataFrame({"v": [*VECTORS.tolist(), None]}, {"v": pl.Array(float, 4)}),
         pl.DataFrame({"v": [*map(str, VECTORS.tolist()), None]}),
     ],

@@ -126,6 +126,7 @@ _FUNCTIONS = {"function.shared-components": input_dependent.shared_components}
 
 _POSTERIOR_STATE = [field.name for field in fields(Posterior) if field.name != "_program"]
 
+
 def _posterior(cls: Any) -> Kind:
     def join(*parts: Any) -> Any:
         posterior = object.__new__(cls)
@@ -133,6 +134,7 @@ def _posterior(cls: Any) -> Kind:
         return posterior
 
     return attributes(cls, *_POSTERIOR_STATE)._replace(join=join, settings=())
+
 
 def _estimator(cls: Any) -> Kind:
     parameters = tuple(cls().get_params(deep=False))
@@ -148,8 +150,10 @@ def _estimator(cls: Any) -> Kind:
 
     return Kind(cls, (*parameters, "learned"), split, join, settings=parameters)
 
+
 def _function(function: Any) -> Kind:
     return Kind(function, (), lambda _: [], lambda: function)
+
 
 KINDS: dict[str, Kind] = {
     **VALUES,
@@ -164,6 +168,7 @@ KINDS: dict[str, Kind] = {
     "estimator.regression": _estimator(SemiSupervisedRegressor),
 }
 _TAGS = {kind.cls: tag for tag, kind in KINDS.items()}
+
 
 def tag_of(value: Any) -> str | None:
     """A subclass has no tag: it may behave differently, so it is the user's own code."""

@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from ssl_ppl.core.labels import BLANK_WORDS
 from ssl_ppl.tables.frames import is_pandas, listed
@@ -59,17 +60,13 @@ def _from_pandas(column: Any) -> pl.Series:
 def _from_objects(column: Any) -> pl.Series:
     """Sequences as lists, and anything else as the text that it prints as."""
     is_filled = column.notna().to_numpy()
-    if is_filled.any() and np.ndim(column.iloc[is_filled.argmax()]):
-        import pyarrow as pa
-
-        rows = [
-            np.ravel(cell) if own else None for cell, own in zip(column, is_filled, strict=True)
-        ]
-        with suppress(pa.ArrowException):
-            return pl.Series(pa.array(rows))
-        kinds = {row.dtype.kind for row in rows if row is not None and len(row)}
-        dtype = float if kinds <= set("biufO") else str
-        return pl.Series(pa.array([None if row is None else row.astype(dtype) for row in rows]))
+    first: Any = column.iloc[is_filled.argmax()] if is_filled.any() else None
+    if isinstance(first, dict):
+        raise _nested(column.name, "dictionaries")
+    if np.ndim(first):
+        return _from_sequences(
+            np.ravel(c if own else ()) for c, own in zip(column, is_filled, strict=True)
+        )
     if column.dtype == object:
         column = column.map(str, na_action="ignore")
     codes, distinct = column.factorize()
@@ -77,11 +74,26 @@ def _from_objects(column: Any) -> pl.Series:
     return spellings.gather(codes % len(spellings))
 
 
+def _from_sequences(rows: Iterable[NDArray[Any]]) -> pl.Series:
+    import pyarrow as pa
+
+    filled = [row if len(row) else None for row in rows]
+    with suppress(pa.ArrowException):
+        return pl.Series(pa.array(filled))
+    # Their dtypes differ.
+    dtype = str if any(row is not None and row.dtype.kind == "U" for row in filled) else float
+    return pl.Series(pa.array([None if row is None else row.astype(dtype) for row in filled]))
+
+
+def _nested(name: str, contents: object) -> ValueError:
+    return ValueError(f"Column {name!r} holds {contents}. Flatten it, or ignore it.")
+
+
 def _simplified(cells: pl.Series) -> pl.Series:
     if cells.dtype.is_float():
         return cells.fill_nan(None)
     if cells.dtype == pl.Object:
-        return _from_objects(cells.to_pandas()).alias(cells.name).pipe(_simplified)
+        return _simplified(_from_objects(cells.to_pandas()).alias(cells.name))
     if cells.dtype == pl.Binary:
         with suppress(pl.exceptions.PolarsError):
             return cells.cast(pl.String)
@@ -93,7 +105,7 @@ def _simplified(cells: pl.Series) -> pl.Series:
     if isinstance(cells.dtype, pl.List) and not cells.dtype.inner.is_nested():
         return cells if cells.dtype.inner.is_float() else cells.cast(pl.List(pl.Float64))
     if cells.dtype.is_nested():
-        raise ValueError(f"Column {cells.name!r} holds {cells.dtype}. Flatten it, or ignore it.")
+        raise _nested(cells.name, cells.dtype)
     return cells
 
 

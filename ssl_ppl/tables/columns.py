@@ -90,7 +90,7 @@ class Columns:
             for entry, position in zip(self.in_use, positions, strict=True)
             if is_number[position] and _takes_any_number(entry)
         }
-        block = _finite_block(frame, plain) if plain else None
+        block: Matrix = _finite_block(frame, plain) if plain else None
         if len(plain) == len(positions):
             return block
         place = {name: i for i, name in enumerate(plain)}

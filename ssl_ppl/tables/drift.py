@@ -78,7 +78,7 @@ class Range(NamedTuple):
         margin = 0.1 * (self.high - self.low)
         is_far = (values < self.low - margin) | (values > self.high + margin)
         is_odd = counted & (is_far | (abs(values) < self.small / 2))
-        chance = 0.04 + 6 / (self.size + 1)
+        chance = 0.04 + 10 / (self.size + 1)
         changes = {}
         for i in np.flatnonzero(are_many(is_odd.sum(0), counted.sum(0), chance)).tolist():
             now = values[counted[:, i], i]

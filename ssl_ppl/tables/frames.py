@@ -25,16 +25,18 @@ def index_columns(schema: Any) -> list[str]:
 
 
 def as_frame(X: Any) -> Any:
-    """Arrow tables and structured arrays as frames, since their columns have names too."""
+    """Arrow tables, structured arrays and dictionaries of columns have names, so are frames too."""
     if hasattr(X, "column_names") and hasattr(X, "schema"):
         import polars as pl
 
         return pl.DataFrame(X).drop(index_columns(X.schema))
     if isinstance(X, np.ndarray) and X.dtype.names:
+        fields = {name: np.ravel(X)[name] for name in X.dtype.names}
+        X = {name: list(own) if own.ndim > 1 else own for name, own in fields.items()}
+    if type(X) is dict:
         import pandas as pd
 
-        fields = {name: np.ravel(X)[name] for name in X.dtype.names}
-        return pd.DataFrame({n: list(own) if own.ndim > 1 else own for n, own in fields.items()})
+        return pd.DataFrame(X)
     return X
 
 

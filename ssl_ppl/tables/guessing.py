@@ -22,12 +22,15 @@ from ssl_ppl.tables.notations.numbers import read_bare, read_numbers
 FLAG, STEMS = "flag", "stems"
 
 _MEASURED = (Meaning.MEASURE, Meaning.MOMENT)
+#: Numbers that may well be years, recent serial dates, or Unix time in seconds or milliseconds.
+_TIMES = [(1700, 2100), (40_200, 49_900), (1e9, 2e9), (1e12, 2e12)]
 _IDENTIFYING = "|".join(
     [
         r"^\{?[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}\}?$",  # a UUID
         r"^\S+@\S+\.\w+$",  # an e-mail address
         r"^(\d{1,3}\.){3}\d{1,3}$",  # an IP address
         r"^(\+\d|\(?0\d|\(\d+\))[ ().-]*(\d[ ().-]*){6,}$|^(\d{3}[ .-]){2}\d{4}$",  # a telephone
+        r"^([a-z]{2}\d\d|\d{4})([ -]\w{4}){2}[ -]\d{4}([ -]\d{1,4})*$",  # a card or an account
         r"^(https?://|www\.)\S+$",
     ]
 )
@@ -46,6 +49,12 @@ def guess_kind(cells: pl.Series, num_rows: int) -> str:
     if are_flags(cells):
         return FLAG
     return _kind_of_quantity(cells, keys, num_rows) or _kind_of_words(cells, keys)
+
+
+def kind_as_a_last_resort(cells: pl.Series) -> str:
+    """Of a column that seemed an identifier, in a table that has nothing else."""
+    is_number = meaning_of(cells.name) is not Meaning.KEY and read_numbers(cells).unread.is_empty()
+    return "real" if is_number else "identifier"
 
 
 def are_flags(cells: pl.Series) -> bool:
@@ -76,13 +85,13 @@ def _are_serial(meaning: Meaning, values: Floats, num_rows: int) -> bool:
     digits = len(f"{low:.0f}") if low > 0 and len(f"{low:.0f}") == len(f"{high:.0f}") else 0
     if meaning in (Meaning.LABEL, Meaning.NAME):
         return bool(high - low < 10 * num_rows or digits >= 5)
-    if len(values) < 5 or (low >= 1700 and high <= 2100):  # Those may be years.
+    if len(values) < 5 or any(first <= low and high <= last for first, last in _TIMES):
         return False
-    if 10 <= digits <= 20:
-        return not any(1e9 * k <= low and high < 2e9 * k for k in (1, 1e3))  # Unix time
+    is_dense = len(values) >= 30 and high - low < 1.5 * num_rows
+    if (10 <= digits <= 20 and (values % 100).any()) or (digits >= 5 and is_dense):
+        return True
     steps = np.diff(values) * np.sign(values[-1] - values[0])
-    has_few_gaps = len(values) >= 30 and high - low < 2 * num_rows
-    return bool((steps == 1).all() or (has_few_gaps and (steps > 0).all()))
+    return bool((steps == 1).all() or (is_dense and (steps > 0).all()))
 
 
 def _are_dates(name: str, values: Floats) -> bool:
@@ -134,9 +143,11 @@ def _are_codes(cells: pl.Series, keys: pl.Series) -> bool:
 
 
 def _are_padded(cells: pl.Series) -> bool:
-    """Whether there are zeros in front, as in a postcode."""
-    has_zeros = cells.cast(pl.String).str.contains(r"^\s*0\d+\s*$").any()
-    return has_zeros and meaning_of(cells.name) not in _MEASURED
+    """Whether there are zeros in front, as in a postcode, other than in times such as 0930."""
+    text = cells.cast(pl.String).str.strip_chars()
+    if not text.str.contains(r"^0\d+$").any() or meaning_of(cells.name) in _MEASURED:
+        return False
+    return text.n_unique() <= MAX_LEVELS or not text.str.contains(r"^([0-2]\d)?[0-5]\d$").all()
 
 
 def _kind_of_words(cells: pl.Series, keys: pl.Series) -> str:
@@ -170,9 +181,9 @@ def _are_vectors(keys: pl.Series, is_distinct: bool) -> bool:
     if widths.n_unique() != 1 or not widths[0] or words.n_unique() > 1:
         return False
     written = entries.list.to_array(widths[0]).to_numpy().astype(str)
-    if np.char.count(written, ".").any():
-        return True
     values, lengths = written.astype(float), np.char.str_len(written)
+    if (values != np.rint(values)).any():
+        return True
     if values.shape[1] == 1:  # "day 12" measures, and "store 12" names.
         return meaning_of(keys.name) in _MEASURED or meaning_of(words[0]) in _MEASURED
     is_year = ((values >= 1900) & (values <= 2100)).all(0)

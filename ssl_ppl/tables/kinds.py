@@ -23,6 +23,7 @@ from ssl_ppl.tables.notations.numbers import COMMA, FLAG, FORMATS, PLAIN, read_n
 
 _NUMBERS, LEFT_OUT = ("real", "count"), ("identifier", "ignored")
 KINDS = (*_NUMBERS, "date", "category", "text", "vector", *LEFT_OUT)
+_UNUSED = {*LEFT_OUT, "empty"}
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 2**22
 
@@ -43,7 +44,11 @@ def fit_columns(X: Any, column_types: Mapping[Any, str], num_rows: int = 0) -> C
         _Column(X, i, name, num_rows or len(X), dtype, declared.get(name), numbers.get(i))
         for i, (name, dtype) in enumerate(zip(names, X.dtypes, strict=True))
     ]
-    kinds = {column.kind for column in columns} - {*LEFT_OUT, "empty"}
+    if all(column.kind in _UNUSED for column in columns):
+        for column in columns:  # Numbers that only seem to count the rows are all that there is.
+            if column.declared is None and column.kind == "identifier":
+                column.kind = guessing.kind_as_a_last_resort(column.filled)
+    kinds = {column.kind for column in columns} - _UNUSED
     has_commas = any(column.has_decimal_commas for column in columns)
     fitted = Columns(tuple(column.fitted(kinds == {"text"}, has_commas) for column in columns))
     if not fitted.in_use:

@@ -41,7 +41,7 @@ def is_on_disk(X: Any) -> bool:
 
 class Parquet(NamedTuple):
     cells: "pl.LazyFrame"
-    index: list[str]  #: the columns in which pandas kept its index, which are not features
+    index_names: list[str]  #: the columns in which pandas kept its index, which are not features
 
 
 def open_parquet(path: Path) -> Parquet:
@@ -179,7 +179,7 @@ def _opened(path: Any) -> Any:
             "read from disk. Load any other table first."
         )
     table = open_parquet(path)
-    return table.cells.drop(table.index, strict=False)
+    return table.cells.drop(table.index_names, strict=False)
 
 
 @contextmanager

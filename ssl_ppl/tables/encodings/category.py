@@ -107,4 +107,4 @@ def _meaning(key: str, is_truth: bool = False) -> str | float:
     with suppress(ValueError):
         number = float(key.replace(",", "."))
         return number if number.is_integer() else float(f"{number:.7g}")
-    return re.sub(r"[ t]00:00:00(\.0+)?$|(?<=:\d\d)\.0+$", "", key)
+    return re.sub(r"[ t]00:00:00(\.0+)?$|(?<=:\d\d)\.0+\b", "", key)

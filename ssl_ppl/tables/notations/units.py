@@ -50,7 +50,7 @@ def read_affixes(written: str) -> Affixes | None:
     text = _without_currency(written)
     parts = re.fullmatch(
         rf"[\s~≈<>≤≥=]*(?P<before>[-+(%\s]*){NUMBER}\.?[\s+]*"
-        r"(?P<unit>%|(?<!\.)(?:[^\W\d]|°)(?:[^\W\d]|[°/ .])*?)?"
+        r"(?P<unit>%|(?<!\.)(?:[^\W\d]|[°/])(?:[^\W\d]|[°/ .])*?)?"
         r"(?P<after>[-)%\s]*)",
         text,
     )
