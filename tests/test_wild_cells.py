@@ -70,7 +70,7 @@ def test_long_tails_and_far_groups_are_not_wild():
 @pytest.mark.parametrize(
     "model",
     [
-        ssl_ppl.Auto([models.PrincipalPrior()], use_defaults=False),
+        ssl_ppl.Auto([models.ClusterKernel(sizes=(2,))], use_defaults=False),
         "joint-mixture",
         models.JointMixture(covariance="full"),
         "cluster-then-label",
