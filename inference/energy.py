@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.compiling import jit
+from ssl_ppl.core.coordinates import Coordinates, smooth, standard
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.kernel import Mixture, layout_of
 from ssl_ppl.core.observations import MixtureObservation
@@ -55,7 +56,15 @@ class Energy:
         return -(run.power * likelihood + sum(terms) + (log_jacobian if self.jacobian else 0))
 
     def run(self, vector: Array) -> tuple[Run, Array]:
-        return run_free(self.program.model, self.data, self.split(vector), self.fixed)
+        return run_free(
+            self.program.model, self.data, self.split(vector), self.fixed, self.coordinates
+        )
+
+    @property
+    def coordinates(self) -> Coordinates:
+        """Where the labels alone inform a site, its prior gives most of the curvature."""
+        leans_on_priors = self.program.is_diagnostic or self.program.strengths
+        return smooth if self.jacobian and leans_on_priors else standard
 
     def split(self, vector: Any) -> dict[str, Any]:
         free, start = {}, 0
@@ -133,7 +142,9 @@ def _each_value_and_grad(energy: Energy, vectors: Array) -> Array:
 
 @jit
 def _unconstrain(energy: Energy, values: Values) -> Array:
-    free = unconstrained(energy.program.model, energy.data, {**values, **energy.fixed})
+    free = unconstrained(
+        energy.program.model, energy.data, {**values, **energy.fixed}, energy.coordinates
+    )
     return jnp.concatenate([free[name].ravel() for name in energy.names])
 
 

@@ -24,13 +24,14 @@ def solve(problem: Problem) -> Solution:
     solution = nested.solve(problem, first_guess(problem, jitter=0.1))
     if not has_evidence(program):
         return solution._replace(evidence=None)
-    if program.pool_terms:  # That was log p(labels, inputs), so take away log p(inputs).
+    if program.pool_terms and solution.evidence is not None:
+        # That was log p(labels, inputs), so take away log p(inputs).
         blind = replace(
             problem, data=problem.data.without_labels(), sample=problem.sample.without_labels()
         )
         of_inputs = nested.solve(blind, solution.values).evidence
-        assert solution.evidence is not None and of_inputs is not None
-        return solution._replace(evidence=solution.evidence - of_inputs)
+        evidence = None if of_inputs is None else solution.evidence - of_inputs
+        return solution._replace(evidence=evidence)
     return solution
 
 

@@ -17,6 +17,7 @@ class Gaussian(NamedTuple):
     energy: Energy
     geometry: Geometry
     log_integral: float  #: of `exp(-energy)`
+    is_peak: bool  #: if not, that integral means nothing
     concerns: tuple[str, ...]
 
     @classmethod
@@ -38,7 +39,7 @@ class Gaussian(NamedTuple):
                 "The posterior is flat or curves upward at its mode. Try method='nuts'."
             )
         log_integral = geometry.log_volume + len(mode.vector) * np.log(2 * np.pi) / 2 - mode.value
-        return cls(energy, geometry, log_integral, tuple(concerns))
+        return cls(energy, geometry, log_integral, is_peak, tuple(concerns))
 
     def draw(self, rng: np.random.Generator, count: int) -> Draws:
         mode = self.geometry.centre

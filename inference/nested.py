@@ -37,7 +37,8 @@ def solve(problem: Problem, start: Values) -> Solution:
     )
     peak = search.given(h)
     values = peak.energy.values(peak.mode.vector)
-    return Solution(values, peak.log_density + log_volume, peak.gaussian.concerns)
+    evidence = peak.log_density + log_volume if peak.gaussian.is_peak else None
+    return Solution(values, evidence, peak.gaussian.concerns)
 
 
 class _Peak(NamedTuple):
@@ -107,7 +108,7 @@ def _prior(program: Program, data: Data, h: Array, others: Values) -> Any:
     """The log prior of `h`, with the strengths and their log Jacobian; and its gradient."""
 
     def at(h: Array) -> tuple[Array, Any]:
-        run, log_jacobian = Energy(program, data, program.strengths, fixed=others).run(h)
+        run, log_jacobian = Energy(program, data, program.strengths, True, others).run(h)
         terms = run.terms()
         strengths = {name: run.values[name] for name in program.strengths}
         return log_jacobian + sum(terms[name] for name in strengths), (strengths, log_jacobian)

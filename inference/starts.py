@@ -131,7 +131,8 @@ def _prior_centre(
 
 
 def _moment(prior: Any, name: str) -> Array:
-    try:
-        return jnp.broadcast_to(getattr(prior, name), prior.shape()).astype(float)
+    try:  # With Python's own numbers as parameters, an infinite moment would raise an error.
+        moment = getattr(jax.tree.map(jnp.asarray, prior), name)
+        return jnp.broadcast_to(moment, prior.shape()).astype(float)
     except NotImplementedError:
         return jnp.full(prior.shape(), jnp.nan)

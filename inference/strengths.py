@@ -51,7 +51,7 @@ def num_strengths(program: Program) -> int:
 def run_with(program: Program, data: Data, h: Array) -> tuple[Run, Array]:
     """A run of a latent Gaussian program with zero coefficients, and the log prior of `h`."""
     zero = {COEFFICIENTS: jnp.zeros(program.sites[COEFFICIENTS].shape)}
-    run, log_jacobian = Energy(program, data, program.strengths, fixed=zero).run(h)
+    run, log_jacobian = Energy(program, data, program.strengths, True, zero).run(h)
     return run, log_jacobian + sum(x for name, x in run.terms().items() if name not in zero)
 
 

@@ -81,6 +81,12 @@ REFUSED = [
     ("handlers.scale", under(lambda d: handlers.scale(scale=jnp.exp(normal("t"))), mixture)),
     ("'columns' subsamples", subsampled),
     ("one observation site", twice),
+    (
+        "sum to one",
+        lambda d: ssl_ppl.observe_mixture(
+            d, jnp.exp(normal("w", 2)), dist.Normal(np.eye(2)).to_event(1)
+        ),
+    ),
     ("own data", lambda data: means(replace(data, weight=data.weight / 2))),
     ("NumPyro handler around it", lambda data: models.Logistic()(data)),
     (

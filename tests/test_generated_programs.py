@@ -42,6 +42,7 @@ LAYOUTS = {
 COMPONENTS = {
     "normal": lambda x: dist.Normal(x, 3).to_event(1),
     "correlated": lambda x: dist.MultivariateNormal(x, np.array([[6.0, 1.0], [1.0, 7.0]])),
+    "one mean for both columns": lambda x: dist.MultivariateNormal(x[:, :1], 9 * np.eye(2)),
     "poisson": lambda x: dist.Poisson(x).to_event(1),
     "negative binomial": lambda x: dist.NegativeBinomial2(x, 20).to_event(1),
     "own supports": lambda x: dist.TruncatedNormal(

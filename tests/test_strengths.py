@@ -39,6 +39,13 @@ def noisy_labels(x):
     return jax.scipy.special.logit((1 - flips) * p + flips / 2)
 
 
+def penalised(x):
+    w = numpyro.sample("w", dist.ImproperUniform(dist.constraints.real, (), (2,)))
+    s = positive("s")
+    numpyro.factor("ridge", jnp.log(s) - s * jnp.sum(w**2))
+    return x @ w
+
+
 def uniform(x):
     s = positive("s")
     return x @ numpyro.sample("w", dist.Uniform(-s, s).expand([2]).to_event(1))
@@ -52,10 +59,13 @@ LOGITS = {
     "softplus": (lambda x: x @ (jax.nn.softplus(normal("s", 2)) * normal("z", 2)), {"s"}),
     "temperature": (lambda x: x @ normal("z", 2) / positive("s"), {"s"}),
     "of positive slopes": (lambda x: x @ positive("w", 2) * positive("s"), {"s"}),
+    "penalty": (penalised, {"s"}),
     "bounds": (uniform, {"s"}),
     "horseshoe": (horseshoe, {"s", "local"}),
     "correlated": (correlated, {"s", "root"}),
     "layers": (layers, {"s"}),
+    "unit length": (lambda x: x @ (w := normal("w", 2)) / jnp.linalg.norm(w), set()),
+    "rectified": (lambda x: jax.nn.relu(x @ normal("u", 2, 3)) @ normal("v", 3), set()),
     "positive slopes": (lambda x: x @ positive("w", 2) + normal("b"), set()),
     "common mean": (lambda x: x @ (normal("mean") + normal("w", 2)), set()),
     "two factors": (lambda x: x @ normal("u", 2, 1) @ normal("v", 1), set()),
@@ -96,6 +106,21 @@ def test_the_evidence_matches_importance_sampling(prior, link, reference, is_str
     log_p = special.log_expit(w @ X.T * (2 * y - 1)).sum(1)
     expected = special.logsumexp(log_p) - np.log(size)
     assert ssl_ppl.fit(program, X, y).evidence == pytest.approx(expected, abs=0.3)
+
+
+@pytest.mark.parametrize("prior", [dist.HalfNormal(3), dist.InverseGamma(1, 1)])
+def test_a_laplace_prior_has_an_evidence_and_its_scale_does_not_collapse(prior):
+    def lasso(data):
+        each = dist.Laplace(0, numpyro.sample("s", prior))
+        ssl_ppl.observe_labels(data, data.X @ numpyro.sample("w", each.expand([2]).to_event(1)))
+
+    s = np.asarray(prior.sample(jax.random.key(0), (200_000,)))
+    w = s[:, None] * np.random.default_rng(0).laplace(size=(len(s), 2))
+    log_p = special.log_expit(w @ X.T * (2 * y - 1)).sum(1)
+    fitted = ssl_ppl.fit(lasso, X, y)
+    assert fitted.evidence == pytest.approx(special.logsumexp(log_p) - np.log(len(s)), abs=0.4)
+    typical = np.exp(special.softmax(log_p) @ np.log(s))
+    assert point(fitted)["s"] == pytest.approx(typical, rel=0.3)
 
 
 @pytest.mark.parametrize("columns, method", [(40, "map"), (40, "laplace"), (1100, "map")])

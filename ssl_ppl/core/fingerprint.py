@@ -21,7 +21,8 @@ def fingerprint(traced: Any, num_parameters: int, *details: Any) -> str:
     digest = hashlib.sha256(repr((text, _signature(details))).encode())
     for constant in _constants(traced):
         if jnp.issubdtype(getattr(constant, "dtype", float), dtypes.prng_key):
-            constant = random.key_data(constant)
+            with jax.ensure_compile_time_eval():
+                constant = random.key_data(constant)
         digest.update(np.asarray(constant).tobytes())
     if num_parameters and ("custom_jvp" in text or "custom_vjp" in text):
         digest.update(fingerprint(_gradient(traced, num_parameters), 0).encode())

@@ -34,29 +34,38 @@ def _require_rowwise(program: Program, encoder: Encoder, dataset: Dataset) -> No
     """Refuse a program that gives a row another answer by itself than among many."""
     many = dataset.sample(_MANY)[0]
     crowd, rng = encoder.pack(encoder.encode(many), np.float64), np.random.default_rng(0)
-    free = {name: rng.normal(0, 0.5, site.free_shape) for name, site in program.sites.items()}
+    totals = []
     for row in np.linspace(len(many) - 1, 0, _TESTED).astype(int):
+        free = {name: rng.normal(0, 0.5, site.free_shape) for name, site in program.sites.items()}
         single = crowd.like(encoder.encode(many[row : row + 1]), 3 * crowd.num_rows // 2)
         among, alone = jax.device_get(_answers(program, free, crowd, single))
         if program.mixture is None:
             among, alone = among[..., row], alone[..., 0]
+        else:
+            totals.append(among[0])
         if not np.allclose(among, alone, rtol=1e-4, atol=1e-5, equal_nan=True):
             raise ValueError(
                 "A row's prediction depends on the other rows of its batch, or on its place there. "
                 "Treat each row by itself, and take column means and scales from data.summary."
             )
+    if totals and np.ptp(totals) > 1e-4:
+        raise ValueError(
+            "The weights of a mixture must sum to one, and so must each row of its table. Give "
+            "them a Dirichlet prior, or pass them through a softmax."
+        )
 
 
 @partial(jit, static_argnums=0)
 def _answers(program: Program, free: Values, *batches: Data) -> list[Array]:
-    """For each batch, its rows' answers on the last axis; or a mixture's parameters."""
+    """For each batch, its rows' answers on the last axis; or a mixture's mass and parameters."""
     program.require_unchanged()
 
     def answer(data: Data) -> Array:
         _require_same_sites(program, data)
         observation = run_free(program.model, data, free, {})[0].observation
         if isinstance(observation, MixtureObservation):
-            return jnp.concatenate([jnp.ravel(x) for x in jax.tree.leaves(observation.mixture)])
+            parts = observation.class_proportions().sum(), observation.mixture
+            return jnp.concatenate([jnp.ravel(x) for x in jax.tree.leaves(parts)])
         if isinstance(observation, TargetObservation):
             return observation.moments()
         if program.is_diagnostic:

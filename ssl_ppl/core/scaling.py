@@ -6,7 +6,7 @@ can make such a factor if its support is bounded, or if it is first put through 
 `exp`. Unbounded sites that meet as they are, like the layers of a network, are all just weights.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -14,16 +14,15 @@ import jax
 
 _PRODUCTS = {"mul", "div", "dot_general", "triangular_solve", "conv_general_dilated"}
 _DIVISOR = {"div": 1, "triangular_solve": 0}  # which operand it is
-_CURVES = {
-    *("exp", "exp2", "expm1", "logistic", "tanh", "erf", "erfc"),
-    *("abs", "max", "square", "integer_pow", "pow", "sqrt", "rsqrt"),
-}
+_CURVES = {"exp", "exp2", "expm1", "logistic", "tanh", "erf", "erfc"}
+#: Scaling one of these scales its argument, as in the penalty `s * abs(w)`.
+_POWERS = {"abs", "max", "square", "integer_pow", "pow", "sqrt", "rsqrt"}
 
 
 class Term(NamedTuple):
     """How the sites enter one value of the trace."""
 
-    linear: frozenset[str] = frozenset()  #: those in which it is linear, the others being fixed
+    linear: frozenset[str] = frozenset()  #: those in which it is linear, or a power of that
     factors: frozenset[str] = frozenset()  #: those that can make it a scale
     reads_rows: bool = False
 
@@ -53,12 +52,15 @@ def scalings(
     return [known.get(id(variable), Term()) for variable in jaxpr.outvars], pairs
 
 
-def scaling_sites(pairs: set[tuple[str, str]], bounded_sizes: Mapping[str, int]) -> set[str]:
-    """Where two bounded sites meet, the one with fewer entries is the scale."""
+def scaling_sites(
+    pairs: set[tuple[str, str]], sizes: Mapping[str, int], bounded: Collection[str]
+) -> set[str]:
+    """Where the other site could be a scale too, the one with fewer entries, or a bound, is."""
     return {
         scale
         for scale, other in pairs
-        if other not in bounded_sizes or bounded_sizes.get(scale, 0) < bounded_sizes[other]
+        if (sizes[scale], scale not in bounded) < (sizes[other], other not in bounded)
+        or not (other in bounded or (other, scale) in pairs)
     }
 
 
@@ -73,6 +75,8 @@ def _apply(primitive: str, operands: list[Term], pairs: set[tuple[str, str]]) ->
         frozenset().union(*(operand.factors for operand in operands)),
         any(operand.reads_rows for operand in operands),
     )
+    if primitive in _POWERS:
+        return result.curved()._replace(linear=result.linear)
     return result.curved() if primitive in _CURVES else result
 
 

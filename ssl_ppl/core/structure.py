@@ -102,7 +102,8 @@ class Structure:
 
     def _scales(self) -> set[str]:
         """The sites that scale another, in a product or by setting the bounds of its support."""
-        bounded = {name: site.size for name, site in self.sites.items() if site.support != "real"}
+        sizes = {name: site.size for name, site in self.sites.items()}
+        bounded = [name for name, site in self.sites.items() if site.support != "real"]
         terms = [
             scaling.Term.of_site(name, name in bounded)
             if name in self.sites
@@ -111,7 +112,8 @@ class Structure:
         ]
         results, pairs = scaling.scalings(self.traced, terms)
         supports = jax.tree.unflatten(jax.tree.structure(self.shapes), results)["supports"]
-        return scaling.scaling_sites(pairs, bounded).union(*(s.factors for s in supports.values()))
+        scales = scaling.scaling_sites(pairs, sizes, bounded)
+        return scales.union(*(s.factors for s in supports.values()))
 
 
 def _parts(run: Run) -> dict[str, Any]:

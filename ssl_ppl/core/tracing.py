@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpyro
 from jax import Array
 from numpyro import handlers
-from numpyro.distributions import biject_to
 
+from ssl_ppl.core.coordinates import Coordinates, standard
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.model import ModelLike
 from ssl_ppl.core.observations import Observation
@@ -120,25 +120,27 @@ def run_anywhere(model: ModelLike, data: Data) -> Run:
     return run(model, data, lambda _, prior: jnp.zeros(prior.shape()))
 
 
-def run_free(model: ModelLike, data: Data, free: Values, fixed: Values) -> tuple[Run, Array]:
+def run_free(
+    model: ModelLike, data: Data, free: Values, fixed: Values, coordinates: Coordinates = standard
+) -> tuple[Run, Array]:
     """Run with some sites in unconstrained coordinates; also give their log Jacobian."""
 
     def choose(name: str, prior: Any) -> Array:
-        return biject_to(prior.support)(free[name]) if name in free else fixed[name]
+        return coordinates(prior)(free[name]) if name in free else fixed[name]
 
     result, log_jacobian = run(model, data, choose), jnp.zeros(())
     for name, x in free.items():
         site = result.sites[name]
-        log_jacobian += jnp.sum(
-            biject_to(site["fn"].support).log_abs_det_jacobian(x, site["value"])
-        )
+        log_jacobian += jnp.sum(coordinates(site["fn"]).log_abs_det_jacobian(x, site["value"]))
     return result, log_jacobian
 
 
-def unconstrained(model: ModelLike, data: Data, values: Values) -> dict[str, Array]:
+def unconstrained(
+    model: ModelLike, data: Data, values: Values, coordinates: Coordinates = standard
+) -> dict[str, Array]:
     """Each site's unconstrained coordinates. A value on a boundary moves just inside."""
     latent = run_at(model, data, values).latent
-    free = {name: biject_to(site["fn"].support).inv(values[name]) for name, site in latent.items()}
+    free = {name: coordinates(site["fn"]).inv(values[name]) for name, site in latent.items()}
     return {name: jnp.nan_to_num(x, posinf=30, neginf=-30) for name, x in free.items()}
 
 

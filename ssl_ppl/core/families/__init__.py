@@ -73,7 +73,10 @@ def as_family(components: Any, shape: tuple[int, int]) -> Family:
     if type(base) not in _KNOWN:
         return Generic.of(base, shape, is_columnwise=base.event_shape == ())
     family, axes = _KNOWN[type(base)]
-    return family(*(with_axes(getattr(base, name), ndim) for name, ndim in axes.items()), shape)
+    first, *rest = (with_axes(getattr(base, name), ndim) for name, ndim in axes.items())
+    if family is MultivariateNormal:  # NumPyro lets one number stand for all of a mean.
+        first = jnp.broadcast_to(first, (len(first), shape[1]))
+    return family(first, *rest, shape)
 
 
 def with_axes(value: Any, ndim: int) -> Array:

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpyro.distributions import constraints
 
 from ssl_ppl.core.arrays import Matrix
 from ssl_ppl.core.blocks import Collect
@@ -34,16 +35,16 @@ class Generic(Family):
     def of(cls, distribution: Any, shape: tuple[int, int], is_columnwise: bool) -> Self:
         """Separate a distribution, over cells if `is_columnwise` or else rows, from its arrays."""
 
-        support = distribution.support
+        support, of_cells = distribution.support, _of_cells(distribution.support)
 
         def log_prob(row: Array, seen: Array) -> Array:
-            inside = _contains(support, row)
-            counted = inside & (seen > 0) if is_columnwise else inside[..., None]
-            row = jnp.broadcast_to(row, jnp.broadcast_shapes(row.shape, counted.shape))
-            row = jnp.where(counted, row, support.feasible_like(row))
+            inside = _contains(of_cells, row)
+            if of_cells.event_dim == 0:
+                row = jnp.broadcast_to(row, inside.shape)
+                row = jnp.where(inside & (seen > 0), row, of_cells.feasible_like(row))
             value = distribution.log_prob(row.astype(int) if support.is_discrete else row)
-            value = jnp.where(inside, value, -jnp.inf)
             value = jnp.where(seen > 0, value, 0).sum(-1) if is_columnwise else value
+            value = jnp.where((inside | (seen == 0)).all(-1), value, -jnp.inf)
             return jnp.broadcast_to(value, shape[:1])
 
         row = jax.ShapeDtypeStruct(shape[1:], jnp.result_type(float))
@@ -101,18 +102,26 @@ def bounds_of(components: Any) -> list[Array]:
     """The arrays that bound the support of a distribution, or of each one in a product."""
     if isinstance(components, Sequence):
         return [bound for _, part in components for bound in bounds_of(part)]
-    support = components.support
-    while hasattr(support, "base_constraint"):
+    return [x for x in vars(_of_cells(components.support)).values() if isinstance(x, Array)]
+
+
+def _of_cells(support: Any) -> Any:
+    while isinstance(support, constraints.independent):
         support = support.base_constraint
-    return [bound for bound in vars(support).values() if isinstance(bound, Array)]
+    return support
 
 
 def _contains(support: Any, row: Array) -> Array:
-    """Whether a cell or row lies in the support. A bound counts, such as a time of zero."""
+    """Whether each cell lies within its bounds. A bound itself counts, such as a time of zero.
+
+    Any angle will do, and so will shares and counts whose total is not quite the declared one.
+    """
+    if support.event_dim or support is constraints.real or support is constraints.circular:
+        return jnp.ones(row.shape, bool)
     if support.is_discrete:
         return support.check(row)
     nudge = 1e-12 * jnp.abs(row) + 1e-30
-    return support.check(row) | support.check(row + nudge) | support.check(row - nudge)
+    return support.check(row + nudge) | support.check(row - nudge)
 
 
 def _inexact(arrays: list[Array]) -> list[Array]:
