@@ -46,7 +46,7 @@ class PoolGP(FeatureModel):
 
 
 @dataclass(frozen=True)
-class CoLearning(Whole, PoolModel):
+class CoLearning(Whole, PoolModel):  # type: ignore[override]
     """Classifiers of different kinds give an unlabelled row the same label.
 
     Args:

@@ -18,7 +18,7 @@ from ssl_ppl.models.wholes import DrawnPart, Recorder, Whole
 
 
 @dataclass(frozen=True)
-class Combined(Whole, FeatureModel):
+class Combined(Whole, FeatureModel):  # type: ignore[override]
     """The sum of several parts' functions. A part's penalties act on its own function.
 
     Args:

@@ -27,10 +27,10 @@ from ssl_ppl.models.relevance import idle_real_columns
 class Split:
     """A table's columns as real ones and categories."""
 
+    state: Any  #: what the continuous components learned of their columns
     real: tuple[int, ...] = static()
     idle: tuple[int, ...] = static()  #: real columns of noise, alike in every component
     categories: tuple[Category, ...] = static()
-    state: Any  #: what the continuous components learned of their columns
 
     @property
     def continuous(self) -> list[int]:
@@ -75,7 +75,7 @@ class MixedColumns(Components):
         idle = idle_real_columns(dataset, categories)
         real = tuple(j for j in real_columns(dataset, categories) if j not in idle)
         state = self.part.prepare(dataset.select(real)) if real else None
-        return Split(real, idle, categories, state)
+        return Split(state, real, idle, categories)
 
     def encode(self, dataset: Dataset, state: Any) -> Dataset:
         return state.encode(dataset) if isinstance(state, Split) else dataset

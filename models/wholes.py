@@ -13,6 +13,7 @@ from numpyro.primitives import Messenger
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.model import Model
+from ssl_ppl.core.moments import Summary
 from ssl_ppl.core.rows import DenseRows
 from ssl_ppl.core.sites import COEFFICIENTS, SITE
 from ssl_ppl.models.features import Bases, FeatureModel
@@ -62,7 +63,7 @@ class Whole(Model):
         drawn = []
         for index, (part, (block, own, summary)) in enumerate(zip(self.parts, blocks, strict=True)):
             rows = DenseRows(block[: data.num_rows, :, None], data.rows.has_missing)
-            seen = replace(data, rows=rows, state=own, summary=data.summary._make(summary))
+            seen = replace(data, rows=rows, state=own, summary=Summary(*summary))
             drawn.append(DrawnPart.of(part, f"part{index}", seen, block))
         return drawn
 

@@ -95,7 +95,7 @@ def _reaching_far(reach: Floats, spread: Floats, rare: Floats) -> Indices:
     They are measured by the typical one of their `rare` departures, or by a flag's.
     """
     rare = rare[rare > 0]
-    unit = min(np.median(rare), 1) if len(rare) else 1
+    unit = min(float(np.median(rare)), 1) if len(rare) else 1
     return np.flatnonzero(reach > np.where(spread, _LEAST_LEAP * spread, _FEW_VALUES_LEAP * unit))
 
 
