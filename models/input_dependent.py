@@ -100,7 +100,7 @@ class InputDependent(Model):
         with handlers.block(hide=[SITE]), handlers.trace() as trace:
             self.input_model(inputs)
         run = Run.of(trace)
-        add_row_terms("inputs", run.observation.log_likelihood(), "density")
+        add_row_terms("inputs", run.power * run.observation.log_likelihood(), "density")
         return run
 
     def _given_the_pool(self, inputs: Data, state: Any) -> Run:
