@@ -131,7 +131,9 @@ def test_identifiers_are_left_out(name, cells):
     [
         ("x", ROW + 1940, "count"),
         ("x", SHUFFLED + 1, "count"),
-        ("x", ROW + 45_000, "count"),
+        ("x", ROW + 45_000, "date"),
+        ("salary", ROW + 45_000, "count"),
+        ("lap time", SHUFFLED * 500 + 11_000, "count"),
         ("x", [f"{i % 24:02}{i % 60:02}" for i in ROW], "count"),
         ("x", [["new", "sale"][: i % 3] for i in ROW], "category"),
         ("rank", ROW + 1, "count"),
@@ -218,3 +220,12 @@ def test_a_frame_of_numbers_is_not_copied_or_widened():
     assert np.shares_memory(read_dataset(pd.DataFrame(block, copy=False), None).X, block)
     counts = pd.DataFrame(np.eye(5)).astype(pd.SparseDtype(float, 0))
     assert read_dataset(counts, None).is_sparse
+
+
+def test_rare_levels_get_indicators_only_if_the_labels_depend_on_them():
+    level = rng.integers(30, size=900)
+    frame = {"district": [f"d{own}" for own in level]}
+    for classes, width in (level % 3, 30), (rng.integers(3, size=900), 16):
+        assert (
+            read_dataset(frame, np.where(np.arange(900) < 200, classes, -1)).num_features == width
+        )

@@ -152,10 +152,9 @@ def test_dates_that_are_saved_as_numbers(cells):
     np.testing.assert_allclose(read(cells, name="Start date"), read(DAYS), rtol=1e-12)
 
 
-def test_a_fit_to_serial_numbers_takes_dates():
-    assert fitted_to(SERIALS).types == {"x": "count"}
+def test_a_fit_that_took_serial_numbers_as_counts_takes_dates():
     for cells in DAYS, [f"{day:%d/%m/%Y}" for day in DAYS]:
-        np.testing.assert_array_equal(read(cells, fit=SERIALS), SERIALS)
+        np.testing.assert_array_equal(read(cells, "count", fit=SERIALS), SERIALS)
 
 
 @pytest.mark.parametrize(

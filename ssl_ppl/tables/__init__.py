@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.tables.alignment import aligned_options
 from ssl_ppl.tables.drift import warn_of
@@ -16,29 +18,44 @@ def read_dataset(
     X: Any,
     y: Any,
     column_types: Mapping[Any, str] | None = None,
-    num_rows: int = 0,
     *,
     sample_weight: Any = None,
     extras: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Dataset:
-    """Training rows. The columns of a frame are typed and encoded, and an array stays as it is.
-
-    `num_rows` is the size of the table, if `X` is a sample of it.
-    """
+    """Training rows, from a table in memory."""
     if is_on_disk(X) and not hasattr(X, "shape"):
         raise ValueError("X must be in memory here, not a path or a lazy frame. Load it first.")
     X, y = split_labels(as_frame(X), y)
     options |= aligned_options(X, sample_weight, extras)
-    if column_types is None and not _has_named_columns(X):
+    if not is_frame(X) and column_types is None:
         return Dataset.from_arrays(X, y, **options)
+    source = RowReader(X)
+    return with_features(labels_of(source, y, **options), X, column_types, source.shape[0])
+
+
+def labels_of(source: RowReader, y: Any, **options: Any) -> Dataset:
+    """The labels, weights and extras of a table's rows, as yet without features."""
+    labels = Dataset.from_arrays(source.encoded(None), y, **options)
+    return replace(labels, X=np.empty((len(labels), 0)))
+
+
+def with_features(
+    labels: Dataset, X: Any, column_types: Mapping[Any, str] | None, num_rows: int
+) -> Dataset:
+    """The columns of a frame are typed and encoded, and an array stays as it is.
+
+    `num_rows` is the size of the table, of which `X` may be a sample.
+    """
+    if column_types is None and not _has_named_columns(X):
+        plain = Dataset.from_arrays(X)
+        return replace(labels, X=plain.X, columns=plain.columns)
     if not is_frame(X):
         raise ValueError("column_types= needs X to be a pandas or Polars frame.")
     from ssl_ppl.tables.kinds import fit_columns  # Arrays do without Polars.
 
-    columns = fit_columns(X, column_types or {}, num_rows)
-    dataset = Dataset.from_arrays(columns.encode(X), y, **options)
-    return replace(dataset, columns=columns.feature_names, encoding=columns)
+    columns = fit_columns(X, column_types or {}, labels.y, num_rows)
+    return replace(labels, X=columns.encode(X), columns=columns.feature_names, encoding=columns)
 
 
 def new_features(X: Any, columns: Any) -> Any:

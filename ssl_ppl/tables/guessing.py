@@ -21,9 +21,11 @@ from ssl_ppl.tables.notations.numbers import read_bare, read_numbers
 #: Two kinds of category that are encoded in ways of their own.
 FLAG, STEMS = "flag", "stems"
 
-_MEASURED = (Meaning.MEASURE, Meaning.MOMENT)
-#: Numbers that may well be years, recent serial dates, or Unix time in seconds or milliseconds.
-_TIMES = [(1700, 2100), (40_200, 49_900), (1e9, 2e9), (1e12, 2e12)]
+_MEASURED = (Meaning.MEASURE, Meaning.DATE, Meaning.TIME)
+_RECENT_SERIALS, _COMPACT = (36_526, 49_900), (19000101, 21001231)
+_MONTHS_AND_UNIX = [(190001, 210012), *((3e8 * k, 4e9 * k) for k in (1, 1e3, 1e6, 1e9))]
+#: Numbers that may well be years, or Unix time in seconds or milliseconds.
+_TIMES = [(1700, 2100), (1e9, 2e9), (1e12, 2e12)]
 _IDENTIFYING = "|".join(
     [
         r"^\{?[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}\}?$",  # a UUID
@@ -95,14 +97,16 @@ def _are_serial(meaning: Meaning, values: Floats, num_rows: int) -> bool:
 
 
 def _are_dates(name: str, values: Floats) -> bool:
-    """20240131 needs no help from the name, but serial numbers and Unix time do."""
-    low, high = values.min(), values.max()
-    meaning = meaning_of(name) if low >= 10_000 else Meaning.MEASURE
-    if 19000101 <= low <= high <= 21001231:
-        is_likely = meaning is Meaning.MOMENT or (meaning is Meaning.NOTHING and len(values) >= 5)
-    else:
-        spans = [(1e4, 73_000), (190001, 210012), *((3e8 * k, 4e9 * k) for k in (1, 1e3, 1e9))]
-        is_likely = meaning is Meaning.MOMENT and any(a <= low <= high <= b for a, b in spans)
+    """The further numbers are from dates of our time, the more their name must say."""
+    if (low := values.min()) < 10_000:
+        return False
+    high, meaning = values.max(), meaning_of(name)
+    spans = {
+        Meaning.NOTHING: [_RECENT_SERIALS, _COMPACT] if len(values) >= 5 else [],
+        Meaning.TIME: [_RECENT_SERIALS, _COMPACT, *_MONTHS_AND_UNIX],
+        Meaning.DATE: [(10_000, 73_000), _COMPACT, *_MONTHS_AND_UNIX],
+    }
+    is_likely = any(first <= low and high <= last for first, last in spans.get(meaning, []))
     return is_likely and read_dates(pl.Series(values)).unread.is_empty()
 
 

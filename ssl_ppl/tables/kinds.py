@@ -28,14 +28,14 @@ _UNUSED = {*LEFT_OUT, "empty"}
 _SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 2**22
 
 
-def fit_columns(X: Any, column_types: Mapping[Any, str], num_rows: int = 0) -> Columns:
+def fit_columns(
+    X: Any, column_types: Mapping[Any, str], y: Indices | None = None, num_rows: int = 0
+) -> Columns:
     """A declared type is one of `KINDS`. A format may follow, as in "date:%d/%m/%Y".
 
-    `num_rows` is the size of the table, if `X` is a sample of it.
+    `y` holds class numbers, or -1. `num_rows` is the size of the table, if `X` is a sample of it.
     """
     names = names_of(X)
-    if 0 in X.shape:
-        raise ValueError(f"X must have rows and columns, but its shape is {X.shape}.")
     if len(set(names)) < len(names):
         require_usable(names)
     declared = {require_column(str(n), names): _declared(t) for n, t in column_types.items()}
@@ -50,7 +50,8 @@ def fit_columns(X: Any, column_types: Mapping[Any, str], num_rows: int = 0) -> C
                 column.kind = guessing.kind_as_a_last_resort(column.filled)
     kinds = {column.kind for column in columns} - _UNUSED
     has_commas = any(column.has_decimal_commas for column in columns)
-    fitted = Columns(tuple(column.fitted(kinds == {"text"}, has_commas) for column in columns))
+    y = np.full(len(X), -1) if y is None else y
+    fitted = Columns(tuple(column.fitted(y, kinds == {"text"}, has_commas) for column in columns))
     if not fitted.in_use:
         raise ValueError(f"No column is left to learn from: {fitted.types}. Declare their types.")
     return fitted
@@ -98,12 +99,13 @@ class _Column:
         reading = read_numbers(self.filled)
         return reading.format == COMMA and reading.rival is None
 
-    def fitted(self, is_alone: bool, has_commas: bool) -> Feature | LeftOut:
+    def fitted(self, y: Indices, is_alone: bool, has_commas: bool) -> Feature | LeftOut:
         """`is_alone` says that the table has only text, and `has_commas` how it writes decimals."""
         if self.kind in (*_NUMBERS, "date", guessing.FLAG):
             return self._quantity(has_commas)
         if self.kind in ("category", guessing.STEMS):
-            return Category.of(self.sample, by_stem=self.kind == guessing.STEMS)
+            rows = np.flatnonzero(y >= 0)[:_SAMPLE_ROWS]
+            return Category.of(self.sample, self.kind == guessing.STEMS, self.cells[rows], y[rows])
         if self.kind == "text":
             return Text.of(self.filled, is_alone, _blank_share(as_keys(self.sample) == ""))
         if self.kind == "vector":

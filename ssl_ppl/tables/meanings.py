@@ -9,7 +9,8 @@ class Meaning(Enum):
     KEY = auto()  #: "id", "user_id", "order no": its values stand for things
     LABEL = auto()  #: "row", "customer", "index": distinct whole numbers under it may count rows
     NAME = auto()  #: "name", "customer name"
-    MOMENT = auto()  #: "date", "created_at"
+    DATE = auto()  #: "date", "created_at"
+    TIME = auto()  #: "time", "month": a moment, or a length of time
     MEASURE = auto()  #: "age", "price_index"
     NOTHING = auto()
 
@@ -37,7 +38,8 @@ _MEASURE = _either(
     "quantity rank ranking rate rating revenue salary sales score seconds size speed temp "
     "temperature tenure total value views volume weight width year years yr days weeks months"
 )
-_MOMENT = _either("born date datetime datum day dob fecha month period time timestamp ts week")
+_DATE = _either("birthdate birthday born created date datum deadline dob fecha joined updated")
+_TIME = _either("datetime day month period time timestamp ts week")
 
 #: The first that matches a name's words, in lower case and joined by spaces, gives its meaning.
 _PATTERNS = [
@@ -46,7 +48,8 @@ _PATTERNS = [
     (Meaning.KEY, rf"(.* )?(email|e mail|iban|isbn|phone|sku|ssn|telephone)|{_CONTACT}|ticket"),
     (Meaning.KEY, r"|index level \d+|row ?names?|unnamed( \d+)?"),
     (Meaning.NAME, rf"((full|first|last|sur|given|family|{_PERSON}) ?)?name|{_PERSON}"),
-    (Meaning.MOMENT, rf"(.* )?{_MOMENT}|date .*|.*ed (at|on)"),
+    (Meaning.DATE, rf"(.* )?{_DATE}|date .*|.*ed (at|on)"),
+    (Meaning.TIME, rf"(.* )?{_TIME}"),
     (Meaning.LABEL, r"level 0"),
     (Meaning.MEASURE, rf"(.* )?{_MEASURE}( .*)?"),
     (Meaning.LABEL, rf"(.* )?(key|idx)|({_THING} )?index|(s )?{_NUMBER}|sno|{_THING}"),

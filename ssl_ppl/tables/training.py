@@ -6,14 +6,13 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
-import numpy as np
 
 from ssl_ppl.core.arrays import Indices
-from ssl_ppl.core.dataset import Dataset, OnDisk
+from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.devices import gathered, spans_processes
 from ssl_ppl.core.labels import count_labels, find_classes
 from ssl_ppl.core.memory import require_memory
-from ssl_ppl.tables import read_dataset
+from ssl_ppl.tables import labels_of, read_dataset, with_features
 from ssl_ppl.tables.alignment import aligned_options
 from ssl_ppl.tables.errors import among_rows
 from ssl_ppl.tables.sources import RowReader, is_on_disk, split_labels, stacked
@@ -46,11 +45,7 @@ def read_training(
     if counts := sum(gathered(open_source, devices), Counter[Any]()):
         options["classes"] = find_classes(counts, options["classes"], options["unlabeled"])
 
-    def read_own_labels() -> Dataset:
-        labels = Dataset.from_arrays(OnDisk(source.read, source.shape), y, **options)
-        return replace(labels, X=np.empty((len(labels), 0)))
-
-    parts = gathered(read_own_labels, devices)
+    parts = gathered(lambda: labels_of(source, y, **options), devices)
     process = jax.process_index() if len(parts) > 1 else 0
     everyone, first = _stacked_labels(parts), sum(map(len, parts[:process]))
     count = int((everyone.y >= 0).sum())
@@ -60,11 +55,10 @@ def read_training(
     own = positions[(positions >= first) & (positions < first + source.shape[0])] - first
     cells = stacked(gathered(lambda: source.read(own), devices))
     with among_rows(positions):
-        read = read_dataset(cells, None, column_types, num_rows=len(everyone))
-    sample = replace(sample, X=read.X, columns=read.columns, encoding=read.encoding)
+        sample = with_features(sample, cells, column_types, len(everyone))
     if len(parts) == 1 and len(sample) == len(everyone):
         return Training(sample)
-    whole = replace(parts[process], X=source.encoded(read.encoding))
+    whole = replace(parts[process], X=source.encoded(sample.encoding))
     return Training(sample, whole, (positions, len(everyone)))
 
 

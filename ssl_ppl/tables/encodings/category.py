@@ -1,20 +1,24 @@
 """A column as indicators of its levels."""
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.special import chdtrc
 
-from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.tables.cells import BLANKS, as_keys
 from ssl_ppl.tables.drift import BLANK, Shares, allowance, are_many, has_gone_blank
 from ssl_ppl.tables.frames import listed
 from ssl_ppl.tables.notations.numbers import TRUTHS
 
-MAX_LEVELS = 16
+MAX_LEVELS, _MAX_TELLING_LEVELS = 16, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +36,16 @@ class Category:
     usual: Shares | None = None
 
     @classmethod
-    def of(cls, cells: pl.Series, by_stem: bool = False) -> Self:
+    def of(cls, cells: pl.Series, by_stem: bool, labelled: pl.Series, y: Indices) -> Self:
+        """Rare levels are pooled, unless the classes `y` of the `labelled` cells depend on them."""
         counts = dict(_keys(cells, by_stem).alias("level").value_counts().rows())
         least = np.clip(len(cells) // 100, 1 if len(counts) <= MAX_LEVELS else 2, 50)
-        ranked = sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))[:MAX_LEVELS]
-        common = dict(sorted(pair for pair in ranked if pair[1] >= least) or ranked[:1])
+        common = _commonest(counts, MAX_LEVELS, least)
+        if len(counts) > MAX_LEVELS:
+            keys = _keys(labelled, by_stem)
+            is_pooled = ~keys.is_in(list(common)).to_numpy()
+            if _tell_classes_apart(keys.to_numpy()[is_pooled], y[is_pooled]):
+                common = _commonest(counts, _MAX_TELLING_LEVELS, 2)
         table = np.eye(len(common) + 1, len(common))
         if len(common) == len(counts):
             table[-1] = np.array(list(common.values())) / len(cells)
@@ -87,6 +96,22 @@ class Category:
         others = keys.filter(numbers.is_null()).unique()
         known |= {key: meant[own] for key in others if (own := _meaning(key, are_truths)) in meant}
         return keys.replace_strict(known, default=None, return_dtype=pl.Int32)
+
+
+def _commonest(counts: Mapping[str, int], most: int, least: int) -> dict[str, int]:
+    ranked = sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))[:most]
+    return dict(sorted(pair for pair in ranked if pair[1] >= least) or ranked[:1])
+
+
+def _tell_classes_apart(levels: NDArray[Any], y: Indices) -> bool:
+    """Pearson's test of independence, at a level that noise all but never reaches."""
+    codes = tuple(np.unique(own, return_inverse=True)[1] for own in (levels, y))
+    if not (len(y) and all(own.any() for own in codes)):
+        return False
+    observed = sparse.coo_array((np.ones(len(y)), codes)).toarray()
+    expected = np.outer(observed.sum(1), observed.sum(0)) / len(y)
+    freedom = (observed.shape[0] - 1) * (observed.shape[1] - 1)
+    return bool(chdtrc(freedom, (np.square(observed - expected) / expected).sum()) < 1e-5)
 
 
 def stems(keys: pl.Series) -> pl.Series:
