@@ -12,7 +12,7 @@ import pyarrow as pa
 import pytest
 
 from ssl_ppl.tables import read_dataset
-from ssl_ppl.tables.encodings.text import words_of
+from ssl_ppl.tables.columns.text import words_of
 from ssl_ppl.tables.kinds import fit_columns
 
 rng = np.random.default_rng(0)
@@ -119,6 +119,7 @@ def test_a_level_is_found_after_its_column_changes_type(fit, new):
         ("x", [f"scan_{i}.png" for i in SHUFFLED]),
         ("x", [f"5500 0000 {1000 + i} 0004" for i in SHUFFLED]),
         ("x", SHUFFLED + 700_001),
+        ("Home phone", rng.integers(10**6, 10**9, 80)),
         ("Customer name", [f"{'ABCDEFGHI'[i % 9]}nn {'RSTUVWXYZ'[i // 9]}ay" for i in ROW]),
     ],
 )
@@ -145,6 +146,9 @@ def test_identifiers_are_left_out(name, cells):
         ("market cap", rng.integers(2 * 10**9, 10**10, 80), "count"),
         ("x", 1_700_000_000 + SHUFFLED * 999, "count"),
         ("phone", ROW % 2, "count"),
+        ("ticket", SHUFFLED * 31, "count"),
+        ("email", [f"win {i} free {('prizes', 'pens')[i % 2]}" for i in ROW], "text"),
+        ("x", [f"{'bcdfgh'[i % 6]}ed {'mnprs'[i % 5]}at" for i in ROW], "text"),
         ("number_of_orders", SHUFFLED, "count"),
         ("store_id", ROW % 20, "category"),
         ("x", ["<=50K", ">50K"] * 40, "category"),

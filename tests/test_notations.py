@@ -124,13 +124,22 @@ def test_dates(cell, expected):
 
 @quick
 @given(
-    st.lists(st.datetimes(datetime(1970, 1, 1), datetime(2060, 1, 1)), max_size=5),
+    st.lists(st.datetimes(datetime(1980, 1, 1), datetime(2028, 1, 1)), max_size=5),
     st.sampled_from(["%d/%m/%Y", "%m-%d-%y", "%A %d %B %Y", "%b %d, %Y", "%Y.%m.%d", "%Y%m%d"]),
     st.sampled_from([" %H:%M:%S", " %I:%M:%S %p", "T%H:%M:%S+00:00"]),
 )
 def test_any_moment_reads_back(stamps, day, clock):
     stamps = [own.replace(microsecond=0) for own in [*stamps, datetime(2001, 7, 28)]]
     assert moments(read([own.strftime(day + clock) for own in stamps])) == stamps
+
+
+@pytest.mark.parametrize("years", [[1938, 1962, 1985, 2007], [1951, 1966], [2024, 2049]])
+def test_years_of_two_digits_stay_close_together(years):
+    days = [date(year, 12, 31) for year in years]
+    for format in "%d/%m/%y", "%d-%b-%y":
+        cells = [day.strftime(format) for day in days]
+        np.testing.assert_array_equal(read(cells), read(days))
+        np.testing.assert_array_equal(read(cells[:1], fit=days), read(days[:1]))
 
 
 DAYS = [date(2023, 2, 27) + timedelta(3 * i) for i in range(8)]

@@ -50,7 +50,7 @@ from ssl_ppl.regression import RegressionPosterior
 from ssl_ppl.storage.foreign import DISTRIBUTIONS, VALUES
 from ssl_ppl.storage.kind import Kind, attributes, record
 from ssl_ppl.tables import columns, drift
-from ssl_ppl.tables.encodings import category, quantity, text, vector
+from ssl_ppl.tables.columns import category, quantity, text, vector
 
 _RECORDS = {
     "auto": Auto,

@@ -48,6 +48,11 @@ def take(frame: Any, rows: Indices | slice) -> Any:
     return frame.iloc[rows] if is_pandas(frame) else frame[rows]
 
 
+def sampled_rows(num_rows: int, size: int) -> Indices:
+    """The positions of up to `size` rows, in order, and the same every time."""
+    return np.sort(np.random.default_rng(0).choice(num_rows, min(size, num_rows), replace=False))
+
+
 def holds_numbers(frame: Any) -> list[bool]:
     """Whether each column's dtype is one of integers, floats or booleans."""
     if is_pandas(frame):

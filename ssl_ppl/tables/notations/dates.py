@@ -1,14 +1,13 @@
 """Dates, with or without a time of day, as years with a fraction: 2024.5 is in early July."""
 
-import re
-from collections import defaultdict
-from contextlib import suppress
-from datetime import date, datetime
 from functools import cache
 
+import numpy as np
 import polars as pl
 
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.tables.notations.clocks import AFTER_THE_HOUR, time_of_day, with_minutes
+from ssl_ppl.tables.notations.days import plain_day
 from ssl_ppl.tables.notations.formats import Reading, best_reading, for_distinct, spread
 from ssl_ppl.tables.notations.numbers import filled_text
 
@@ -26,7 +25,6 @@ _ORDERS = [
 _TIME = rf"(?i)(?:^|T|,? at |,? +|[:_])(?<hour>[0-2]?[0-9]){AFTER_THE_HOUR}(?: \(.*\)$|\[.*\]$)?"
 _WEEKDAY = r"(?i)[ ,(]*\b(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?\b[ ,.)]*"
 _COMPACT_TIME = r"^((?:19|20)[0-9]{6})[T_ ]?([01][0-9]|2[0-3])([0-5][0-9])([0-5][0-9])?(Z?)$"
-_LANGUAGES = ("en", "de", "fr", "es", "pt", "it", "nl", "sv", "da", "nb", "pl", "tr", "ru", "id")
 
 _DAY = 86_400
 _YEAR = 365.2425 * _DAY
@@ -35,8 +33,13 @@ _YEAR = 365.2425 * _DAY
 _COUNTS = [(2200, 1e5, _DAY, 25_569), *((1e8 * k, 1e10 * k, 1 / k, 0) for k in (1, 1e3, 1e6, 1e9))]
 
 
-def read_dates(cells: pl.Series, preferred: str | None = None) -> Reading:
-    """In the `preferred` format of the day if that fits every cell, or else in the best one."""
+def read_dates(
+    cells: pl.Series, preferred: str | None = None, last_year: int | None = None
+) -> Reading:
+    """In the `preferred` format of the day if that fits every cell, or else in the best one.
+
+    Years of two digits lie in the century that ends with `last_year`, or else close together.
+    """
     if preferred == ISO and cells.dtype == pl.String:  # The commonest timestamps are the quickest.
         stamps = cells.str.replace("T", " ", literal=True).str.to_datetime("%F %T", strict=False)
         cells = stamps if stamps.count() == cells.count() else cells
@@ -52,13 +55,14 @@ def read_dates(cells: pl.Series, preferred: str | None = None) -> Reading:
         seconds = _in_format(tidy, format)
         if seconds.has_nulls():
             seconds = seconds.fill_null(plain())
+        seconds = _in_century(seconds, ~tidy.str.contains("[0-9]{4}"), last_year)
         return _years(spread(days, distinct, seconds) + time)
 
     @cache
     def plain() -> pl.Series:
         seconds = _in_format(tidy, ISO).fill_null(_from_numbers(tidy))
         rest = tidy.set(seconds.is_not_null(), None)
-        return seconds.fill_null(for_distinct(rest, _from_words))
+        return seconds.fill_null(for_distinct(rest, plain_day))
 
     probe = tidy.filter(tidy.str.contains("^[0-9][0-9]?[-/.]")).head(1000)
     formats = [format for format in _ORDERS if _in_format(probe, format).count()]
@@ -71,6 +75,28 @@ def as_counts(years: pl.Series, low: float, high: float) -> pl.Series | None:
         if least <= low and high < most:
             return ((years - 1970) * _YEAR).round(3) / step + origin
     return None
+
+
+def last_year_around(years: Floats) -> int | None:
+    """The end of the century that has these dates in its middle."""
+    if not len(years := np.floor(years[~np.isnan(years)] + 0.01)):
+        return None
+    middle = (years.min() + years.max()) / 2 if np.ptp(years) < 100 else np.median(years)
+    return int(middle) + 50
+
+
+def _in_century(seconds: pl.Series, is_short: pl.Series, last_year: int | None) -> pl.Series:
+    """By default the century turns in the longest gap between the years of two digits."""
+    if not seconds.filter(is_short).count():
+        return seconds
+    days = pl.from_epoch(seconds.cast(pl.Int64))
+    years = days.dt.year()
+    if last_year is None:
+        short = np.unique(years.filter(is_short).drop_nulls().to_numpy() % 100)
+        gaps = np.diff(short, append=short[0] + 100)
+        last_year = 2000 + int(short[gaps.argmax()] + gaps.max() // 2) % 100
+    centuries = (last_year - years) // 100 * is_short
+    return days.dt.offset_by((100 * centuries).cast(pl.String) + "y").dt.epoch("s").cast(pl.Float64)
 
 
 def _years(seconds: pl.Series) -> pl.Series:
@@ -106,72 +132,3 @@ def _from_numbers(days: pl.Series) -> pl.Series:
         is_other = ~numbers.is_between(least, most, closed="left").fill_null(False)
         seconds = seconds.fill_null(((numbers - origin) * step).set(is_other, None))
     return seconds
-
-
-def _from_words(day: str) -> float | None:
-    with suppress(ValueError, OverflowError):
-        if len(day) <= 60 and (found := _period(day) or _spelled(day)):
-            return (found - date(1970, 1, 1)).total_seconds()
-    return None
-
-
-def _period(day: str) -> date | None:
-    """The first day of a quarter, a week or a month, or a date that starts with its year."""
-    year = r"(?P<year>(?:1[5-9]|2[01])\d\d)"
-    text = day.upper()
-    for pattern in (
-        rf"{year}[-/ ]?Q(?P<quarter>[1-4])",
-        rf"Q(?P<quarter>[1-4])[-/ ]?{year}",
-        rf"(?P<quarter>[1-4])Q[-/ ]?{year}",
-        rf"{year}[- ]?W(?P<week>\d\d)(?:-?(?P<day>[1-7]))?",
-        rf"(?P<month>\d\d?)[-/]{year}",
-        rf"{year}[-/M年](?P<month>\d\d?)月?",
-        rf"{year}[-/._ 年년] ?(?P<month>\d\d?)[-/._ 月월] ?(?P<day>\d\d?)[.日일]?",
-    ):
-        if found := re.fullmatch(pattern, text):
-            parts = {name: int(number) for name, number in found.groupdict("1").items()}
-            if "week" in parts:
-                return date.fromisocalendar(parts["year"], parts["week"], parts["day"])
-            month = 3 * parts["quarter"] - 2 if "quarter" in parts else parts["month"]
-            return date(parts["year"], month, parts.get("day", 1))
-    return None
-
-
-def _spelled(day: str) -> date | None:
-    """A date with the name of its month, as dateutil reads it. It must have a year."""
-    if not re.search(r"[^\W\d]{3}", day) or not 1 <= len(numbers := re.findall(r"\d+", day)) <= 3:
-        return None
-    from dateutil import parser
-
-    words = [_months().get(word) for word in re.findall(r"[^\W\d]{3,}", day.lower())]
-    unknown = words.count(None)  # A weekday may be one such word.
-    months = [word for word in words if word is not None]
-    if not months or len(words) > 2 or (unknown and len(numbers) < 2):
-        return None
-    if len(numbers) == 1 and len(numbers[0]) == 2 and not day[0].isdigit():
-        return datetime.strptime(f"{months[-1]} {numbers[0]}", "%m %y").date()  # as in "Jan-24"
-    english = f"{parser.parserinfo.MONTHS[months[-1] - 1][0]} {' '.join(numbers)}"
-    found = parser.parse(english, default=datetime(1, 1, 1))
-    if found.year == 1:
-        return None
-    has_century = any(len(number) == 4 for number in numbers)
-    # dateutil takes a missing century from today's date, which would change a saved fit with time.
-    year = found.year if has_century else datetime.strptime(f"{found:%y}", "%y").year
-    return found.date().replace(year=year)
-
-
-@cache
-def _months() -> dict[str, int]:
-    """The number of each month by its names, long and short, on which the languages agree."""
-    from babel.dates import get_month_names
-
-    found = defaultdict(set, {"sept": {9}})
-    for language in _LANGUAGES:
-        for names in (
-            get_month_names("wide", "format", language),
-            get_month_names("wide", "stand-alone", language),
-            get_month_names("abbreviated", "format", language),
-        ):
-            for number, name in names.items():
-                found[name.lower().rstrip(".")].add(number)
-    return {name: numbers.pop() for name, numbers in found.items() if len(numbers) == 1}

@@ -7,12 +7,12 @@ only on evidence: its name, the shape of its cells, or numbers that count the ro
 import numpy as np
 import polars as pl
 
-from ssl_ppl.core.arrays import Floats
 from ssl_ppl.tables.cells import as_keys
-from ssl_ppl.tables.encodings.category import MAX_LEVELS, stems
-from ssl_ppl.tables.encodings.text import cells_with_each_word, word_gaps
-from ssl_ppl.tables.encodings.vector import NUMBER, entries_of
-from ssl_ppl.tables.meanings import Meaning, meaning_of
+from ssl_ppl.tables.columns.category import MAX_LEVELS, stems
+from ssl_ppl.tables.columns.text import cells_with_each_word, word_gaps
+from ssl_ppl.tables.columns.vector import NUMBER, entries_of
+from ssl_ppl.tables.kinds.meanings import MEASURED, Meaning, meaning_of
+from ssl_ppl.tables.kinds.numbers import kind_of_numbers
 from ssl_ppl.tables.notations.clocks import CLOCKS
 from ssl_ppl.tables.notations.dates import read_dates
 from ssl_ppl.tables.notations.formats import Reading
@@ -21,11 +21,6 @@ from ssl_ppl.tables.notations.numbers import read_bare, read_numbers
 #: Two kinds of category that are encoded in ways of their own.
 FLAG, STEMS = "flag", "stems"
 
-_MEASURED = (Meaning.MEASURE, Meaning.DATE, Meaning.TIME)
-_RECENT_SERIALS, _COMPACT = (36_526, 49_900), (19000101, 21001231)
-_MONTHS_AND_UNIX = [(190001, 210012), *((3e8 * k, 4e9 * k) for k in (1, 1e3, 1e6, 1e9))]
-#: Numbers that may well be years, or Unix time in seconds or milliseconds.
-_TIMES = [(1700, 2100), (1e9, 2e9), (1e12, 2e12)]
 _IDENTIFYING = "|".join(
     [
         r"^\{?[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}\}?$",  # a UUID
@@ -62,52 +57,6 @@ def kind_as_a_last_resort(cells: pl.Series) -> str:
 def are_flags(cells: pl.Series) -> bool:
     keys = as_keys(cells.unique())
     return keys.is_in(["true", "false", ""]).all() and (keys != "").any()
-
-
-def kind_of_numbers(name: str, values: Floats, num_rows: int) -> str:
-    """`values` are filled ones, in the order of a table of `num_rows`."""
-    if (values != np.rint(values)).any():
-        return "date" if _are_dates(name, values) else "real"
-    meaning, distinct = meaning_of(name), len(np.unique(values))
-    if meaning is Meaning.KEY and (distinct > MAX_LEVELS or distinct > 0.9 * len(values)):
-        return "identifier" if distinct > len(values) / 2 else "category"
-    if _are_dates(name, values):
-        return "date"
-    is_distinct = distinct > 0.9 * len(values) or values.min() > 2**53  # Floats merge those.
-    if is_distinct and _are_serial(meaning, values, num_rows):
-        return "identifier"
-    return "count" if values.min() >= 0 else "real"
-
-
-def _are_serial(meaning: Meaning, values: Floats, num_rows: int) -> bool:
-    """Whether distinct whole numbers merely tell the rows apart."""
-    if meaning in _MEASURED:
-        return False
-    low, high = values.min(), values.max()
-    digits = len(f"{low:.0f}") if low > 0 and len(f"{low:.0f}") == len(f"{high:.0f}") else 0
-    if meaning in (Meaning.LABEL, Meaning.NAME):
-        return bool(high - low < 10 * num_rows or digits >= 5)
-    if len(values) < 5 or any(first <= low and high <= last for first, last in _TIMES):
-        return False
-    is_dense = len(values) >= 30 and high - low < 1.5 * num_rows
-    if (10 <= digits <= 20 and (values % 100).any()) or (digits >= 5 and is_dense):
-        return True
-    steps = np.diff(values) * np.sign(values[-1] - values[0])
-    return bool((steps == 1).all() or (is_dense and (steps > 0).all()))
-
-
-def _are_dates(name: str, values: Floats) -> bool:
-    """The further numbers are from dates of our time, the more their name must say."""
-    if (low := values.min()) < 10_000:
-        return False
-    high, meaning = values.max(), meaning_of(name)
-    spans = {
-        Meaning.NOTHING: [_RECENT_SERIALS, _COMPACT] if len(values) >= 5 else [],
-        Meaning.TIME: [_RECENT_SERIALS, _COMPACT, *_MONTHS_AND_UNIX],
-        Meaning.DATE: [(10_000, 73_000), _COMPACT, *_MONTHS_AND_UNIX],
-    }
-    is_likely = any(first <= low and high <= last for first, last in spans.get(meaning, []))
-    return is_likely and read_dates(pl.Series(values)).unread.is_empty()
 
 
 def _kind_of_quantity(cells: pl.Series, keys: pl.Series, num_rows: int) -> str | None:
@@ -149,30 +98,43 @@ def _are_codes(cells: pl.Series, keys: pl.Series) -> bool:
 def _are_padded(cells: pl.Series) -> bool:
     """Whether there are zeros in front, as in a postcode, other than in times such as 0930."""
     text = cells.cast(pl.String).str.strip_chars()
-    if not text.str.contains(r"^0\d+$").any() or meaning_of(cells.name) in _MEASURED:
+    if not text.str.contains(r"^0\d+$").any() or meaning_of(cells.name) in MEASURED:
         return False
     return text.n_unique() <= MAX_LEVELS or not text.str.contains(r"^([0-2]\d)?[0-5]\d$").all()
 
 
 def _kind_of_words(cells: pl.Series, keys: pl.Series) -> str:
-    distinct, meaning = keys.unique(), meaning_of(cells.name)
+    counts = keys.alias("key").value_counts(sort=True)
+    distinct = counts["key"]
     if len(distinct) <= MAX_LEVELS and len(distinct) < len(keys):
         return "category"
-    is_distinct, gaps = len(distinct) > len(keys) / 2, word_gaps(distinct)
-    is_named = meaning is Meaning.KEY or (
-        meaning is Meaning.NAME and len(distinct) > 0.9 * len(keys)
-    )
-    if (is_named and gaps < 6) or keys.str.contains(_IDENTIFYING).sum() > 0.8 * len(keys):
+    is_distinct = len(distinct) > len(keys) / 2
+    if _identify(cells, keys, distinct):
         return "identifier" if is_distinct else "category"
     if _are_mostly_numbers(cells, keys):
         return "real"  # The other cells are then refused by name.
     if _are_vectors(keys, is_distinct):
         return "vector"
-    if gaps >= 2 or (is_distinct and _share_words(keys)):
+    has_many_levels = counts["count"].head(MAX_LEVELS).sum() < 0.8 * len(keys)
+    if word_gaps(distinct) >= 2 or (has_many_levels and _share_words(distinct)):
         return "text" if (cells_with_each_word(keys)["count"] > 1).any() else "identifier"
     if not is_distinct:
         return "category"
     return STEMS if _have_few_stems(keys) else "identifier"
+
+
+def _identify(cells: pl.Series, keys: pl.Series, distinct: pl.Series) -> bool:
+    """Whether the cells stand for things or people, by their shape or by the column's name."""
+    if keys.str.contains(_IDENTIFYING).sum() > 0.8 * len(keys):
+        return True
+    meaning = meaning_of(cells.name)
+    if meaning not in (Meaning.KEY, Meaning.CONTACT, Meaning.NAME):
+        return False
+    # A phrase has three words or more, and unlike a person's name not all start with a capital.
+    text = cells.cast(pl.String)
+    is_phrase = text.str.contains(r"\p{L}\S* .*\p{L}\S* \S*\p{L}") & text.str.contains(r" \p{Ll}")
+    is_prose = is_phrase.sum() > len(text) / 2 or word_gaps(distinct) >= 6
+    return not is_prose and (meaning is not Meaning.NAME or len(distinct) > 0.9 * len(keys))
 
 
 def _are_vectors(keys: pl.Series, is_distinct: bool) -> bool:
@@ -189,7 +151,7 @@ def _are_vectors(keys: pl.Series, is_distinct: bool) -> bool:
     if (values != np.rint(values)).any():
         return True
     if values.shape[1] == 1:  # "day 12" measures, and "store 12" names.
-        return meaning_of(keys.name) in _MEASURED or meaning_of(words[0]) in _MEASURED
+        return meaning_of(keys.name) in MEASURED or meaning_of(words[0]) in MEASURED
     is_year = ((values >= 1900) & (values <= 2100)).all(0)
     is_long = (lengths.max(0) >= 4) | ((lengths >= 3) & (values < 10)).any(0)  # as in "007"
     return not (is_distinct and ((is_long & ~is_year).any() or (lengths == 3).all(0).sum() >= 3))

@@ -27,6 +27,7 @@ class Quantity:
     is_declared: bool = False  #: if so, a cell that cannot be read counts as missing
     unit: str = ""
     percent: float = 0.01  #: the value of "1%"
+    last_year: int | None = None  #: the latest that a year of two digits can be
     usual: Range | None = None
 
     @property
@@ -65,7 +66,7 @@ class Quantity:
 
     def _read_as(self, cells: pl.Series, format: str | None) -> Reading:
         if self.kind == "date":
-            return read_dates(cells, format)
+            return read_dates(cells, format, self.last_year)
         return read_numbers(cells, format, self.unit, self.percent)
 
     def _like_the_fit(self, cells: pl.Series, reading: Reading, usual: Range) -> Reading:

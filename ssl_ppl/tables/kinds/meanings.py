@@ -7,12 +7,16 @@ from functools import lru_cache
 
 class Meaning(Enum):
     KEY = auto()  #: "id", "user_id", "order no": its values stand for things
+    CONTACT = auto()  #: "phone", "ticket": the same, unless it holds sentences or small numbers
     LABEL = auto()  #: "row", "customer", "index": distinct whole numbers under it may count rows
     NAME = auto()  #: "name", "customer name"
     DATE = auto()  #: "date", "created_at"
     TIME = auto()  #: "time", "month": a moment, or a length of time
     MEASURE = auto()  #: "age", "price_index"
     NOTHING = auto()
+
+
+MEASURED = (Meaning.MEASURE, Meaning.DATE, Meaning.TIME)
 
 
 def _either(words: str) -> str:
@@ -43,9 +47,12 @@ _TIME = _either("datetime day month period time timestamp ts week")
 
 #: The first that matches a name's words, in lower case and joined by spaces, gives its meaning.
 _PATTERNS = [
-    (Meaning.KEY, rf"(.* )?(id|uid|uuid|guid|pk)( {_NUMBER}| \d+)?|id .*|{_THING}id"),
+    (
+        Meaning.KEY,
+        rf"(.* )?(id|uid|uuid|guid|pk)( {_NUMBER}| \d+)?|id (?!{_MEASURE}$).*|{_THING}id",
+    ),
     (Meaning.KEY, rf"(.* )?({_THING}|{_CONTACT}) ?{_NUMBER}|(.* )?(zip|post|postal) ?code|zip"),
-    (Meaning.KEY, rf"(.* )?(email|e mail|iban|isbn|phone|sku|ssn|telephone)|{_CONTACT}|ticket"),
+    (Meaning.CONTACT, rf"(.* )?(email|e mail|iban|isbn|phone|sku|ssn|telephone)|{_CONTACT}|ticket"),
     (Meaning.KEY, r"|index level \d+|row ?names?|unnamed( \d+)?"),
     (Meaning.NAME, rf"((full|first|last|sur|given|family|{_PERSON}) ?)?name|{_PERSON}"),
     (Meaning.DATE, rf"(.* )?{_DATE}|date .*|.*ed (at|on)"),

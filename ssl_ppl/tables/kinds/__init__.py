@@ -10,15 +10,24 @@ import polars as pl
 from scipy import sparse
 
 from ssl_ppl.core.arrays import Floats, Indices
-from ssl_ppl.tables import guessing
 from ssl_ppl.tables.cells import as_keys, cells_of, require_usable
 from ssl_ppl.tables.columns import Columns, Feature, LeftOut
+from ssl_ppl.tables.columns.category import Category
+from ssl_ppl.tables.columns.quantity import Quantity
+from ssl_ppl.tables.columns.text import Text
+from ssl_ppl.tables.columns.vector import Vector
 from ssl_ppl.tables.drift import Range, allowance
-from ssl_ppl.tables.encodings.category import Category
-from ssl_ppl.tables.encodings.quantity import Quantity
-from ssl_ppl.tables.encodings.text import Text
-from ssl_ppl.tables.encodings.vector import Vector
-from ssl_ppl.tables.frames import holds_numbers, names_of, number_block, require_column, take
+from ssl_ppl.tables.frames import (
+    holds_numbers,
+    names_of,
+    number_block,
+    require_column,
+    sampled_rows,
+    take,
+)
+from ssl_ppl.tables.kinds import guessing
+from ssl_ppl.tables.kinds.numbers import kind_of_numbers
+from ssl_ppl.tables.notations.dates import last_year_around
 from ssl_ppl.tables.notations.numbers import COMMA, FLAG, FORMATS, PLAIN, read_numbers
 
 _NUMBERS, LEFT_OUT = ("real", "count"), ("identifier", "ignored")
@@ -89,7 +98,7 @@ class _Column:
         if getattr(self.dtype, "kind", "") == "b" or isinstance(self.dtype, pl.Boolean):
             return guessing.FLAG
         if self.numbers is not None and len(filled := self.numbers[~np.isnan(self.numbers)]):
-            return guessing.kind_of_numbers(self.name, filled, self.num_rows)
+            return kind_of_numbers(self.name, filled, self.num_rows)
         return guessing.guess_kind(self.filled, self.num_rows)
 
     @property
@@ -116,7 +125,7 @@ class _Column:
         is_declared, format = self.declared is not None, self.declared[1] if self.declared else ""
         has_values = self.numbers is not None and self.kind != "date"
         if self.kind == guessing.FLAG:
-            quantity = Quantity(self.name, "category", FLAG)
+            quantity = Quantity(self.name, "category", FLAG, is_declared)
         elif has_values:
             quantity = Quantity(self.name, self.kind, format or PLAIN, is_declared)
         else:
@@ -127,6 +136,8 @@ class _Column:
             quantity = replace(quantity, format=reading.format, unit=reading.unit)
         values = self.numbers if has_values else quantity.read(self.sample).values
         usual = Range.of(np.asarray(values))
+        if self.kind == "date":
+            quantity = replace(quantity, last_year=last_year_around(np.asarray(values)))
         # Dates move on, and either value of a flag may fill a batch.
         return replace(quantity, usual=usual if self.kind in _NUMBERS else usual.unbounded())
 
@@ -149,17 +160,13 @@ def _sampled_numbers(X: Any) -> dict[int, Floats]:
     if not positions:
         return {}
     size = int(np.clip(_SAMPLE_CELLS // len(positions), 1000, _SAMPLE_ROWS))
-    block = number_block(X if len(X) <= size else take(X, _rows(len(X), size)), positions)
+    block = number_block(X if len(X) <= size else take(X, sampled_rows(len(X), size)), positions)
     block = block.toarray() if sparse.issparse(block) else block
     return dict(zip(positions, np.ascontiguousarray(block.T, float), strict=True))
 
 
 def _sampled(cells: pl.Series) -> pl.Series:
-    return cells if len(cells) <= _SAMPLE_ROWS else cells.gather(_rows(len(cells), _SAMPLE_ROWS))
-
-
-def _rows(num_rows: int, size: int) -> Indices:
-    return np.sort(np.random.default_rng(0).choice(num_rows, size, replace=False))
+    return cells if len(cells) <= _SAMPLE_ROWS else cells[sampled_rows(len(cells), _SAMPLE_ROWS)]
 
 
 def _blank_share(is_blank: pl.Series) -> float:

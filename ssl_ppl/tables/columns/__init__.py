@@ -1,4 +1,7 @@
-"""`Columns`: how a table becomes features, at the fit and ever after."""
+"""`Columns`: how a table becomes features, at the fit and ever after.
+
+The encoding of each column holds only text, numbers and arrays, so it saves as data.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,11 +14,12 @@ from scipy import sparse
 
 from ssl_ppl.core.arrays import Indices, Matrix
 from ssl_ppl.tables.cells import cells_of, require_usable
+from ssl_ppl.tables.columns.category import Category
+from ssl_ppl.tables.columns.quantity import Quantity
+from ssl_ppl.tables.columns.selection import selected_features
+from ssl_ppl.tables.columns.text import Text
+from ssl_ppl.tables.columns.vector import Vector
 from ssl_ppl.tables.drift import Range
-from ssl_ppl.tables.encodings.category import Category
-from ssl_ppl.tables.encodings.quantity import Quantity
-from ssl_ppl.tables.encodings.text import Text
-from ssl_ppl.tables.encodings.vector import Vector
 from ssl_ppl.tables.errors import infinity_in
 from ssl_ppl.tables.frames import (
     as_frame,
@@ -25,10 +29,10 @@ from ssl_ppl.tables.frames import (
     listed,
     names_of,
     number_block,
+    sampled_rows,
     take,
 )
 from ssl_ppl.tables.notations.numbers import COMMA
-from ssl_ppl.tables.selection import selected_features
 
 _CHECKED_ROWS, _CHECKED_CELLS = 2048, 2**20
 
@@ -106,9 +110,7 @@ class Columns:
     def checked_rows(self, num_rows: int) -> Indices:
         """The positions of the rows in which `changes` looks."""
         size = int(np.clip(_CHECKED_CELLS // len(self.entries), 128, _CHECKED_ROWS))
-        return np.sort(
-            np.random.default_rng(0).choice(num_rows, min(size, num_rows), replace=False)
-        )
+        return sampled_rows(num_rows, size)
 
     def changes(self, X: Any, features: Matrix) -> dict[str, str]:
         """By name, how columns differ from the fit's. `features` are those of `X`."""
@@ -148,9 +150,8 @@ class Columns:
         position = {name: i for i, name in enumerate(names)}
         unclaimed = [name for name in names if name not in self.spans]
         found = [name if name in position else find_column(name, unclaimed) for name in wanted]
-        if not any(own is not None for own in found) and any(
-            map(_are_numbers, [names, self.spans])
-        ):
+        is_unnamed = _are_positions(names) or _are_positions(self.spans)
+        if is_unnamed and set(found) == {None}:
             return X, self._by_position(X.shape)
         if absent := [name for name, own in zip(wanted, found, strict=True) if own is None]:
             raise ValueError(f"The table lacks the columns {listed(absent)}, which the fit had.")
@@ -187,12 +188,12 @@ def _takes_any_number(entry: Feature) -> bool:
 
 
 def _may_be_number(entry: Feature) -> bool:
-    return (
-        entry.has_numbers_as_levels if isinstance(entry, Category) else isinstance(entry, Quantity)
-    )
+    if isinstance(entry, Category):
+        return entry.has_numbers_as_levels
+    return isinstance(entry, Quantity)
 
 
-def _are_numbers(names: Iterable[str]) -> bool:
+def _are_positions(names: Iterable[str]) -> bool:
     """Whether these are the names 0, 1, 2 and so on, which a frame made from an array has."""
     return all(name in (str(i), f"column_{i}") for i, name in enumerate(names))
 

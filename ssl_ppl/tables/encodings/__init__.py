@@ -1,1 +1,0 @@
-"""Fitted encodings of columns. They hold only text, numbers and arrays, so they save as data."""
