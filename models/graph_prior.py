@@ -66,7 +66,7 @@ class GraphPrior(FeatureModel):
     def prior(self, data: Data, features: Array, state: Any) -> tuple[Array, Array]:
         strength = positive("strength", self.strength, 10.0, 1.0, data)
         offset = positive("offset", self.offset, 5e-5, 2.0, data)
-        return features, spectrum(strength, -2 * jnp.log(state + offset))
+        return features, spectrum(strength, -2 * jnp.log(jnp.maximum(state + offset, 1e-12)))
 
 
 @dataclass(frozen=True, eq=False)
