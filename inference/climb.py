@@ -2,22 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count, islice
 from typing import Any
 
 import numpy as np
+from jax import Array
 
 from ssl_ppl.core import kernel
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.compiling import jit
 from ssl_ppl.core.counts import require_counts
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.devices import on_host
 from ssl_ppl.core.families.product import Product
 from ssl_ppl.core.numerics import padded_size
-from ssl_ppl.core.tracing import Values
+from ssl_ppl.core.program import Program
+from ssl_ppl.core.tracing import Values, run_at
 from ssl_ppl.inference import conjugate, e_step, m_step, starts
 from ssl_ppl.inference.descent import descend
-from ssl_ppl.inference.energy import Energy
+from ssl_ppl.inference.energy import Energy, mixture_of
 from ssl_ppl.inference.loop import Loop
 from ssl_ppl.inference.problem import Past, Problem
 from ssl_ppl.inference.stages import Rule, Stage
@@ -60,6 +64,10 @@ class Climb(Loop):
             self.values, self.units = energy.values(step.vector), step.scale
         if stage.covariance:
             self.values = m_step.narrowed(program, self.values, stage.covariance, sums.counts)
+
+    def log_joint(self) -> Floats:
+        """`[component, row]` for the sample, at the latest values."""
+        return np.asarray(_log_joint(self.program, self.values, self.sample))
 
     def _expectations(self, data: Data) -> Iterator[e_step.Expectation]:
         program, rule = self.program, self.stage.rule
@@ -141,6 +149,11 @@ def _beginnings(problem: Problem, restarts: int | None, free: Data, stage: Stage
 def _labelled_inputs(data: Data) -> Data:
     rows = np.flatnonzero(on_host(data.y) >= 0)
     return replace(e_step.subset(data, rows, padded_size(len(rows))).without_labels(), clamp=None)
+
+
+@partial(jit, static_argnums=0)
+def _log_joint(program: Program, values: Values, data: Data) -> Array:
+    return kernel.log_joint(mixture_of(run_at(program.model, data, values)), data)
 
 
 _closed_form = jit(conjugate.update, static_argnums=0)

@@ -19,7 +19,7 @@ from ssl_ppl.core.numerics import WIDE_VECTORS
 from ssl_ppl.core.program import Program
 from ssl_ppl.core.rows import DenseRows
 from ssl_ppl.core.tracing import run_at
-from ssl_ppl.inference import conjugate, diagnostics
+from ssl_ppl.inference import conjugate, diagnostics, rivals
 from ssl_ppl.inference.chains import Chain, require_chains, run_chains, take_steps
 from ssl_ppl.inference.energy import mixture_of, needs_care
 from ssl_ppl.inference.modes import Landscape, starting_values
@@ -49,7 +49,9 @@ def gibbs(
     _require_exact_conditionals(program, problem.data)
     restarts = max(num_chains, 3) if restarts is None else restarts
     starts, allotted, landscape = starting_values(problem, restarts), [0] * num_chains, None
-    if len(starts) > 1:  # Only then is it worth compiling a gradient, to weigh the modes.
+    if rivals.disagree(
+        problem, starts
+    ):  # Only then is it worth compiling a gradient, to weigh the modes.
         landscape = Landscape.below(problem, starts)
         starts = [landscape.energy.values(mode.vector) for mode in landscape.modes]
         allotted = landscape.allotted(num_chains)

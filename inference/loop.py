@@ -85,10 +85,6 @@ class Loop(ABC):
         self.converged = has_settled() or tol == 0
         return self
 
-    def class_log_probs(self, data: Data | None = None) -> Floats:
-        """`[class, row]` at the latest values, by default for the sample."""
-        return np.asarray(_class_log_probs(self.program, self.values, data or self.sample))
-
     def units_for(self, vector: Floats) -> Floats | None:
         return self.units if len(self.units) == len(vector) else None
 
@@ -109,7 +105,7 @@ class Loop(ABC):
         """
         if self.stage.admitted == 1:
             return data
-        log_p = self.class_log_probs(data)
+        log_p = np.asarray(_class_log_probs(self.program, self.values, data))
         margin, predicted = np.ptp(np.sort(log_p, 0)[-2:], 0), log_p.argmax(0)
         y, weight = on_host(data.y), on_host(data.weight)
         pool = (y < 0) & (weight > 0)

@@ -32,11 +32,7 @@ def starting_values(problem: Problem, restarts: int | None) -> list[Values]:
     best, *others = climbs(problem, restarts, _EM_STEPS, tol=1e-5)
     others += [] if problem.init else rivals.relabelled(problem, best, _EM_STEPS)
     close = [climb for climb in others if climb.history[-1] > best.history[-1] - _NEGLIGIBLE]
-    if not (close and problem.data.num_classes):
-        return [best.values]
-    runs, size = [best, *close], len(problem.sample_rows)
-    p = np.exp([climb.class_log_probs()[:, :size].T for climb in runs])
-    return [runs[index].values for index in rivals.distinct(p)]
+    return [climb.values for climb in (best, *close)]
 
 
 @dataclass(frozen=True)
@@ -100,6 +96,13 @@ class Landscape:
         fixed = {name: self.energy.values(mode.vector)[name] for name in program.strengths}
         return Energy.of(program, data, jacobian=True, fixed=fixed)
 
+    def _log_mass(self, mode: Descent) -> float:
+        """Beyond the dense limit the volume is too rough to help, and only the depth counts."""
+        if self.problem.program.size > _DENSE_LIMIT:
+            return -mode.value
+        of_strengths = np.log(mode.scale[strength_entries(self.problem.program)]).sum()
+        return self.geometry(mode).log_volume - of_strengths - mode.value
+
     def _weighed(self) -> "Landscape":
         """With one mode for each way of predicting, and its share of the mass."""
         if len(self.modes) == 1 or not self.problem.data.num_classes:
@@ -109,9 +112,7 @@ class Landscape:
         kept = rivals.distinct(p)
         if len(kept) == 1:
             return replace(self, modes=self.modes[:1])
-        shares = softmax(
-            [self.geometry(self.modes[i]).log_volume - self.modes[i].value for i in kept]
-        )
+        shares = softmax([self._log_mass(self.modes[index]) for index in kept])
         order = np.argsort(-shares, kind="stable")
         modes = [self.modes[i] for i in kept[order]]
         return replace(self, modes=modes, shares=tuple(shares[order]), at_modes=p[kept[order]])

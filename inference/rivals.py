@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from scipy.special import log_softmax, logsumexp
 
 from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.core.data import Data
+from ssl_ppl.core.dataset import Dataset
+from ssl_ppl.core.numerics import padded_size
 from ssl_ppl.core.prediction import at_each_draw
 from ssl_ppl.core.tracing import Values
 from ssl_ppl.inference import starts
@@ -26,23 +29,38 @@ def relabelled(problem: Problem, best: Climb, max_iter: int) -> Iterator[Climb]:
     The pool cannot tell which cluster is which class, and restarts all follow the labels' best
     guess. So a second guess that is nearly as good must be tried on purpose.
     """
-    rows, mixture = problem.sample_rows, problem.program.mixture
-    if mixture is None or mixture.table is not None or len(rows.classes) < 2:
-        return
-    log_p = best.class_log_probs()[:, : len(rows)]
-    labelled = np.flatnonzero(rows.y >= 0)
-    agreement = np.zeros((len(rows.classes),) * 2)  # [class, component]
-    np.add.at(agreement, rows.y[labelled], (log_p.clip(-50) * rows.weight).T[labelled])
-    for order in _close_matchings(agreement)[:2]:
-        clusters = np.where(rows.y < 0, np.argsort(order)[log_p.argmax(0)], -1)
-        climb = Climb(problem.program, best.sample, starts.prior_centre(problem)[0])
-        yield climb.run(starts.with_clamp(problem.sample, clusters), 3, 0).run(
-            best.sample, max_iter, 1e-5
+    rows, (centre, table) = problem.sample_rows, starts.prior_centre(problem)
+    ties = np.eye(len(rows.classes), dtype=bool) if table is None else table > 0
+    if len(rows.classes) < 2 or (ties.sum(1) != 1).any() or not ties.any(0).all():
+        return  # A table that is learned can exchange the classes by itself.
+    owner, log_joint = ties.argmax(1), best.log_joint()[:, : len(rows)]
+    log_p = log_softmax([logsumexp(log_joint[own], 0) for own in ties.T], 0)
+    for order in _close_matchings(_agreement(rows, log_p))[:2]:
+        moved = np.zeros_like(owner)
+        for new, old in enumerate(order):
+            moved[owner == old] = np.resize(np.flatnonzero(owner == new), np.sum(owner == old))
+        guess = starts.with_clamp(
+            problem.sample, np.where(rows.y < 0, moved[log_joint.argmax(0)], -1)
         )
+        climb = Climb(problem.program, best.sample, centre).run(guess, 3, 0)
+        yield climb.run(best.sample, max_iter, 1e-5)
+
+
+def _agreement(rows: Dataset, log_p: Floats) -> Floats:
+    """`[class, other]`: how well the other's components would explain the labels of the class."""
+    labelled = np.flatnonzero(rows.y >= 0)
+    floor: Any = -50.0
+    if rows.soft is not None:  # A soft label objects only as much as it prefers its first choice.
+        second, first = np.sort(rows.soft[labelled])[:, -2:].T
+        floor = np.log(np.maximum(second / first, np.exp(floor)))
+    agreement = np.zeros((len(rows.classes),) * 2)
+    terms = np.maximum(log_p[:, labelled], floor) * rows.weight[labelled]
+    np.add.at(agreement, rows.y[labelled], terms.T)
+    return agreement
 
 
 def _close_matchings(agreement: Floats) -> list[Indices]:
-    """Each class's component, in the best matchings that give some class another; best first."""
+    """Whose components each class gets, in the best matchings that move some class; best first."""
     classes, found = np.arange(len(agreement)), {}
     loss = np.diag(agreement)[:, None] - agreement
     for moved in np.flatnonzero((loss + np.diag(np.full(len(loss), np.inf))).min(1) < _PLAUSIBLE):
@@ -58,8 +76,11 @@ def predictions(problem: Problem, draws: Values) -> Floats:
     sample, rows = problem.sample, problem.sample_rows.sample(64)[0]
     data = Data.pack(rows, sample.summary, np.float64, sample.state, sample.target_summary)
     question = "class_log_probs" if sample.target_summary is None else "moments"
+    count = len(next(iter(draws.values())))
+    some = np.resize(np.arange(count), padded_size(count))  # Any few draws share compiled code.
+    draws = {name: values[some] for name, values in draws.items()}
     padded = at_each_draw(problem.program, question, draws, replace(data, careful=False))
-    answers = np.asarray(padded)[..., : len(rows)].mT
+    answers = np.asarray(padded)[:count, :, : len(rows)].mT
     if sample.target_summary is None:
         return np.exp(answers)
     return answers[..., :1] / float(sample.target_summary.scale)
@@ -73,6 +94,14 @@ def distances(some: Floats, others: Floats) -> Floats:
 def distinct(p: Floats) -> Indices:
     """Which of some `predictions` differ noticeably from all those before them."""
     return np.flatnonzero(~np.tril(distances(p, p) < _NOTICEABLE, -1).any(1))
+
+
+def disagree(problem: Problem, candidates: Sequence[Values]) -> bool:
+    """Whether some of these values predict noticeably otherwise than the first."""
+    if len(candidates) == 1 or not problem.data.num_classes:
+        return False
+    stacked = {name: np.stack([own[name] for own in candidates]) for name in problem.program.sites}
+    return len(distinct(predictions(problem, stacked))) > 1
 
 
 def left_out(

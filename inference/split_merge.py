@@ -2,21 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from itertools import combinations, islice, product
 
 import numpy as np
-from jax import Array
 
-from ssl_ppl.core import clustering, kernel
+from ssl_ppl.core import clustering
 from ssl_ppl.core.arrays import Floats, Indices, Matrix
-from ssl_ppl.core.compiling import jit
-from ssl_ppl.core.data import Data
-from ssl_ppl.core.program import Program
-from ssl_ppl.core.tracing import Values, run_at
 from ssl_ppl.inference import starts
 from ssl_ppl.inference.climb import Climb
-from ssl_ppl.inference.energy import mixture_of
 from ssl_ppl.inference.problem import Problem
 from ssl_ppl.inference.stages import Stage
 
@@ -36,7 +29,7 @@ def split_and_merge(problem: Problem, best: Climb, tries: int, max_iter: int, to
     if not best.history or problem.data is not problem.sample:
         best.run(free, max_iter, tol)
     while True:
-        log_joint = np.asarray(_log_joint(problem.program, best.values, free))[:, : len(rows)]
+        log_joint = best.log_joint()[:, : len(rows)]
         moves = _moves(Z, rows.weight, log_joint.argmax(0), len(log_joint), problem.rng)
         trials = map(trial, islice(moves, tries))
         higher = next((t for t in trials if t.history[-1] > best.history[-1] + worthwhile), None)
@@ -70,8 +63,3 @@ def _merging_costs(Z: Matrix, weight: Floats, cluster: Indices, count: int) -> F
     means, sizes = clustering.group_means(Z, weight, cluster, count)
     reduced = np.outer(sizes, sizes) / np.maximum(np.add.outer(sizes, sizes), 1e-300)
     return reduced * clustering.squared_distances(means, means)
-
-
-@partial(jit, static_argnums=0)
-def _log_joint(program: Program, values: Values, data: Data) -> Array:
-    return kernel.log_joint(mixture_of(run_at(program.model, data, values)), data)

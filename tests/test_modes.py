@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import ssl_ppl
+from ssl_ppl import models
 
 X, y, truth = blobs(150, classes=3, per_class=2)
 
@@ -27,6 +28,16 @@ def test_two_classes_that_the_labels_cannot_tell_apart_are_a_concern(method, opt
     only_the_first = np.where(y == 0, 0, -1)
     with pytest.warns(ssl_ppl.ConvergenceWarning, match="several modes.* about 50% of its mass"):
         ssl_ppl.fit(means, X, only_the_first, classes=[0, 1, 2], method=method, **options)
+
+
+@pytest.mark.parametrize(
+    "model", [models.SeparatorMixture(centers_per_class=2), models.SelectedLabels()]
+)
+def test_so_are_soft_labels_that_barely_lean_also_under_a_fixed_table(model):
+    rows, labels, _ = blobs(150, classes=2, per_class=1)
+    soft = np.where(labels[:, None] >= 0, 0.4 + 0.2 * np.eye(2)[labels], np.nan)
+    with pytest.warns(ssl_ppl.ConvergenceWarning, match="several modes"):
+        ssl_ppl.fit(model, rows, soft, method="svi")
 
 
 def test_chains_go_to_the_modes_as_these_have_mass():

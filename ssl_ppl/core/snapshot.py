@@ -7,10 +7,10 @@ again for every new shape of rows. So a fit keeps a copy that has those variable
 import io
 import pickle
 import sys
-import sysconfig
 from abc import ABCMeta
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar
 
@@ -19,7 +19,8 @@ import numpy as np
 
 T = TypeVar("T")
 
-_INSTALLED = (*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), "<frozen")
+_TRACED = {"ssl_ppl", "numpyro", "jax", "numpy", "builtins"}
+_LIBRARIES = {*_TRACED, *sys.stdlib_module_names, "jaxlib", "scipy", "sklearn", "pandas", "polars"}
 _LARGEST_COPY = 2**26  # A larger array is a table that the program only takes a shape from.
 
 
@@ -45,7 +46,7 @@ class _LibraryPickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, FunctionType | type):
             package = str(value.__module__).partition(".")[0]
-            if package not in ("ssl_ppl", "numpyro", "jax", "numpy", "builtins"):
+            if package not in _TRACED:
                 raise pickle.PicklingError
         return NotImplemented
 
@@ -125,10 +126,10 @@ _JITTED: Any = type(jax.jit(abs))
 
 def _is_own(namespace: dict[str, Any]) -> bool:
     """Whether a module's globals are those of the user's script, notebook or project."""
-    name = str(namespace.get("__name__"))
-    if name.partition(".")[0] in ("ssl_ppl", *sys.stdlib_module_names):
-        return False
-    return name == "__main__" or not str(namespace.get("__file__")).startswith(_INSTALLED)
+    package = str(namespace.get("__name__")).partition(".")[0]
+    folders = Path(getattr(sys.modules.get(package), "__file__", None) or "").parts
+    is_installed = package in _LIBRARIES or {"site-packages", "dist-packages"} & set(folders)
+    return package == "__main__" or not is_installed
 
 
 def _is_own_function(value: Any) -> bool:
