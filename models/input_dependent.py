@@ -10,17 +10,23 @@ import numpyro
 import numpyro.distributions as dist
 from numpyro import handlers
 
+from ssl_ppl.core.clustering import dense
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.model import Model, ModelLike
 from ssl_ppl.core.observations import MixtureObservation
+from ssl_ppl.core.rows import DenseRows
 from ssl_ppl.core.sites import SITE, add_row_terms, observe_features
 from ssl_ppl.core.tracing import Run, run_free
 from ssl_ppl.models.densities import MixtureDensity
 from ssl_ppl.models.features import positive
 from ssl_ppl.models.inputs import FittedInputs
+from ssl_ppl.models.mixed_columns import Split
 
 _DRAWS, _RANK = 500, 64
+#: A mixture turns categories into codes, and a user's conditional expects the table's own columns.
+#: So the coded rows travel as an extra of this name, and their summary in the state.
+_CODED = "coded inputs"
 
 
 def shared_components(data: Data, mu: Mapping[str, Any]) -> None:
@@ -74,10 +80,18 @@ class InputDependent(Model):
         fitted = FittedInputs.of(self.input_model, dataset, method, _DRAWS if averaged else 1)
         centre = {name: x.mean(0) for name, x in fitted.free.items()}
         axes = _main_variations(fitted.free) if averaged else {}
-        return fitted, {"inputs": fitted.encoder.program_state, "centre": centre, "axes": axes}
+        learned = {"inputs": fitted.encoder.program_state, "centre": centre, "axes": axes}
+        if isinstance(fitted.encoder.state, Split) and self.conditional is not shared_components:
+            learned[_CODED] = fitted.encoder.summary
+        return fitted, learned
 
     def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
-        return state[0].encoder.encode(dataset), state[1]
+        fitted, learned = state
+        rows = fitted.encoder.encode(dataset)
+        if _CODED in learned:
+            extras = {**rows.extras, _CODED: dense(rows.X)}
+            rows = replace(rows, X=dataset.X, columns=dataset.columns, extras=extras)
+        return rows, learned
 
     def start(self, state: Any) -> Mapping[str, Any]:
         return {n: x[0] for n, x in state[0].draws.items()} if self.inputs == "joint" else {}
@@ -86,6 +100,10 @@ class InputDependent(Model):
         inputs = replace(
             data.without_labels(), num_classes=0, soft=None, target=None, state=data.state["inputs"]
         )
+        if _CODED in data.state:
+            tiles = data.extras[_CODED].T[None].astype(data.rows.dtype)
+            rows = DenseRows(tiles, data.rows.has_missing)
+            inputs = replace(inputs, rows=rows, summary=data.state[_CODED])
         run = (
             self._jointly(inputs)
             if self.inputs == "joint"

@@ -1,5 +1,6 @@
 """Categories, flags and ratings in mixtures; and which mostly empty tables are words."""
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -92,6 +93,16 @@ def test_only_categories_of_noise_are_kept_from_distances():
     telling = truth ^ (np.arange(500) % 7 == 0)
     kept = without_idle_categories(Dataset.from_arrays(np.column_stack([X, telling]), y)).X
     assert np.flatnonzero(kept.any(0)).tolist() == [0, 1, 2, 10]
+
+
+def test_ones_own_conditional_prior_sees_the_tables_columns():
+    def with_the_rating(data, mu):
+        assert data.num_features == len(data.summary.mean) == 10
+        rating = data.X[:, 9:] - data.summary.mean[9]
+        ssl_ppl.observe_features(data, jnp.hstack([mu["responsibilities"], rating / 10]), 3.0)
+
+    model = models.InputDependent(models.MixtureDensity(num_components=2), with_the_rating)
+    assert error(ssl_ppl.fit(model, X, y), X, truth) < 0.1
 
 
 def test_a_prior_of_ones_own_covers_every_column():
