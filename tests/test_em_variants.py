@@ -151,10 +151,11 @@ def test_m_step_annealing_undoes_a_wrong_structural_choice():
 
 def test_robust_em_and_broader_families_spare_a_model_that_the_labels_cannot_fit():
     case, forms = few_labels_in_many_columns, ["spherical", "tied"]
-    assert mean_error(FULL, case) > 0.2
-    assert mean_error(FULL, case, admit=0.01, stages=25) < 0.1
-    assert mean_error(FULL, case, broaden=forms) < 0.07
-    assert mean_error(FULL, case, broaden=forms, admit=0.02) < 0.07
+    model = JointMixture(family=Gaussian("full", variance=dist.InverseWishart(14, 4 * np.eye(12))))
+    assert mean_error(model, case) > 0.2
+    assert mean_error(model, case, admit=0.01, stages=25) < 0.1
+    assert mean_error(model, case, broaden=forms) < 0.07
+    assert mean_error(model, case, broaden=forms, admit=0.02) < 0.07
 
 
 def test_latent_labels_loosen_the_bound_and_keep_the_mode():
