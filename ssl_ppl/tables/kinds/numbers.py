@@ -51,7 +51,7 @@ def _are_dates(name: str, values: Floats) -> bool:
     if (low := values.min()) < 10_000:
         return False
     high, meaning = values.max(), meaning_of(name)
-    spans = {
+    spans: dict[Meaning, list[tuple[float, float]]] = {
         Meaning.NOTHING: [_RECENT_SERIALS, _COMPACT] if len(values) >= 5 else [],
         Meaning.TIME: [_RECENT_SERIALS, _COMPACT, *_MONTHS_AND_UNIX],
         Meaning.DATE: [(10_000, 73_000), _COMPACT, *_MONTHS_AND_UNIX],
