@@ -181,6 +181,7 @@ def test_a_fit_that_took_serial_numbers_as_counts_takes_dates():
         (["20 min", "45 min"], [timedelta(hours=1)], [60]),
         ([timedelta(minutes=3), timedelta(minutes=9)], ["4:30"], [270]),
         ([time(8), time(17)], ["4:30 PM"], [59400]),
+        (DAYS, ["31-12-69 12:00:00"], [1970 + 36524.5 / 365.2425]),
         ([0, 1, 1], ["TRUE", "false"], [1, 0]),
         ([True, False], ["yes", "0", None], [1, 0, np.nan]),
     ],
@@ -202,6 +203,21 @@ def test_two_readings_get_a_message(cells, cause, kind, first):
     with pytest.raises(ValueError, match=cause):
         read(cells)
     np.testing.assert_allclose(read(cells, kind)[0], first)
+
+
+PIECES = [*"01.,-/:e%$()khTQW½٣[] ", "12", "2024", "9" * 21, "pm", "Mar"]
+
+
+@quick
+@given(
+    st.lists(st.lists(st.sampled_from(PIECES), max_size=6).map("".join), min_size=1, max_size=4),
+    st.sampled_from([None, "real", "date", "category", "vector"]),
+)
+def test_any_cells_are_read_or_refused_in_words(cells, kind):
+    try:
+        assert len(read(cells, kind)) == len(cells)
+    except ValueError as error:
+        assert "'x'" in str(error)
 
 
 def test_periods_and_time_zones_of_pandas():

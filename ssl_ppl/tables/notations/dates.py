@@ -42,7 +42,7 @@ def read_dates(
     """
     if preferred == ISO and cells.dtype == pl.String:  # The commonest timestamps are the quickest.
         stamps = cells.str.replace("T", " ", literal=True).str.to_datetime("%F %T", strict=False)
-        cells = stamps if stamps.count() == cells.count() else cells
+        cells = stamps if (stamps.dt.year() >= 100).sum() == cells.count() else cells
     if cells.dtype in (pl.Date, pl.Datetime):
         return Reading.complete(_years((cells.dt.epoch("us") / 1e6).round(6)), ISO)
     text = filled_text(cells)
