@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from ssl_ppl.storage import load
     from ssl_ppl.tables.drift import DriftWarning
 
-__version__ = "0.2.0"
+__version__ = "0.3.0.dev0"
 
 __all__ = [
     "Auto",

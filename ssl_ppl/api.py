@@ -54,7 +54,7 @@ def fit(
             A memory-mapped array, a lazy Polars frame, or the path of a .npy file or of Parquet
             files stays on disk.
         y: one label a row, with -1, None or NaN where it is unknown; or a matrix of soft labels.
-            For Parquet files and lazy frames, also the name of a column.
+            For a table with named columns, also the name of one.
         method: "em", "map", "laplace", "svi", "nuts" or "gibbs". "auto" is EM for a mixture, and
             MAP for any other program.
         task: "regression" reads `y` as real targets, with NaN where they are unknown.
@@ -65,7 +65,7 @@ def fit(
             None for no other.
         extras: more arrays with one entry a row, which the program finds in `data.extras`.
         column_types: by column name, where the choices in the fit's `columns` are wrong: "real",
-            "count", "category", "date", "text", "identifier" or "ignored".
+            "count", "category", "date", "text", "vector", "identifier" or "ignored".
         class_proportions: the known share of each class, in order or by name. Predictions are
             shifted until they have these shares on the pool.
         inputs: how to treat a declared input model: "plugin", "averaged" or "joint".

@@ -131,6 +131,7 @@ CASES = {
     ),
     "factors": Case(models.SelectedLabels(family=models.FactorAnalyser(rank=1)), REALS),
     "categories": Case("joint-mixture", np.column_stack([REALS, SIDE, ROW % 3])),
+    "vectors": Case("logistic", TABLE[["port"]].assign(place=list(REALS))),
     "gtm-mixture": Case(models.GTMMixture(grid_size=3), REALS),
     "transformation-prior": Case(models.TransformationPrior(num_copies=2), COUNTS),
     "multitask": Case("multitask", REALS, extras={"task": ROW % 3}),

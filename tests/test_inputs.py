@@ -191,7 +191,7 @@ def test_columns_are_matched_by_name():
     np.testing.assert_array_equal(
         fitted.predict_proba(frame[["b", "a"]]), fitted.predict_proba(frame)
     )
-    with pytest.raises(ValueError, match=r"lacks the columns \['b'\]"):
+    with pytest.raises(ValueError, match=r"lacks the columns 'b'"):
         fitted.predict(frame[["a"]])
     with pytest.raises(ValueError, match="has 1 columns, but the fit had 2"):
         fitted.predict(X[:, :1])

@@ -8,6 +8,7 @@ from ssl_ppl.active.candidates import Candidates, read_mask
 from ssl_ppl.active.strategies import choose, require_strategy
 from ssl_ppl.core.arrays import Indices
 from ssl_ppl.predictor import Extras, Predictor
+from ssl_ppl.tables.alignment import aligned
 from ssl_ppl.tables.training import read_training
 
 __all__ = ["Candidates", "choose", "require_strategy", "suggest"]
@@ -55,7 +56,7 @@ def suggest(
         rows = sample if whole is None else whole
     else:
         rows = posterior._read(X, extras=extras)
-    mask = None if labeled is None else read_mask(labeled, len(rows))
+    mask = None if labeled is None else read_mask(aligned(X, labeled, "labeled"), len(rows))
     chosen = choose(Candidates.of(posterior, rows, mask, k, seed), k, strategy)
     if len(chosen) < k:
         raise ValueError(f"k is {k}, but X has only {len(chosen)} distinct rows without a label.")
