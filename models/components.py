@@ -69,7 +69,7 @@ class Gaussian(Components):
 
     @property
     def suits_any_real_columns(self) -> bool:
-        return all(prior is None for prior in (self.loc, self.variance, self.scale))
+        return _for_any_columns(self.loc, self.variance, self.scale)
 
     def prepare(self, dataset: Dataset) -> Any:
         """The columns' moments, and the variances at the default prior's mode."""
@@ -132,7 +132,7 @@ class StudentT(Components):
 
     @property
     def suits_any_real_columns(self) -> bool:
-        return all(prior is None for prior in (self.loc, self.variance, self.scale))
+        return _for_any_columns(self.loc, self.variance, self.scale)
 
     def prepare(self, dataset: Dataset) -> Any:
         return Gaussian().prepare(dataset)
@@ -168,7 +168,7 @@ class FactorAnalyser(Components):
 
     @property
     def suits_any_real_columns(self) -> bool:
-        return all(prior is None for prior in (self.loc, self.loadings, self.variance))
+        return _for_any_columns(self.loc, self.loadings, self.variance)
 
     def prepare(self, dataset: Dataset) -> Any:
         rank = max(1, min(self.rank, dataset.num_features - 1))
@@ -241,14 +241,19 @@ class Categorical(Components):
         return Fixed(tuple(max(2, int(code) + 1) for code in top.ravel()))
 
     def __call__(self, data: Data, state: Any, **each: int) -> Any:
-        sizes, pairs = sorted(set(state.value)), []
+        pairs = self.groups(data, state.value, **each)
+        return pairs if len(pairs) > 1 else pairs[0][1]
+
+    def groups(self, data: Data, levels: Sequence[int], **each: int) -> list[tuple[list[int], Any]]:
+        """The columns that have equally many `levels`, each group with its density."""
+        sizes, pairs = sorted(set(levels)), []
         for size in sizes:
-            columns = [j for j, levels in enumerate(state.value) if levels == size]
+            columns = [j for j, count in enumerate(levels) if count == size]
             tag = f"_{size}" if len(sizes) > 1 else ""
             dims = each | {f"feature{tag}": len(columns), f"level{tag}": size}
             probs = proportions(f"probs{tag}", self.probs, 1 + 2 / size, data, **dims)
             pairs.append((columns, dist.Categorical(probs=probs).to_event(1)))
-        return pairs if len(pairs) > 1 else pairs[0][1]
+        return pairs
 
 
 @dataclass(frozen=True)
@@ -291,6 +296,11 @@ def as_components(family: Components | str) -> Components:
     if not isinstance(family, str) or family not in FAMILIES:
         raise ValueError(f"family must be one of {list(FAMILIES)} or a part, not {family!r}.")
     return FAMILIES[family]()
+
+
+def _for_any_columns(*priors: Prior) -> bool:
+    """Whether each is the default, or one distribution that every column gets alike."""
+    return all(p is None or (isinstance(p, dist.Distribution) and not p.shape()) for p in priors)
 
 
 def _principal_loadings(dataset: Dataset, rank: int) -> Floats:

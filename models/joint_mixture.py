@@ -1,9 +1,10 @@
 """One density a class (Seeger 2002, sections 1.3.1 and 2.2, eq. 4)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.sites import observe_mixture
+from ssl_ppl.models.mixed_columns import MixedColumns
 from ssl_ppl.models.mixture import MixtureModel
 from ssl_ppl.models.priors import proportions
 
@@ -14,6 +15,10 @@ class JointMixture(MixtureModel):
 
     The fields are `MixtureModel`'s. Here `weights` are the class proportions.
     """
+
+    @property
+    def components(self) -> MixedColumns:
+        return replace(super().components, are_classes=True)
 
     def program(self, data: Data) -> None:
         each = {"class": data.num_classes}

@@ -4,22 +4,29 @@ A normal component can shrink onto one value of a flag, and gain more by that th
 Shares of levels gain nothing from a category that is unrelated to the other columns.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import jax
 import numpy as np
 import numpyro.distributions as dist
+from numpy.typing import NDArray
 from numpyro import handlers
 from scipy import sparse
 
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset
-from ssl_ppl.core.rows import Fixed, static
+from ssl_ppl.core.rows import static
 from ssl_ppl.models.categories import Category, find_categories, real_columns
 from ssl_ppl.models.components import Categorical, Components
-from ssl_ppl.models.relevance import idle_real_columns
+from ssl_ppl.models.relevance import (
+    alike_in_all_classes,
+    idle_real_columns,
+    misleading_real_columns,
+)
 
 
 @jax.tree_util.register_dataclass
@@ -29,8 +36,9 @@ class Split:
 
     state: Any  #: what the continuous components learned of their columns
     real: tuple[int, ...] = static()
-    idle: tuple[int, ...] = static()  #: real columns of noise, alike in every component
+    idle: tuple[int, ...] = static()  #: real columns that are alike in every component
     categories: tuple[Category, ...] = static()
+    num_alike: int = static()  #: of the categories: those at the end, alike in every component
 
     @property
     def continuous(self) -> list[int]:
@@ -63,19 +71,35 @@ class Split:
 class MixedColumns(Components):
     """`part` on the real columns, beside categorical components whose sites are `categories.*`.
 
-    A part that has no default prior over real columns, or a table with no category, is left as is.
+    A part that does not suit any real columns, or a table with no category, is left as it is.
     """
 
     part: Components
+    #: Whether each component is a class. A column in which the labels show no difference may then
+    #: be alike in all, so that its shape or its ties to others cannot split the pool another way.
+    are_classes: bool = False
 
     def prepare(self, dataset: Dataset) -> Any:
         categories = find_categories(dataset) if self.part.suits_any_real_columns else ()
         if not categories:
             return self.part.prepare(dataset)
-        idle = idle_real_columns(dataset, categories)
+        idle, is_alike = self._shared(dataset, categories)
         real = tuple(j for j in real_columns(dataset, categories) if j not in idle)
         state = self.part.prepare(dataset.select(real)) if real else None
-        return Split(state, real, idle, categories)
+        ordered = *compress(categories, ~is_alike), *compress(categories, is_alike)
+        return Split(state, real, tuple(sorted(idle)), ordered, int(is_alike.sum()))
+
+    def _shared(
+        self, dataset: Dataset, categories: Sequence[Category]
+    ) -> tuple[set[int], NDArray[np.bool_]]:
+        """The real columns and the categories that are alike in every component; never them all."""
+        idle = set(idle_real_columns(dataset, categories))
+        if self.are_classes:
+            more = idle.union(misleading_real_columns(dataset, categories))
+            is_alike = alike_in_all_classes(dataset, categories)
+            if len(more) < len(real_columns(dataset, categories)) or not is_alike.all():
+                return more, is_alike
+        return idle, np.zeros(len(categories), bool)
 
     def encode(self, dataset: Dataset, state: Any) -> Dataset:
         return state.encode(dataset) if isinstance(state, Split) else dataset
@@ -86,12 +110,19 @@ class MixedColumns(Components):
     def __call__(self, data: Data, state: Any, **each: int) -> Any:
         if not isinstance(state, Split):
             return self.part(data, state, **each)
-        sizes = tuple(category.size for category in state.categories)
-        ends = [len(state.real), len(state.continuous)]
-        real, idle, codes = np.split(np.arange(ends[1] + len(sizes)), ends)
+        sizes = [category.size for category in state.categories]
+        count = len(sizes) - state.num_alike
+        ends = np.cumsum([len(state.real), len(state.idle), count, state.num_alike])
+        real, idle, own, alike = np.split(np.arange(ends[-1]), ends[:-1])
         pairs = [(real, self.part(data, state.state, **each))] if len(real) else []
         if len(idle):
             shared = dist.Normal(data.summary.mean[idle], data.summary.scale[idle])
             pairs.append((idle, shared.expand([*each.values(), len(idle)]).to_event(1)))
         with handlers.scope(prefix="categories", divider="."):
-            return [*pairs, (codes, Categorical()(data, Fixed(sizes), **each))]
+            groups = Categorical().groups(data, sizes[:count], **each)
+        with handlers.scope(prefix="alike", divider="."):
+            shared_groups = Categorical().groups(data, sizes[count:])
+        pairs += [(own[group], several) for group, several in groups]
+        return pairs + [
+            (alike[group], one.expand([*each.values()])) for group, one in shared_groups
+        ]

@@ -19,8 +19,8 @@ class MixtureModel(Model):
     Args:
         family: the component densities and their priors: a part such as `Gaussian(...)`, or one
             of "gaussian", "student-t", "factor-analyser", "multinomial", "bernoulli",
-            "categorical", "poisson". Under its default priors a continuous family covers the real
-            columns, and categories and flags get shares of their levels.
+            "categorical", "poisson". A continuous family covers the real columns, and categories
+            and flags get shares of their levels.
         covariance: short for `family=Gaussian(covariance)`.
         weights: the prior of the mixing weights, or their known values.
         unlabeled_weight: how much an unlabelled row counts, where a labelled row counts 1.

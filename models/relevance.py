@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import chdtrc, fdtrc, gammaln, xlogy
 
-from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.core.clustering import comparable_rows, dense, group_means
 from ssl_ppl.core.dataset import Dataset
 from ssl_ppl.core.model import POOL_SAMPLE
@@ -50,6 +50,34 @@ def idle_real_columns(dataset: Dataset, categories: Sequence[Category]) -> tuple
     return tuple(compress(real, ~is_useful))
 
 
+def alike_in_all_classes(dataset: Dataset, categories: Sequence[Category]) -> NDArray[np.bool_]:
+    """Whether the labels favour one set of shares for all classes, by three to one or more."""
+    return _log_bayes_factors(dataset, categories) < -np.log(3)
+
+
+def misleading_real_columns(dataset: Dataset, categories: Sequence[Category]) -> tuple[int, ...]:
+    """Those that would split the pool by themselves, though the labels show no difference in them.
+
+    Components gain much by dividing a skewed column, or two columns that go together. If the
+    classes were the cause of so plain a pattern, a few labels would show it.
+    """
+    real, rows = real_columns(dataset, categories), _labelled(dataset)
+    if not 0 < len(real) <= _MOST_COMPARED:
+        return ()
+    pool, _ = dataset.pool.sample(POOL_SAMPLE)
+    X, share = dense(pool.X[:, real]), pool.weight / pool.weight.sum()
+    Z = comparable_rows(pool.with_features(X))
+    correlations = np.where(np.eye(len(real)), 0, Z.T * share @ Z)
+    is_patterned = (np.abs(share @ Z**3) > 1) | (np.abs(correlations).max(0) > 0.5)
+    cells = dense(rows.X[:, real])
+    thirds = (cells > quantiles(X, pool.weight, [1 / 3, 2 / 3])[:, None]).sum(0)
+    log_factors = [
+        _log_bayes_factor(rows, own, 3) for own in np.where(np.isnan(cells), 3, thirds).T
+    ]
+    is_alike = np.less(log_factors, 0) & ~_differ_by_class(dataset, categories)
+    return tuple(compress(real, is_patterned & is_alike))
+
+
 def _are_related(dataset: Dataset, categories: Sequence[Category]) -> list[NDArray[np.bool_]]:
     """For the categories, and for the real columns: whether a G-test ties each to any other."""
     real = real_columns(dataset, categories)
@@ -71,15 +99,20 @@ def _are_related(dataset: Dataset, categories: Sequence[Category]) -> list[NDArr
 
 
 def _tell_classes(dataset: Dataset, categories: Sequence[Category]) -> NDArray[np.bool_]:
-    """Whether the Bayes factor of the labels favours shares of a category's levels by class."""
+    """Whether the labels favour shares by class so much that none of them does so by chance."""
+    return _log_bayes_factors(dataset, categories) > np.log(4 + 4 * len(categories))
+
+
+def _log_bayes_factors(dataset: Dataset, categories: Sequence[Category]) -> Floats:
     rows = _labelled(dataset)
+    return np.array([_log_bayes_factor(rows, c.codes(rows.X), c.size) for c in categories])
 
-    def log_factor(category: Category) -> float:
-        counts = np.zeros((len(rows.classes), category.size + 1))
-        np.add.at(counts, (rows.y, category.codes(rows.X)), rows.weight)
-        return _log_evidence(counts[:, :-1]).sum() - _log_evidence(counts[:, :-1].sum(0))
 
-    return np.array(list(map(log_factor, categories))) > np.log(4 + 4 * len(categories))
+def _log_bayes_factor(rows: Dataset, codes: Indices, size: int) -> float:
+    """How much the labels favour shares of the levels by class, over one set of shares for all."""
+    counts = np.zeros((len(rows.classes), size + 1))
+    np.add.at(counts, (rows.y, codes), rows.weight)
+    return _log_evidence(counts[:, :-1]).sum() - _log_evidence(counts[:, :-1].sum(0))
 
 
 def _log_evidence(counts: Floats) -> Floats:

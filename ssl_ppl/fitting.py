@@ -195,13 +195,13 @@ def _starts(init: Values | Posterior | None, program: Program, classes: Any) -> 
         return [{name: _fitted_to(program, name, value) for name, value in init.items()}]
     if not np.array_equal(init.classes, classes):
         raise ValueError(f"init has the classes {init.classes}, but y has {classes}.")
-    shared = [name for name in program.sites if name in init.draws]
+    # With other labels, a mixture may give its components other columns.
+    shapes = {name: draws.shape[2:] for name, draws in init.draws.items()}
+    shared = [name for name, site in program.sites.items() if shapes.get(name) == site.shape]
     if not shared:
-        raise ValueError(f"init has the sites {list(init.draws)}, none of which this model has.")
+        raise ValueError(f"init has the sites and shapes {shapes}, none of which this model has.")
     chains = range(len(init.draws[shared[0]]))
-    return [
-        {n: _fitted_to(program, n, init.draws[n][chain, -1]) for n in shared} for chain in chains
-    ]
+    return [{n: np.asarray(init.draws[n][chain, -1], float) for n in shared} for chain in chains]
 
 
 def _fitted_to(program: Program, name: str, value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import jax.numpy as jnp
 import numpy as np
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from cases import blobs, error, point
@@ -56,7 +57,7 @@ def test_the_mixture_is_normal_over_reals_and_categorical_over_the_rest(tmp_path
     fitted = ssl_ppl.fit("joint-mixture", table, y)
     values = point(fitted)
     normal = stats.norm.logpdf(REALS[:, None], values["loc"], values["variance"] ** 0.5).sum(2)
-    shares = NOISE[:, :4] @ np.log(values["categories.probs"][:, 0]).T
+    shares = NOISE[:, :4] @ np.log(values["alike.probs"]).T
     p = special.softmax(normal + shares + np.log(values["weights"]), 1)
     fitted.save(tmp_path / "fit")
     for rows in table, sparse.csr_array(table):
@@ -70,6 +71,7 @@ def test_the_mixture_is_normal_over_reals_and_categorical_over_the_rest(tmp_path
     [
         "separator-mixture",
         "kernel-proportions",
+        models.JointMixture(family=models.Gaussian(loc=dist.Normal(0, 5))),
         "cluster-then-label",
         models.SelectedLabels(covariance="tied"),
         models.GTMMixture(grid_size=4),
@@ -89,6 +91,20 @@ def test_a_category_that_alone_tells_the_class_decides():
     assert error(ssl_ppl.fit("joint-mixture", frame, y), frame, truth) < 0.02
 
 
+@pytest.mark.parametrize("method", ["em", "gibbs"])
+def test_a_pattern_that_the_labels_do_not_share_does_not_split_the_pool(method):
+    rng = np.random.default_rng(0)
+    region, size = rng.integers(4, size=500), rng.lognormal(size=500)
+    offices = np.where(rng.random((3, 500)) < 0.9, region, rng.integers(4, size=(3, 500)))
+    table = np.column_stack([REALS, size, size + rng.normal(0, 0.1, 500), *np.eye(4)[offices]])
+    labels = np.where(np.arange(500) < 80, truth, -1)
+    fitted = ssl_ppl.fit("joint-mixture", table, labels, method=method)
+    assert error(fitted, table, truth) < 0.1 and fitted.draws["loc"].shape[-1] == 3
+    assert fitted.to_arviz()["posterior"]["alike.probs"].shape[2:] == (3, 4)
+    with_fewer = ssl_ppl.fit("joint-mixture", table, y, init=fitted)
+    assert with_fewer.converged
+
+
 def test_only_categories_of_noise_are_kept_from_distances():
     telling = truth ^ (np.arange(500) % 7 == 0)
     kept = without_idle_categories(Dataset.from_arrays(np.column_stack([X, telling]), y)).X
@@ -105,7 +121,7 @@ def test_ones_own_conditional_prior_sees_the_tables_columns():
     assert error(ssl_ppl.fit(model, X, y), X, truth) < 0.1
 
 
-def test_a_prior_of_ones_own_covers_every_column():
+def test_a_fixed_variance_covers_every_column():
     model = models.JointMixture(family=models.Gaussian(variance=1.0))
     assert point(ssl_ppl.fit(model, X, y))["loc"].shape == (2, 10)
 
