@@ -138,9 +138,9 @@ def _by_differences(energy: Energy, at: Floats, scale: Floats, step: float = 0.1
 
 
 def _by_autodiff(energy: Energy, at: Floats, scale: Floats) -> Product:
-    return lambda directions: scale * np.asarray(_hessian_products(energy, at, scale * directions))
+    return lambda directions: scale * np.asarray(hessian_products(energy, at, scale * directions))
 
 
 @jit
-def _hessian_products(energy: Energy, at: Array, directions: Array) -> Array:
+def hessian_products(energy: Energy, at: Array, directions: Array) -> Array:
     return lax.map(lambda v: jax.jvp(jax.grad(energy), (at,), (v,))[1], directions)

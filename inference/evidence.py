@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from numpyro.distributions import ImproperUniform
+
 from ssl_ppl.core.program import Program
 from ssl_ppl.core.tracing import Values
 from ssl_ppl.inference import latent_gaussian, linear_gaussian, nested, starts
@@ -14,25 +16,29 @@ from ssl_ppl.inference.strengths import Solution
 
 def has_evidence(program: Program) -> bool:
     is_tractable = program.is_latent_gaussian or program.size <= nested.EXACT_LIMIT
-    return program.is_diagnostic and is_tractable and not program.is_generalised
+    is_improper = any(site.prior is ImproperUniform for site in program.sites.values())
+    is_unnormalised = program.is_generalised or program.is_tempered or is_improper
+    return program.is_diagnostic and is_tractable and not is_unnormalised
 
 
 def solve(problem: Problem) -> Solution:
-    program = problem.program
-    if program.is_latent_gaussian:
-        return (latent_gaussian if problem.data.target is None else linear_gaussian).solve(problem)
-    solution = nested.solve(problem, first_guess(problem, jitter=0.1))
+    program, solution = problem.program, _solve(problem)
     if not has_evidence(program):
         return solution._replace(evidence=None)
-    if program.pool_terms and solution.evidence is not None:
-        # That was log p(labels, inputs), so take away log p(inputs).
+    if program.has_other_terms and solution.evidence is not None:
+        # That integral holds the inputs' density, or the like, so take away the one with no labels.
         blind = replace(
             problem, data=problem.data.without_labels(), sample=problem.sample.without_labels()
         )
-        of_inputs = nested.solve(blind, solution.values).evidence
-        evidence = None if of_inputs is None else solution.evidence - of_inputs
-        return solution._replace(evidence=evidence)
+        of_rest = _solve(blind, solution.values).evidence
+        return solution._replace(evidence=None if of_rest is None else solution.evidence - of_rest)
     return solution
+
+
+def _solve(problem: Problem, start: Values | None = None) -> Solution:
+    if problem.program.is_latent_gaussian:
+        return (latent_gaussian if problem.data.target is None else linear_gaussian).solve(problem)
+    return nested.solve(problem, start or first_guess(problem, jitter=0.1))
 
 
 def first_guess(problem: Problem, jitter: float, restarts: int | None = None) -> Values:

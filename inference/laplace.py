@@ -26,4 +26,5 @@ def laplace(problem: Problem, *, num_samples: int = 500, restarts: int | None = 
         return Result(*draws, evidence=solution.evidence, left_out=solution.left_out)
     landscape = Landscape.of(problem, restarts)
     values, concerns = landscape.gaussian().draw(problem.rng, num_samples)
-    return Result(values, concerns + landscape.concerns(values), evidence=landscape.evidence)
+    concerns += landscape.doubts + landscape.concerns(values)
+    return Result(values, concerns, evidence=landscape.evidence)

@@ -22,7 +22,7 @@ from ssl_ppl.inference import softmax_process as process
 from ssl_ppl.inference.energy import Energy
 from ssl_ppl.inference.problem import Problem
 from ssl_ppl.inference.recentring import Draws, recentred
-from ssl_ppl.inference.strengths import Solution, climb_evidence, num_strengths, run_with
+from ssl_ppl.inference.strengths import Solution, climb_evidence, run_with
 
 _MOST_CLASSES = 500  # Each labelled row has a covariance of classes by classes.
 
@@ -54,7 +54,7 @@ def solve(problem: Problem) -> Solution:
     search = _Search(program, few, process.Labels(labels[0][:, rows], labels[1][rows]))
     tolerance = max(0.2, search.labels.weight.sum() / 300)  # nats; tiny beside the evidence
     h, log_volume = climb_evidence(
-        search.prior, search.posterior, num_strengths(program), tolerance, problem.exact_evidence
+        search.prior, search.posterior, program, tolerance, problem.exact_evidence
     )
 
     design, found = search.at(h)

@@ -20,7 +20,7 @@ from ssl_ppl.core.tracing import Values
 from ssl_ppl.inference.energy import Energy
 from ssl_ppl.inference.problem import Problem
 from ssl_ppl.inference.recentring import Draws
-from ssl_ppl.inference.strengths import Solution, climb_evidence, num_strengths, run_with
+from ssl_ppl.inference.strengths import Solution, climb_evidence, run_with
 
 _SEARCH_ROWS = 2048  # With more targets, a sample of them sets the strengths.
 
@@ -47,9 +47,8 @@ def solve(problem: Problem) -> Solution:
         value, slope = evidence * at.log_evidence + at.log_prior, [evidence, 1] @ at.gradients
         return (float(value), slope) if np.isfinite(value + slope.sum()) else (-1e30, 0 * h)
 
-    size = num_strengths(program)
     h, log_volume = climb_evidence(
-        partial(density, 0), partial(density, 1), size, 0.01, problem.exact_evidence
+        partial(density, 0), partial(density, 1), program, 0.01, problem.exact_evidence
     )
     found = jax.device_get(_exact(program, data, h))
     strengths = {name: found.values[name] for name in program.strengths}

@@ -64,7 +64,9 @@ def maximum_a_posteriori(
     if solution is None and has_evidence(program):
         found = {name: result.draws[name][0, 0] for name in program.sites}
         solution = solve(replace(problem, init=[found]))
-    return replace(result, evidence=solution.evidence if solution else None)
+    if solution is None:
+        return result
+    return replace(result, concerns=result.concerns + solution.concerns, evidence=solution.evidence)
 
 
 class _Progress(NamedTuple):

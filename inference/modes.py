@@ -45,6 +45,7 @@ class Landscape:
     evidence: float | None = None
     shares: tuple[float, ...] = (1.0,)  #: of the mass, by Laplace's method
     at_modes: Any = None  #: if there are several, their `rivals.predictions`
+    doubts: tuple[str, ...] = ()  #: about the strengths, for a back end that holds them
 
     @classmethod
     def of(cls, problem: Problem, restarts: int | None) -> "Landscape":
@@ -52,7 +53,9 @@ class Landscape:
         if program.is_diagnostic or program.strengths:
             energy = Energy.of(program, problem.data, jacobian=True)
             solution, modes = _given_strengths(problem, energy, restarts)
-            return cls(problem, energy, modes, solution.evidence)._weighed()
+            return cls(
+                problem, energy, modes, solution.evidence, doubts=solution.concerns
+            )._weighed()
         return cls.below(problem, starting_values(problem, restarts))
 
     @classmethod

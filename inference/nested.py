@@ -4,7 +4,7 @@ With the energy `E(h, w)` of strengths `h` and other sites `w`, whose mode given
 Hessian `H`, the log density of `h` is about `-E(h, w*) - log det(H) / 2`.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,28 +17,36 @@ from ssl_ppl.core.compiling import jit
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.program import Program
 from ssl_ppl.core.tracing import Values
+from ssl_ppl.inference.curvature import hessian_products
 from ssl_ppl.inference.descent import Descent, minimise, require_finite
 from ssl_ppl.inference.energy import Energy
 from ssl_ppl.inference.gaussian import Gaussian
 from ssl_ppl.inference.problem import Problem
-from ssl_ppl.inference.strengths import Solution, climb_evidence, num_strengths, strength_entries
+from ssl_ppl.inference.strengths import Solution, climb_evidence, strength_entries
 
 #: Each step of the search factorises a Hessian, in full up to this size. Beyond it the determinant
 #: is too rough for an evidence.
 EXACT_LIMIT = 1000
 _PROBES = 64  # random directions that stand in for all of them, beyond that size
 _STEP = 0.02  # of a difference of gradients, in posterior standard deviations
+_WIDEST = 4.0  # the most standard deviations of the prior that one of the posterior may span
+_UNCHOSEN = (
+    "The posterior is too far from Gaussian for the evidence to choose the strengths, so they "
+    "stand at the centre of their prior. Try method='nuts' or 'svi', which infer them."
+)
 
 
 def solve(problem: Problem, start: Values) -> Solution:
-    search = _Search(problem, start)
+    search, program = _Search(problem, start), problem.program
     h, log_volume = climb_evidence(
-        search.prior, search.posterior, num_strengths(problem.program), 0.01, problem.exact_evidence
+        search.prior, search.posterior, program, 0.01, problem.exact_evidence
     )
     peak = search.given(h)
-    values = peak.energy.values(peak.mode.vector)
-    evidence = peak.log_density + log_volume if peak.gaussian.is_peak else None
-    return Solution(values, evidence, peak.gaussian.concerns)
+    evidence, concerns = peak.log_density + log_volume if peak.gaussian.is_peak else None, []
+    if program.strengths and program.is_diagnostic and _is_wider_than_its_prior(peak):
+        typical, _ = climb_evidence(search.prior, search.prior, program, 0.01, exact=False)
+        peak, evidence, concerns = _Search(problem, start).given(typical), None, [_UNCHOSEN]
+    return Solution(peak.energy.values(peak.mode.vector), evidence, tuple(concerns))
 
 
 class _Peak(NamedTuple):
@@ -50,13 +58,23 @@ class _Peak(NamedTuple):
     log_density: float  #: of `h`
 
 
+def _is_wider_than_its_prior(peak: _Peak) -> bool:
+    """Where modes branch, as a network's do from zero, the curvature vanishes and the Gaussian's
+    volume has no bound. The search is drawn to such a point, though it holds little mass."""
+    if not peak.gaussian.geometry.is_dense:
+        return False
+    roots, at = peak.gaussian.geometry.roots(_PROBES), peak.mode.vector
+    prior = replace(peak.energy, data=peak.energy.data.without_labels())
+    return bool((roots * hessian_products(prior, at, roots)).sum(1).max() > _WIDEST**2)
+
+
 @dataclass
 class _Search:
-    """Each mode starts from the one before."""
+    """Each mode starts from the one before, unless that leads to a saddle."""
 
     problem: Problem
     start: Values
-    latest: Floats | None = None
+    latest: Floats = field(default_factory=lambda: np.zeros(0))
 
     def prior(self, h: Floats) -> tuple[float, Floats]:
         (log_prior, _), gradient = self._prior(h)
@@ -69,11 +87,13 @@ class _Search:
     def given(self, h: Floats) -> _Peak:
         strengths, log_jacobian = self._prior(h)[0][1] if len(h) else ({}, 0.0)
         energy = Energy.of(self.problem.program, self.problem.data, True, strengths)
-        start = energy.vector(self.start) if self.latest is None else self.latest
-        mode = minimise(energy, start, tol=1e-3)
-        require_finite(energy, mode.vector, mode.value)
+        for start in filter(np.size, [self.latest, energy.vector(self.start)]):
+            mode = minimise(energy, start, tol=1e-3)
+            require_finite(energy, mode.vector, mode.value)
+            rough = replace(energy, data=self.problem.sample)
+            if (gaussian := Gaussian.at(energy, mode, EXACT_LIMIT, rough)).is_peak:
+                break
         self.latest = mode.vector
-        gaussian = Gaussian.at(energy, mode, EXACT_LIMIT, replace(energy, data=self.problem.sample))
         return _Peak(energy, mode, gaussian, gaussian.log_integral + float(log_jacobian))
 
     def _prior(self, h: Floats) -> Any:

@@ -44,8 +44,10 @@ def strength_entries(program: Program) -> NDArray[np.bool_]:
     return np.repeat([name in program.strengths for name in program.sites], sizes)
 
 
-def num_strengths(program: Program) -> int:
-    return int(strength_entries(program).sum())
+def _unbounded_entries(program: Program) -> NDArray[np.bool_]:
+    """Which entries of `h` are the values of their sites as they are."""
+    sites = [program.sites[name] for name in program.strengths]
+    return np.array([site.support == "real" for site in sites for _ in range(site.size)], bool)
 
 
 def run_with(program: Program, data: Data, h: Array) -> tuple[Run, Array]:
@@ -56,18 +58,20 @@ def run_with(program: Program, data: Data, h: Array) -> tuple[Run, Array]:
 
 
 def climb_evidence(
-    prior: LogDensity, posterior: LogDensity, size: int, tolerance: float, exact: bool
+    prior: LogDensity, posterior: LogDensity, program: Program, tolerance: float, exact: bool
 ) -> tuple[Floats, float]:
     """The most probable `h`, and the log of the volume that its peak covers.
 
     Unless `exact`, the peak is taken to be as wide as the prior. So it is for very many strengths,
     of which a few labels cannot narrow more than a few.
     """
-    if size == 0:
+    is_unbounded = _unbounded_entries(program)
+    if (size := len(is_unbounded)) == 0:
         return np.zeros(0), 0.0
     centre = _maximise(prior, np.zeros(size), np.ones(size), tolerance=1e-4)
     width = np.clip(10 * (prior(centre)[1] - prior(centre + 0.1)[1]), 0.1, 1e6) ** -0.5
-    h = _maximise(posterior, centre, width, tolerance)
+    # An unbounded strength may act as its square or its size, and then zero is a dead end.
+    h = _maximise(posterior, centre + is_unbounded * width / 2, width, tolerance)
     curvature = np.ones(size)
     if exact and size <= _MOST_MEASURED:
         slope = posterior(h)[1]

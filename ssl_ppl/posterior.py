@@ -69,7 +69,7 @@ class Posterior(Predictor):
     def evidence(self) -> float | None:
         """`log p(labels | all inputs)` of a diagnostic program, by Laplace's method.
 
-        None for a mixture, and for a program with a penalty on the pool.
+        None for a mixture, and for a program with a penalty on the pool or an improper prior.
         """
         return self._result.evidence
 

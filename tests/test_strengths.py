@@ -1,5 +1,7 @@
 """Strengths are found by what they do, and chosen by the evidence whatever their support."""
 
+import warnings
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,9 +9,11 @@ import numpyro
 import numpyro.distributions as dist
 import pytest
 from cases import blobs, error, normal, point
+from numpyro import handlers
 from scipy import special, stats
 
 import ssl_ppl
+from ssl_ppl import models
 from ssl_ppl.core.numerics import full_precision
 from ssl_ppl.core.program import Program
 
@@ -18,6 +22,10 @@ X, _, y = blobs(24, classes=2, gap=0.8)
 
 def positive(name, *shape, **infer):
     return numpyro.sample(name, dist.HalfNormal().expand(shape).to_event(len(shape)), infer=infer)
+
+
+def half_normal(name, scale):
+    return numpyro.sample(name, dist.HalfNormal(scale).to_event(1))
 
 
 def layers(x):
@@ -59,6 +67,7 @@ LOGITS = {
     "softplus": (lambda x: x @ (jax.nn.softplus(normal("s", 2)) * normal("z", 2)), {"s"}),
     "temperature": (lambda x: x @ normal("z", 2) / positive("s"), {"s"}),
     "of positive slopes": (lambda x: x @ positive("w", 2) * positive("s"), {"s"}),
+    "of each positive slope": (lambda x: x @ half_normal("w", positive("s", 2)), {"s"}),
     "penalty": (penalised, {"s"}),
     "bounds": (uniform, {"s"}),
     "horseshoe": (horseshoe, {"s", "local"}),
@@ -148,3 +157,33 @@ def test_the_scale_of_a_mixtures_means_does_not_collapse_in_a_column_of_noise(me
     spread = 3 * point(fitted)["s"]
     assert 1.5 < spread[0] < 4 and (spread[1:] > 0.01).all() and (spread[1:] < 0.5).all()
     assert error(fitted, rows, truth) < 0.03
+
+
+@pytest.mark.parametrize("link", [jnp.abs, jnp.square])
+def test_a_strength_of_either_sign_does_not_stay_at_zero(link):
+    def program(data):
+        ssl_ppl.observe_labels(data, data.X @ normal("z", 2) * link(normal("s")))
+
+    assert ssl_ppl.fit(program, X, y).predict_proba(X).max(1).mean() > 0.65
+
+
+def network(data):
+    s = 4 * numpyro.sample("s", dist.Beta(1, 1))
+    hidden = jnp.tanh(data.X @ normal("first", 6, 6, scale=s))
+    ssl_ppl.observe_labels(data, hidden @ normal("second", 6, scale=s))
+
+
+@pytest.mark.parametrize("per_class", [4, 40])
+def test_the_weights_of_a_network_do_not_stay_at_their_saddle(per_class):
+    rows, labels, _ = blobs(100, 6, classes=2, per_class=per_class, gap=2.0)
+    with warnings.catch_warnings(action="ignore"):
+        fitted = ssl_ppl.fit(network, rows, labels)
+    assert fitted.predict_proba(rows).max(1).mean() > 0.75
+    assert fitted.converged == (per_class == 40) == (fitted.evidence is not None)
+
+
+def test_the_evidence_is_of_the_labels_alone():
+    conditioned = handlers.condition(models.Logistic(), {"strength": 3.0})
+    expected = ssl_ppl.fit(models.Logistic(strength=3.0), X, y).evidence
+    assert ssl_ppl.fit(conditioned, X, y).evidence == pytest.approx(expected)
+    assert ssl_ppl.fit(handlers.scale(models.Logistic(), 0.5), X, y).evidence is None

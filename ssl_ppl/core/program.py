@@ -42,6 +42,8 @@ class Program:
     is_latent_gaussian: bool = field(compare=False)
     #: whether a scale handler raises the likelihood to a power
     is_tempered: bool = field(compare=False)
+    #: whether any term but the labels' is no plain prior: a factor, a conditioned or scaled site
+    has_other_terms: bool = field(compare=False)
     #: why it cannot be fitted, in words. It can still predict from draws that were saved.
     faults: tuple[str, ...] = field(compare=False)
     #: for a user's own code, the shapes and the device with which it was traced
@@ -109,6 +111,7 @@ def _analyse(model: ModelLike, data: Data) -> Program:
         "strengths": strengths,
         "is_latent_gaussian": is_plain and structure.is_gaussian_given(strengths),
         "is_tempered": is_tempered,
+        "has_other_terms": structure.has_other_terms(),
         "faults": tuple(faults),
     }
     return Program(fingerprint(structure.traced, len(sites), *facts.values()), model, **facts)

@@ -55,12 +55,15 @@ def scalings(
 def scaling_sites(
     pairs: set[tuple[str, str]], sizes: Mapping[str, int], bounded: Collection[str]
 ) -> set[str]:
-    """Where the other site could be a scale too, the one with fewer entries, or a bound, is."""
+    """Where the other site could be a scale too, the one with fewer entries, or a bound, is.
+
+    Between equals, it is the one that scales without being scaled.
+    """
     return {
         scale
         for scale, other in pairs
         if (sizes[scale], scale not in bounded) < (sizes[other], other not in bounded)
-        or not (other in bounded or (other, scale) in pairs)
+        or ((other, scale) not in pairs and (other not in bounded or sizes[scale] == sizes[other]))
     }
 
 

@@ -76,6 +76,9 @@ class Structure:
         others = [origin for name, origin in self.origins["terms"].items() if name != COEFFICIENTS]
         return self.sites[COEFFICIENTS].is_plain and COEFFICIENTS not in _sources(others)
 
+    def has_other_terms(self) -> bool:
+        return not all(n in self.sites and self.sites[n].is_plain for n in self.origins["terms"])
+
     def faults(self) -> Iterator[str]:
         """Why no back end can fit the program, in words."""
         readers = [
