@@ -36,13 +36,13 @@ class Split:
 
     state: Any  #: what the continuous components learned of their columns
     real: tuple[int, ...] = static()
-    idle: tuple[int, ...] = static()  #: real columns that are alike in every component
-    categories: tuple[Category, ...] = static()
-    num_alike: int = static()  #: of the categories: those at the end, alike in every component
+    idle: tuple[int, ...] = static()  #: columns of either kind that are alike in every component
+    categories: tuple[Category, ...] = static()  #: the idle ones last
 
     @property
     def continuous(self) -> list[int]:
-        return [*self.real, *self.idle]
+        taken = {j for category in self.categories for j in category.columns}
+        return [j for j in (*self.real, *self.idle) if j not in taken]
 
     def encode(self, dataset: Dataset) -> Dataset:
         """The real columns, and then one column of codes for each category."""
@@ -87,7 +87,8 @@ class MixedColumns(Components):
         real = tuple(j for j in real_columns(dataset, categories) if j not in idle)
         state = self.part.prepare(dataset.select(real)) if real else None
         ordered = *compress(categories, ~is_alike), *compress(categories, is_alike)
-        return Split(state, real, tuple(sorted(idle)), ordered, int(is_alike.sum()))
+        idle.update(*(category.columns for category in compress(categories, is_alike)))
+        return Split(state, real, tuple(sorted(idle)), ordered)
 
     def _shared(
         self, dataset: Dataset, categories: Sequence[Category]
@@ -111,9 +112,10 @@ class MixedColumns(Components):
         if not isinstance(state, Split):
             return self.part(data, state, **each)
         sizes = [category.size for category in state.categories]
-        count = len(sizes) - state.num_alike
-        ends = np.cumsum([len(state.real), len(state.idle), count, state.num_alike])
-        real, idle, own, alike = np.split(np.arange(ends[-1]), ends[:-1])
+        count = sum(category.columns[0] not in state.idle for category in state.categories)
+        width = len(state.continuous)
+        ends = [len(state.real), width, width + count]
+        real, idle, own, alike = np.split(np.arange(width + len(sizes)), ends)
         pairs = [(real, self.part(data, state.state, **each))] if len(real) else []
         if len(idle):
             shared = dist.Normal(data.summary.mean[idle], data.summary.scale[idle])
