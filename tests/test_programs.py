@@ -143,3 +143,30 @@ model = ssl_ppl.models.JointMixture(covariance="full")
 assert len(ssl_ppl.fit(model, X, y, max_iter=5, tol=0).history) == 6
 """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=300)
+
+
+def test_filling_missing_cells_from_the_batch_is_refused():
+    def program(data):
+        filled = jnp.where(jnp.isnan(data.X), jnp.nanmean(data.X, 0), data.X)
+        ssl_ppl.observe_labels(data, filled @ means(data).T)
+
+    holed = X.copy()
+    holed[17, 1] = np.nan
+    with pytest.raises(ValueError, match="other rows of its batch"):
+        ssl_ppl.fit(program, holed, y)
+
+
+@pytest.mark.parametrize("base", [dist.Exponential, lambda rate: dist.Gamma(2.0, rate)])
+def test_a_shifted_component_has_no_mass_below_its_shift(base):
+    side, delay = np.arange(80) % 2, np.array([[0.0], [2.0]])
+    waits = delay[side] + np.random.default_rng(0).gamma(2.0, 0.5, (80, 2))
+
+    def program(data):
+        shift = dist.transforms.AffineTransform(delay, 1.0)
+        rate = numpyro.sample("rate", dist.LogNormal().expand([2, 2]).to_event(2))
+        components = dist.TransformedDistribution(base(rate), shift).to_event(1)
+        ssl_ppl.observe_mixture(data, np.full(2, 0.5), components)
+
+    fitted = ssl_ppl.fit(program, waits, np.where(np.arange(80) < 6, side, -1))
+    assert fitted.predict_proba([[1.0, 3.0], [np.nan, 1.9]])[:, 1].max() < 1e-12
+    assert np.mean(fitted.predict(waits) != side) < 0.05

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ssl_ppl.core.arrays import Indices
 from ssl_ppl.core.compiling import jit
 from ssl_ppl.core.data import Data
 from ssl_ppl.core.dataset import Dataset
@@ -32,7 +33,7 @@ def require_sound(program: Program, encoder: Encoder, dataset: Dataset) -> None:
 
 def _require_rowwise(program: Program, encoder: Encoder, dataset: Dataset) -> None:
     """Refuse a program that gives a row another answer by itself than among many."""
-    many = dataset.sample(_MANY)[0]
+    many = dataset[_trial_rows(dataset)]
     crowd, rng = encoder.pack(encoder.encode(many), np.float64), np.random.default_rng(0)
     totals = []
     for row in np.linspace(len(many) - 1, 0, _TESTED).astype(int):
@@ -53,6 +54,14 @@ def _require_rowwise(program: Program, encoder: Encoder, dataset: Dataset) -> No
             "The weights of a mixture must sum to one, and so must each row of its table. Give "
             "them a Dirichlet prior, or pass them through a softmax."
         )
+
+
+def _trial_rows(dataset: Dataset) -> Indices:
+    """A sample that ends in a row with missing cells, if any has them: they may be filled in."""
+    rows = dataset.sample(_MANY)[1]
+    if not dataset.has_missing:
+        return rows
+    return np.append(rows, np.isnan(dataset.X.min(1)).argmax())
 
 
 @partial(jit, static_argnums=0)

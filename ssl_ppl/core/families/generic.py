@@ -9,7 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from numpyro.distributions import constraints
+from numpyro.distributions import TransformedDistribution, constraints
+from numpyro.distributions.transforms import ComposeTransform
 
 from ssl_ppl.core.arrays import Matrix
 from ssl_ppl.core.blocks import Collect
@@ -35,13 +36,10 @@ class Generic(Family):
     def of(cls, distribution: Any, shape: tuple[int, int], is_columnwise: bool) -> Self:
         """Separate a distribution, over cells if `is_columnwise` or else rows, from its arrays."""
 
-        support, of_cells = distribution.support, _of_cells(distribution.support)
+        support = distribution.support
 
         def log_prob(row: Array, seen: Array) -> Array:
-            inside = _contains(of_cells, row)
-            if of_cells.event_dim == 0:
-                row = jnp.broadcast_to(row, inside.shape)
-                row = jnp.where(inside & (seen > 0), row, of_cells.feasible_like(row))
+            inside, row = _within_support(distribution, row, seen > 0)
             value = distribution.log_prob(row.astype(int) if support.is_discrete else row)
             value = jnp.where(seen > 0, value, 0).sum(-1) if is_columnwise else value
             value = jnp.where((inside | (seen == 0)).all(-1), value, -jnp.inf)
@@ -109,6 +107,23 @@ def _of_cells(support: Any) -> Any:
     while isinstance(support, constraints.independent):
         support = support.base_constraint
     return support
+
+
+def _within_support(distribution: Any, row: Array, is_seen: Array) -> tuple[Array, Array]:
+    """Which cells lie in the support; and the row with harmless values for others and missing ones.
+
+    A shifted or scaled distribution declares no bounds, so its base must be asked.
+    """
+    if type(distribution) is TransformedDistribution and distribution.support is constraints.real:
+        transform = ComposeTransform(distribution.transforms)
+        inside, base = _within_support(distribution.base_dist, transform.inv(row), is_seen)
+        return inside, jnp.where(inside & is_seen, row, transform(base))
+    of_cells = _of_cells(distribution.support)
+    inside = _contains(of_cells, row)
+    if of_cells.event_dim:
+        return inside, row
+    row = jnp.broadcast_to(row, inside.shape)
+    return inside, jnp.where(inside & is_seen, row, of_cells.feasible_like(row))
 
 
 def _contains(support: Any, row: Array) -> Array:
