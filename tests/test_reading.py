@@ -98,6 +98,8 @@ def from_rows(request, from_text, book):
         CLEAN.replace("\n", ",\n", 1),
         CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
         CLEAN + "\x1a",
+        CLEAN.replace(",\n", "\n"),
+        CLEAN.replace(",\n", "\n", 9),
         "sep=;\n" + CLEAN.replace(",", ";"),
         '"Trees, 2024\nTree\nLabelled by:,tree\n\n' + CLEAN,
         "# a, b, c, d, e, f, g\n" * 30 + CLEAN.replace(",", "\t"),
@@ -207,6 +209,14 @@ def test_an_unusual_record_is_kept(from_rows, position, row):
     assert cells_of(from_rows([HEADER, *rows])) == rows
 
 
+def test_rare_levels_are_no_heading_and_no_total(from_rows):
+    rows = [
+        [row[0], "tall", "wide", ["subtotal", "clay"][i % 2], row[4]] for i, row in enumerate(ROWS)
+    ]
+    rows.insert(0, ["P99", "very tall", "very wide", None, None])
+    assert cells_of(from_rows([HEADER, *rows])) == rows
+
+
 def test_a_text_without_its_other_cells_is_kept(from_text):
     rows = [[f"a tall tree, number {i}", str(i), "oak"] for i in range(9)]
     rows.append(["the last of them", None, None])
@@ -219,6 +229,8 @@ def test_a_text_without_its_other_cells_is_kept(from_text):
         ([["TOTAL:", "1", "2", None, None], [], ["Source: survey"]], "Row 22.*sum up"),
         ([["Average", "24.25", "32.85", None, None]], "sum up"),
         ([[None, "485", "657", None, None]], "sum up"),
+        ([[None, "$485.00", "657", None, None]], "sum up"),
+        ([[None, "1", "2", None, "Total"]], "sum up"),
         ([["North Total", "485", None, None, None], *ROWS], "Row 22.*sum up"),
         ([HEADER[::-1], *ROWS], "Row 22 repeats the header in another order"),
         ([[], ["site", "rain", "sun", "wind", "frost"], ["A", *"1234"]], "Row 23.*another table"),
@@ -239,6 +251,7 @@ def test_rows_that_would_be_misread_are_refused_by_number(from_rows, extra, caus
         ("The tree survey\na;trees\n1;2\n", "Did you mean 'trees'"),
         ("a,a,tree\n1,2,3\n", "Several columns are named 'a'"),
         ("a,b,tree\n\n1,2,x\n1,2\n3,4,y\n", "row 4 has 2: '1,2'"),
+        ("a,b,tree\n1,2,oak\n3,4,elm\n5,oak\n6,elm\n", "row 4 has 2"),
         (CLEAN + "P20,4", "row 22 has 2"),
         ("n,a,tree\n1,4,5,oak\n2,3,5,elm\n", "row 2 has 4"),
         ("a    b    tree\n1.5  2.5  oak\n1.5       elm\n", "row 3 has 2"),

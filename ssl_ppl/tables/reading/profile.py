@@ -14,6 +14,8 @@ Row: TypeAlias = dict[int, str]
 _NUMBER = re.compile(r"[\W_]*\d(?:[\W\dETZe]|[AP]M)*|[+-]?inf", re.IGNORECASE)
 _WORDS = re.compile(r"[^\W\d].*[\s:]|\s.*[^\W\d]")
 
+_QUESTION = re.compile(r"[?:]$|(\S+\s+){3}\S")
+
 
 def as_row(cells: Sequence[Any]) -> Row:
     texts = ("" if cell is None else str(cell).strip() for cell in cells)
@@ -74,5 +76,6 @@ class Profile(NamedTuple):
         if len(misfits) < 3 * self.num_fitting(row):
             return False
         if misfits.keys() & self.numeric:
-            return len(misfits) > 1 or len(row) == 1
-        return sum(map(is_wordy, misfits.values())) > 1
+            return len(misfits) > 1 or sum(not is_placeholder(cell) for cell in row.values()) == 1
+        # A record may have a rare level or two, but they are seldom questions.
+        return len(misfits) > 2 or any(map(_QUESTION.search, misfits.values()))

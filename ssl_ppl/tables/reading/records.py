@@ -14,7 +14,7 @@ from ssl_ppl.tables.reading.totals import adds_up, is_named_as_total, is_statist
 
 _MOST_HEADINGS, _MOST_CHECKED, _SAMPLED_CELLS = 4, 1000, 20_000
 _FILLED = r"[^\s:=\x1a-]"  # A rule of dashes is as good as empty.
-_COMMENT = re.compile(r"#(?![\dA-Fa-f]+$|[\w/]+[!?]$|N/A$)|//|```")
+_COMMENT = re.compile(r"#(?![A-Fa-f]+$|\S*\d\S*$|[\w/]+[!?]$|N/A$)|//|```")
 _FOOTNOTE = re.compile(r"(?i)[*(©]|[\w ]{1,20}:(?!//)|(source|notes?|generated|exported)\b")
 
 
@@ -135,7 +135,7 @@ def _require_no_totals(rows: _Rows, profile: Profile) -> None:
     for position, row in rows.at(np.union1d(short, records[-_MOST_HEADINGS:])):
         is_at_end = position in records[-_MOST_HEADINGS:]
         if is_named_as_total(row, profile, is_at_end) or (
-            position == records[-1] and adds_up(row, rows.cells, records[:-1], profile)
+            position == records[-1] and adds_up(row, rows.cells, records, profile)
         ):
             raise ValueError(
                 f"Row {rows.numbers[position]}, which holds {listed(row.values(), 3)}, seems to "

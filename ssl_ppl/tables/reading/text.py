@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
@@ -22,6 +22,7 @@ from ssl_ppl.tables.reading.header import (
     require_header,
     row_names,
 )
+from ssl_ppl.tables.reading.profile import is_number
 from ssl_ppl.tables.reading.quotes import standard_quotes
 from ssl_ppl.tables.reading.records import find_records
 from ssl_ppl.tables.table import Table
@@ -149,10 +150,11 @@ def _with_rows(
 ) -> tuple[pl.DataFrame, list[_Ragged]]:
     """Put the rows back in their places. Empty cells at its end do not make a row ragged."""
     width, num_named = len(header), max(i for i, name in enumerate(header, 1) if name.strip())
+    lengths = {*range(num_named, width + 1), *_habitual_lengths(cells, rows, num_named)}
     added, ragged = [], []
     for row in rows:
         own = row.cells[:width]
-        if len(own) < num_named or "".join(row.cells[width:]).strip():
+        if len(own) not in lengths or "".join(row.cells[width:]).strip():
             own = [next((cell for cell in row.cells if cell.strip()), "")]
             ragged.append(row)
         added.append([cell or None for cell in own] + [None] * (width - len(own)))
@@ -160,3 +162,21 @@ def _with_rows(
     is_added[[row.position for row in rows]] = True
     order = np.where(is_added, len(cells) + is_added.cumsum(), (~is_added).cumsum()) - 1
     return pl.concat([cells, pl.DataFrame(added, cells.schema, orient="row")])[order], ragged
+
+
+def _habitual_lengths(cells: pl.DataFrame, rows: list[_Ragged], num_named: int) -> set[int]:
+    """The lengths of short rows that only omit their last, empty cells, as typists and Excel do.
+
+    Several rows must do so. None may end in a cell of a later column, as it would after a gap.
+    """
+    endings = defaultdict(list)
+    for row in rows:
+        if min(1, num_named - 2) < len(row.cells) < num_named:
+            endings[len(row.cells)].append(row.cells[-1])
+
+    def have_moved(length: int) -> bool:
+        own, *later = (set(column.drop_nulls()) for column in cells[:, length - 1 :])
+        words = {cell for cell in set(endings[length]) - own if not is_number(cell)}
+        return not any(later) or any(words & column for column in later)
+
+    return {length for length, own in endings.items() if len(own) > 1 and not have_moved(length)}

@@ -6,9 +6,10 @@ import re
 import polars as pl
 
 from ssl_ppl.core.arrays import Indices
-from ssl_ppl.tables.reading.profile import Profile, Row
+from ssl_ppl.tables.notations.numbers import read_numbers
+from ssl_ppl.tables.reading.profile import Profile, Row, is_number
 
-_TOTAL = r"(grand |sub-?)?(totals?|sum)|summe|gesamt"
+_TOTAL = r"(grand |sub-?)?(totals?|sum)|summe|gesamt|somme|suma|totale|totaal"
 _AVERAGE = r"average|avg|mean|median"
 _OTHERS = r".* total|total .*|count|min(imum)?|max(imum)?|std?( ?dev)?"
 _LEAST_TERMS = 5
@@ -20,26 +21,28 @@ def is_statistic(cell: str) -> bool:
 
 def is_named_as_total(row: Row, profile: Profile, is_at_end: bool) -> bool:
     """Max may be a name and Total a category, so the row's first word must be out of place."""
-    column, cell = next(iter(row.items()))
-    if not is_statistic(cell):
+    column, cell = next(((i, own) for i, own in row.items() if not is_number(own)), (0, ""))
+    if not is_statistic(cell) or profile.num_fitting({column: cell}):
         return False
-    if column in profile.numeric or _is("sub-?totals?", cell):
+    if column in profile.numeric:
         return True
-    if profile.num_fitting({column: cell}) or not row.keys() - {column} <= profile.numeric:
+    if len(row) == 1 or not row.keys() - {column} <= profile.numeric:
         return False
-    is_group_total = _is(".* total", cell) and column not in profile.wordy
+    is_group_total = _is(".* total|sub-?totals?", cell) and column not in profile.wordy
     return is_group_total or (is_at_end and _is(f"{_TOTAL}|{_AVERAGE}", cell))
 
 
-def adds_up(row: Row, cells: pl.DataFrame, others: Indices, profile: Profile) -> bool:
-    """Whether each of the row's numbers is the sum of its column over the `others`."""
-    columns = [i for i in row if i in profile.numeric and re.fullmatch(r"-?\d+(\.\d+)?", row[i])]
+def adds_up(row: Row, cells: pl.DataFrame, records: Indices, profile: Profile) -> bool:
+    """Whether each number in the `row`, the last of the `records`, is the sum of those above."""
+    if profile.num_fitting({i: cell for i, cell in row.items() if i not in profile.numeric}):
+        return False
     num_terms = 0
-    for i in columns:
-        terms = cells[:, i].cast(pl.Float64, strict=False).gather(others)
-        if not math.isclose(terms.sum(), float(row[i]), rel_tol=1e-4):
+    for i in sorted(row.keys() & profile.numeric):
+        values = read_numbers(cells[:, i].gather(records)).values.fill_null(0)
+        terms, last = values[:-1], values[-1]
+        if last and not math.isclose(terms.sum(), last, rel_tol=1e-4):
             return False
-        num_terms += int((terms != 0).sum()) * bool(float(row[i]))
+        num_terms += int((terms != 0).sum()) * bool(last)
     return num_terms >= _LEAST_TERMS
 
 
