@@ -115,8 +115,14 @@ def test_a_usual_marker_needs_no_option(counted, marker):
     assert counted(column({"oak": 4, "elm": 3, marker: 50})) == {"elm": 3, "oak": 4}
 
 
+def test_a_doubtful_word_of_the_size_of_a_class_is_one(counted):
+    sizes = {"Unknown": 20, "elm": 18, "oak": 25}
+    with pytest.warns(UserWarning, match="unlabeled='Unknown'"):
+        assert counted(column(sizes)) == sizes
+
+
 @pytest.mark.parametrize(
-    "word", ["UNKNOWN", "not_sure", "To be reviewed", "None", "pending", "x", "999"]
+    "word", ["UNKNOWN", "not_sure", "To be reviewed", "None", "pending", "x", "999", "0"]
 )
 def test_a_word_that_fills_most_rows_is_asked_about(counted, word):
     y = column({"oak": 4, "elm": 3, word: 50})

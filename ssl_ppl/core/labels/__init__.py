@@ -101,9 +101,11 @@ def read_targets(y: Any, unlabeled: Any = "auto") -> NDArray[np.float64]:
 
 def _as_array(y: Any) -> NDArray[Any]:
     if len(getattr(y, "columns", ())) == 1:
-        y = y[y.columns[0]]
+        y = y[getattr(y, "column_names", y.columns)[0]]
     if np.ma.isMaskedArray(y):
         y = y.tolist()
+    elif hasattr(y, "to_pylist") and hasattr(y, "type"):  # an Arrow array
+        y = y.to_pylist()
     elif hasattr(y, "dtype") and not isinstance(y.dtype, np.dtype) and hasattr(y, "to_list"):
         y = y.to_list()  # As an array, a nullable column of integers would turn into floats.
     return np.array(y, dtype=object) if isinstance(y, list | tuple) else np.asarray(y)

@@ -23,7 +23,7 @@ _UNSURE = re.compile(
     r"(un|not (yet )?)(annotated|assigned|available|categori[sz]ed|checked|classified|coded|decided"
     r"|defined|determined|known|marked|rated|reviewed|set|specified|sure|tagged)"
     r"|(to ?(be )?|needs )(label|review|check|classif|determin|decid)\w*|no (class|data|value)"
-    r"|unk|todo|missing|blank|empty|unbekannt|inconnu|desconocido"
+    r"|unk|unl|todo|missing|blank|empty|null|nat|k\.a|unbekannt|inconnu|desconocido"
 )
 # These are mostly classes, and are doubted only where they outnumber the rest.
 _UNLIKELY = re.compile(r"none|nil|pending|to do|skip|n[./]?d|x+|\*|-?99+|-[2-9]|-100|255")
@@ -129,18 +129,23 @@ def _require_no_class(marker: Any, size: int, classes: Counts, num_unlabeled: in
 
 
 def _require_no_marker(classes: Counts, num_unlabeled: int) -> None:
-    """A class such as Unknown may be the marker if it has more rows than are unlabelled."""
+    """A class such as Unknown may be the marker if it has more rows than are unlabelled.
+
+    It is refused only if it is also larger than the average class.
+    """
     total, runner_up = sum(classes.values()), sorted([0, 0, *classes.values()])[-2]
+    has_one_number = sum(key(label).isdigit() for label in classes) == 1
     for label, size in classes.items():
         word = _word(label)
         is_dominant = len(classes) > 2 and size >= max(total / 3, 2 * runner_up)
-        is_doubted = _UNSURE.fullmatch(word) or (is_dominant and _UNLIKELY.fullmatch(word))
-        if is_doubted and size > num_unlabeled:
-            raise ValueError(
-                f"The labels are ambiguous: {label!r}, in {size:,} rows, may or may not be a "
-                f"class. {_remedy(label)}"
-            )
-        if not num_unlabeled and len(classes) > 2 and size >= _NEARLY_ALL * total:
+        # A spreadsheet's lookup of an empty cell gives 0.
+        is_unlikely = _UNLIKELY.fullmatch(word) or (word == "0" and has_one_number)
+        if size > num_unlabeled and (_UNSURE.fullmatch(word) or (is_dominant and is_unlikely)):
+            doubt = f"{label!r}, in {size:,} rows, may or may not be a class. {_remedy(label)}"
+            if size * len(classes) > 1.2 * total:
+                raise ValueError(f"The labels are ambiguous: {doubt}")
+            warnings.warn(f"Every label is taken as a class, but {doubt}", stacklevel=2)
+        elif not num_unlabeled and len(classes) > 2 and size >= _NEARLY_ALL * total:
             warnings.warn(
                 f"Every row has a label, and {size / total:.0%} have {label!r}. {_remedy(label)}",
                 stacklevel=2,
