@@ -54,6 +54,8 @@ CONTAINERS = {
     "categories": lambda table: table.astype("category").astype({"calls": int}),
     "decimals": lambda table: table.assign(fee=table.fee.map(Decimal)),
     "records": lambda table: table.to_records(index=False),
+    "dictionaries": lambda table: table.to_dict("records"),
+    "named tuples": lambda table: list(table.itertuples(index=False)),
     "csv": lambda table: pl.read_csv(io.StringIO(table.to_csv(index=False)), infer_schema=False),
 }
 
@@ -152,6 +154,11 @@ def test_identifiers_are_left_out(name, cells):
         ("number_of_orders", SHUFFLED, "count"),
         ("store_id", ROW % 20, "category"),
         ("x", ["<=50K", ">50K"] * 40, "category"),
+        ("x", ["1L", "2L", "1R", "2R"] * 20, "category"),
+        ("x", ["40-", "50-"] * 40, "category"),
+        ("x", ["Jan 1 - Feb 28", "Mar 1 - Mar 31"] * 40, "category"),
+        ("x", [f"{1 + i // 28}/{1 + i % 28}" for i in SHUFFLED], "vector"),
+        ("sales to date", SHUFFLED * 500 + 11_000, "count"),
         ("x", pd.Categorical(ROW % 4), "category"),
         ("x", [f"{'AB'[i % 2]}{1000 + 37 * i}" for i in SHUFFLED], "category"),
         ("x", [f"{100 + i}/{60 + i % 30}" for i in SHUFFLED], "vector"),
@@ -163,6 +170,21 @@ def test_identifiers_are_left_out(name, cells):
 )
 def test_columns_with_signal_are_kept(name, cells, kind):
     assert kind_of(name, cells) == kind
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "kind"),
+    [
+        ("loan", 20_000 + 30_000 * (ROW % 2) + 97 * SHUFFLED, "real"),
+        ("x", 3 * 10**9 * (1 + ROW % 2) + 999_983 * SHUFFLED, "real"),
+        ("loan", 20_000 + 97 * SHUFFLED, "identifier"),
+        ("loan_id", 20_000 + 30_000 * (ROW % 2) + 97 * SHUFFLED, "identifier"),
+        ("row", ROW // 2 + 40 * (ROW % 2), "identifier"),
+    ],
+)
+def test_labels_tell_amounts_from_codes(name, cells, kind):
+    frame, y = pd.DataFrame({name: cells, "other": 0.5}), np.where(ROW < 12, ROW % 2, -1)
+    assert read_dataset(frame, y).encoding.types[name] == kind
 
 
 def test_the_only_column_is_kept_unless_it_is_named_an_identifier():

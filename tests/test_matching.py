@@ -47,6 +47,11 @@ def test_rows_that_were_split_or_shuffled_together_go_by_position():
         assert split_labels(table, y.iloc[rows])[1].tolist() == rows.tolist()
 
 
+@pytest.mark.parametrize("table", [X, pl.from_pandas(X)])
+def test_labels_that_are_still_in_the_table_are_no_feature(table):
+    assert read_dataset(table, table["town"]).columns == ("a", "b")
+
+
 def test_a_lazy_frame_without_a_fixed_order(monkeypatch):
     monkeypatch.setattr(sources, "_CHUNK_CELLS", 1)
     table = pl.DataFrame({"a": np.arange(3000) + 0.5, "label": np.arange(3000) % 3})

@@ -39,6 +39,10 @@ def moments(years):
         (["12,5 %", "%7"], [0.125, 0.07]),
         (["3.5 kg", "4kg", "500 g", "2 KG"], [3.5, 4, 0.5, 2]),
         (["21.5°C", "-3 °C"], [21.5, -3]),
+        (["12.5° N", "3.25°S", "4° W"], [12.5, -3.25, -4]),
+        (["1.5 kg", "2 kilos", "250 grams", "approx. 3 kg"], [1.5, 2, 0.25, 3]),
+        (["2.4 GHz", "3 GHz", "800 MHz"], [2.4, 3, 0.8]),
+        (["$1.5T", "$80B", "'12"], [1.5e12, 8e10, 12]),
         (["120 km/h", "80 km/h"], [120, 80]),
         (["1 year", "10+ years", "6 months", "2 years"], [1, 10, 0.5, 2]),
         (["1.5m", "2m"], [1.5, 2]),
@@ -108,6 +112,13 @@ def test_amounts_in_any_locale(cents, locale, currency):
         ("2019-03-05T14:07:09.000Z", (2019, 3, 5, 14, 7, 9)),
         ("2019-03-05 14:07:09-08", (2019, 3, 5, 22, 7, 9)),
         ("20190305T140709Z", (2019, 3, 5, 14, 7, 9)),
+        ("20190305140709", (2019, 3, 5, 14, 7, 9)),
+        ("2019-07-05 14:07:09 Europe/Berlin", (2019, 7, 5, 12, 7, 9)),
+        ("2019-03-05_14-07-09", (2019, 3, 5, 14, 7, 9)),
+        ("05-MAR-19 02.07.09.000 PM", (2019, 3, 5, 14, 7, 9)),
+        ("05.03.2019, 14:07 Uhr", (2019, 3, 5, 14, 7)),
+        ("03.13.2019 - 14:07", (2019, 3, 13, 14, 7)),
+        ("13 03 2019", (2019, 3, 13)),
         ("March 2019", (2019, 3, 1)),
         ("Mar-19", (2019, 3, 1)),
         ("2019-03", (2019, 3, 1)),
@@ -118,8 +129,8 @@ def test_amounts_in_any_locale(cents, locale, currency):
     ],
 )
 def test_dates(cell, expected):
-    assert fitted_to([cell]).types == {"x": "date"}
-    assert moments(read([cell])) == [datetime(*expected)]
+    assert fitted_to([cell] * 5).types == {"x": "date"}
+    assert moments(read([cell], fit=[cell] * 5)) == [datetime(*expected)]
 
 
 @quick
@@ -152,6 +163,8 @@ SERIALS = [44984 + 3 * i for i in range(8)]
         SERIALS,
         [*map(str, SERIALS[:4]), *map(str, DAYS[4:])],
         [int(f"{day:%Y%m%d}") for day in DAYS],
+        [int(f"{day:%d%m%Y}") for day in DAYS],
+        [f"{day:%m%d%Y}" for day in DAYS],
         [86_400 * (serial - 25_569) for serial in SERIALS],
         [86_400_000 * (serial - 25_569) for serial in SERIALS],
     ],
@@ -159,6 +172,18 @@ SERIALS = [44984 + 3 * i for i in range(8)]
 def test_dates_that_are_saved_as_numbers(cells):
     np.testing.assert_allclose(read(cells, fit=DAYS), read(DAYS), rtol=1e-12)
     np.testing.assert_allclose(read(cells, name="Start date"), read(DAYS), rtol=1e-12)
+
+
+def test_amounts_that_looked_like_serial_numbers_may_grow_and_shrink():
+    amounts = np.array([0, 950, 2024, 45_000, 250_000])
+    for cells in amounts, amounts.astype(str):
+        np.testing.assert_allclose(np.diff(read(cells, fit=SERIALS)), np.diff(amounts) / 365.2425)
+
+
+@pytest.mark.parametrize("format", ["%d-%b", "%B %d"])
+def test_days_without_a_year_keep_their_order(format):
+    days = [date(2000, 1, 1) + timedelta(11 * i) for i in range(30)]
+    np.testing.assert_array_equal(read([day.strftime(format) for day in days]), read(days))
 
 
 def test_a_fit_that_took_serial_numbers_as_counts_takes_dates():
@@ -194,6 +219,7 @@ def test_new_cells_are_read_as_the_fit_meant_them(fit, cells, expected):
     ("cells", "cause", "kind", "first"),
     [
         (["1.250", "3.500", "7.125", "2.750", "9.375", "4"], "ambiguous", "real:1.234,5", 1250),
+        ([f"24-01-{i:02}" for i in range(1, 20)], "ambiguous", "date:%y-%m-%d", 2023.99974),
         (["12:30", "1:02:03"], "ambiguous: '12:30'", "real:m:ss", 750),
         (["50", *(f"{i}%" for i in range(30))], "holds '50', first in row 0", "real", np.nan),
         (["70.5 °F", *(f"{i}.5 °C" for i in range(20))], "in °c", "real", np.nan),

@@ -1,6 +1,6 @@
 """Data frames and their columns' names. Arrays pass through without importing pandas or Polars."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
 
@@ -25,7 +25,7 @@ def index_columns(schema: Any) -> list[str]:
 
 
 def as_frame(X: Any) -> Any:
-    """Arrow tables, structured arrays and dictionaries of columns have names, so are frames too."""
+    """Whatever has names is a frame: Arrow, structured arrays, dictionaries, lists of records."""
     if hasattr(X, "column_names") and hasattr(X, "schema"):
         import polars as pl
 
@@ -33,11 +33,16 @@ def as_frame(X: Any) -> Any:
     if isinstance(X, np.ndarray) and X.dtype.names:
         fields = {name: np.ravel(X)[name] for name in X.dtype.names}
         X = {name: list(own) if own.ndim > 1 else own for name, own in fields.items()}
-    if type(X) is dict:
+    is_mapping = isinstance(X, Mapping) and not sparse.issparse(X)
+    if is_mapping or (isinstance(X, list | tuple) and X and _is_record(X[0])):
         import pandas as pd
 
-        return pd.DataFrame(X)
+        return pd.DataFrame(dict(X) if is_mapping else list(X))
     return X
+
+
+def _is_record(row: Any) -> bool:
+    return isinstance(row, Mapping) or hasattr(row, "_fields") or is_pandas(row)
 
 
 def names_of(frame: Any) -> list[str]:

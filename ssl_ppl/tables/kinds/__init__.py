@@ -53,13 +53,10 @@ def fit_columns(
         _Column(X, i, name, num_rows or len(X), dtype, declared.get(name), numbers.get(i))
         for i, (name, dtype) in enumerate(zip(names, X.dtypes, strict=True))
     ]
-    if all(column.kind in _UNUSED for column in columns):
-        for column in columns:  # Numbers that only seem to count the rows are all that there is.
-            if column.declared is None and column.kind == "identifier":
-                column.kind = guessing.kind_as_a_last_resort(column.filled)
+    y = np.full(len(X), -1) if y is None else y
+    _reconsider_identifiers(columns, y)
     kinds = {column.kind for column in columns} - _UNUSED
     has_commas = any(column.has_decimal_commas for column in columns)
-    y = np.full(len(X), -1) if y is None else y
     fitted = Columns(tuple(column.fitted(y, kinds == {"text"}, has_commas) for column in columns))
     if not fitted.in_use:
         raise ValueError(f"No column is left to learn from: {fitted.types}. Declare their types.")
@@ -140,6 +137,19 @@ class _Column:
             quantity = replace(quantity, last_year=last_year_around(np.asarray(values)))
         # Dates move on, and either value of a flag may fill a batch.
         return replace(quantity, usual=usual if self.kind in _NUMBERS else usual.unbounded())
+
+
+def _reconsider_identifiers(columns: list[_Column], y: Indices) -> None:
+    """Numbers stay if the labels depend on them, or if they are all that there is."""
+    is_all = all(column.kind in _UNUSED for column in columns)
+    rows = np.union1d(np.flatnonzero(y >= 0)[:_SAMPLE_ROWS], sampled_rows(len(y), _SAMPLE_ROWS))
+    for column in columns:
+        if column.declared is None and column.kind == "identifier":
+            column.kind = (
+                guessing.kind_as_a_last_resort(column.filled)
+                if is_all
+                else guessing.kind_given_labels(column.cells[rows], y[rows], column.num_rows)
+            )
 
 
 def _declared(text: str) -> tuple[str, str]:

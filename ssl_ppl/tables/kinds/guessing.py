@@ -7,12 +7,13 @@ only on evidence: its name, the shape of its cells, or numbers that count the ro
 import numpy as np
 import polars as pl
 
+from ssl_ppl.core.arrays import Indices
 from ssl_ppl.tables.cells import as_keys
 from ssl_ppl.tables.columns.category import MAX_LEVELS, stems
 from ssl_ppl.tables.columns.text import cells_with_each_word, word_gaps
 from ssl_ppl.tables.columns.vector import NUMBER, entries_of
 from ssl_ppl.tables.kinds.meanings import MEASURED, Meaning, meaning_of
-from ssl_ppl.tables.kinds.numbers import kind_of_numbers
+from ssl_ppl.tables.kinds.numbers import follow_the_classes, kind_of_numbers
 from ssl_ppl.tables.notations.clocks import CLOCKS
 from ssl_ppl.tables.notations.dates import read_dates
 from ssl_ppl.tables.notations.formats import Reading
@@ -37,8 +38,10 @@ def guess_kind(cells: pl.Series, num_rows: int) -> str:
     """`cells` are filled ones, in the order of a table of `num_rows`."""
     if cells.dtype == pl.List:
         return "vector" if cells.list.len().max() else "empty"
-    if (bare := read_bare(cells)) is not None and bare.values.count() and not _are_padded(cells):
-        return kind_of_numbers(cells.name, bare.values.drop_nulls().to_numpy(), num_rows)
+    if (bare := read_bare(cells)) is not None and bare.values.count():
+        kind = kind_of_numbers(cells.name, bare.values.drop_nulls().to_numpy(), num_rows)
+        if kind == "date" or not _are_padded(cells):
+            return kind
     keys = as_keys(cells)
     cells, keys = cells.filter(keys != ""), keys.filter(keys != "")
     if keys.is_empty():
@@ -46,6 +49,15 @@ def guess_kind(cells: pl.Series, num_rows: int) -> str:
     if are_flags(cells):
         return FLAG
     return _kind_of_quantity(cells, keys, num_rows) or _kind_of_words(cells, keys)
+
+
+def kind_given_labels(cells: pl.Series, y: Indices, num_rows: int) -> str:
+    """Of a column that seemed an identifier. Amounts such as `loan` show in the labels `y`."""
+    if meaning_of(cells.name) is Meaning.KEY or len(read_numbers(cells.head(20)).unread):
+        return "identifier"
+    values, _, unread, *_ = read_numbers(cells)
+    is_amount = unread.is_empty() and follow_the_classes(values.to_numpy(), y, num_rows)
+    return "real" if is_amount else "identifier"
 
 
 def kind_as_a_last_resort(cells: pl.Series) -> str:
@@ -90,9 +102,23 @@ def _are_codes(cells: pl.Series, keys: pl.Series) -> bool:
     distinct = keys.n_unique()
     if cells.dtype in (pl.Categorical, pl.Enum) and distinct <= max(MAX_LEVELS, len(keys) / 10):
         return True
-    if distinct <= MAX_LEVELS and keys.str.contains("^[<>≤≥]").any():  # as in "<50k" and ">50k"
+    if distinct <= MAX_LEVELS and _are_levels(keys):
         return True
-    return _are_padded(cells)
+    # Fractions have one denominator or small ones, unlike the days "8/29" or the months "3/86".
+    below = keys.str.extract(r"^\d+/(\d{1,3})$").drop_nulls().cast(pl.Int32).unique()
+    return len(below.filter((below > 16) & (below % 16 != 0))) > 1 or _are_padded(cells)
+
+
+def _are_levels(keys: pl.Series) -> bool:
+    """Whether a few cells are bands, as "<50k" and "50-" are, or codes such as "1L" and "1R"."""
+    distinct = keys.unique()
+    if distinct.str.contains("^[<>≤≥]").any():
+        return True
+    letters = set(distinct.str.extract(r"^\d+([a-z])$"))
+    is_lettered = len(letters) > 1 and not letters & {None, "k"}
+    return len(keys) >= 3 * len(distinct) and (
+        is_lettered or distinct.str.contains(r"^\d+[-+]$").all()
+    )
 
 
 def _are_padded(cells: pl.Series) -> bool:

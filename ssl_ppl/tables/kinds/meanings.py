@@ -32,15 +32,14 @@ _THING = _either(
     "loan obs observation order policy product receipt record ref reference row run sample "
     f"sequence seq session sl sr subject ticket tracking transaction txn {_PERSON}"
 )
-_CONTACT = _either(
-    "cell email fax iban isbn mail mobile passport phone serial sku ssn tel telephone"
-)
+_CONTACT = _either("email fax iban isbn mail mobile passport phone serial sku ssn tel telephone")
 _NUMBER = _either("# code no nr num number")
 _MEASURE = _either(
     "age amount area balance budget cap cost count counts distance duration elapsed fee gdp height "
     "hour hours income length level minutes percentile points population position price qty "
     "quantity rank ranking rate rating revenue salary sales score seconds size speed temp "
-    "temperature tenure total value views volume weight width year years yr days weeks months"
+    "temperature tenure total value views volume weight width year years yr days weeks months "
+    "altitude bytes depth dose elevation floor frequency mass mileage percent pressure wavelength"
 )
 _DATE = _either("birthdate birthday born created date datum deadline dob fecha joined updated")
 _TIME = _either("datetime day month period time timestamp ts week")
@@ -55,6 +54,7 @@ _PATTERNS = [
     (Meaning.CONTACT, rf"(.* )?(email|e mail|iban|isbn|phone|sku|ssn|telephone)|{_CONTACT}|ticket"),
     (Meaning.KEY, r"|index level \d+|row ?names?|unnamed( \d+)?"),
     (Meaning.NAME, rf"((full|first|last|sur|given|family|{_PERSON}) ?)?name|{_PERSON}"),
+    (Meaning.MEASURE, r".* (to date|per .*)"),
     (Meaning.DATE, rf"(.* )?{_DATE}|date .*|.*ed (at|on)"),
     (Meaning.TIME, rf"(.* )?{_TIME}"),
     (Meaning.LABEL, r"level 0"),

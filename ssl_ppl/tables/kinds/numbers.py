@@ -2,13 +2,16 @@
 
 import numpy as np
 import polars as pl
+from scipy.special import betainc
 
-from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.tables.columns.category import MAX_LEVELS
 from ssl_ppl.tables.kinds.meanings import MEASURED, Meaning, meaning_of
 from ssl_ppl.tables.notations.dates import read_dates
 
-_RECENT_SERIALS, _COMPACT = (36_526, 49_900), (19000101, 21001231)
+_RECENT_SERIALS = (36_526, 49_900)
+#: Days such as 31012024 or 20240131, and the latter with minutes or seconds.
+_COMPACT = [(1011900, 31122100), *((19000101 * k, 21001232 * k) for k in (1e4, 1e6))]
 _MONTHS_AND_UNIX = [(190001, 210012), *((3e8 * k, 4e9 * k) for k in (1, 1e3, 1e6, 1e9))]
 #: Numbers that may well be years, or Unix time in seconds or milliseconds.
 _TIMES = [(1700, 2100), (1e9, 2e9), (1e12, 2e12)]
@@ -27,6 +30,25 @@ def kind_of_numbers(name: str, values: Floats, num_rows: int) -> str:
     if is_distinct and _are_serial(meaning, values, num_rows):
         return "identifier"
     return "count" if values.min() >= 0 else "real"
+
+
+def follow_the_classes(values: Floats, y: Indices, num_rows: int) -> bool:
+    """Whether numbers that look like codes differ between the classes `y`, by an F test.
+
+    Numbers that count the rows do so in any table that was once sorted by class, so they are not
+    tested. Those lie close together, or are in order.
+    """
+    filled = values[is_filled := ~np.isnan(values)]
+    if not len(filled) or np.ptp(filled) < 3 * num_rows or len(set(np.diff(filled) > 0)) < 2:
+        return False
+    values, y = values[is_filled & (y >= 0)], y[is_filled & (y >= 0)]
+    _, y, sizes = np.unique(y, return_inverse=True, return_counts=True)
+    if not 1 < len(sizes) < len(y):
+        return False
+    within = np.var(values - (np.bincount(y, values) / sizes)[y])
+    return bool(
+        betainc((len(y) - len(sizes)) / 2, (len(sizes) - 1) / 2, within / values.var()) < 0.002
+    )
 
 
 def _are_serial(meaning: Meaning, values: Floats, num_rows: int) -> bool:
@@ -52,9 +74,10 @@ def _are_dates(name: str, values: Floats) -> bool:
         return False
     high, meaning = values.max(), meaning_of(name)
     spans: dict[Meaning, list[tuple[float, float]]] = {
-        Meaning.NOTHING: [_RECENT_SERIALS, _COMPACT] if len(values) >= 5 else [],
-        Meaning.TIME: [_RECENT_SERIALS, _COMPACT, *_MONTHS_AND_UNIX],
-        Meaning.DATE: [(10_000, 73_000), _COMPACT, *_MONTHS_AND_UNIX],
+        Meaning.NOTHING: [_RECENT_SERIALS, *_COMPACT] if len(values) >= 5 else [],
+        Meaning.TIME: [_RECENT_SERIALS, *_COMPACT, *_MONTHS_AND_UNIX],
+        Meaning.DATE: [(10_000, 73_000), *_COMPACT, *_MONTHS_AND_UNIX],
     }
     is_likely = any(first <= low and high <= last for first, last in spans.get(meaning, []))
-    return is_likely and read_dates(pl.Series(values)).unread.is_empty()
+    trials = (read_dates(pl.Series(own)) for own in (values[:5], values))
+    return is_likely and all(reading.unread.is_empty() for reading in trials)

@@ -1,5 +1,7 @@
 """Dates, with or without a time of day, as years with a fraction: 2024.5 is in early July."""
 
+import re
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -11,7 +13,7 @@ from ssl_ppl.tables.notations.days import plain_day
 from ssl_ppl.tables.notations.formats import Reading, best_reading, for_distinct, spread
 from ssl_ppl.tables.notations.numbers import filled_text
 
-ISO = "%Y-%m-%d"
+ISO, SERIAL = "%Y-%m-%d", "serial number"
 #: The formats whose order of day and month only a whole column can tell. Any other date is plain.
 _ORDERS = [
     *(
@@ -20,17 +22,32 @@ _ORDERS = [
         for s in "/-"
         for year in ["%Y", "%y"]
     ),
-    *("%d.%m.%Y", "%d.%m.%y"),
+    *("%d.%m.%Y", "%d.%m.%y", "%d%m%Y", "%m%d%Y"),
 ]
-_TIME = rf"(?i)(?:^|T|,? at |,? +|[:_])(?<hour>[0-2]?[0-9]){AFTER_THE_HOUR}(?: \(.*\)$|\[.*\]$)?"
+_TIME = (
+    rf"(?i)(?:^|T|,? at | - |,? +|[:_])(?<hour>[0-2]?[0-9]){AFTER_THE_HOUR}(?: \(.*\)$|\[.*\]$)?"
+)
 _WEEKDAY = r"(?i)[ ,(]*\b(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?\b[ ,.)]*"
-_COMPACT_TIME = r"^((?:19|20)[0-9]{6})[T_ ]?([01][0-9]|2[0-3])([0-5][0-9])([0-5][0-9])?(Z?)$"
+_NAMED_ZONE = r" +([A-Z][a-z]+(?:/[A-Z][\w+-]+)+)$"
+_HOUR, _SIXTY = "([01][0-9]|2[0-3])", "([0-5][0-9])"
+_WHOLE_DAY = r"^([0-9]+[-/.]\w+[-/.][0-9]+)"
+#: Other ways of joining a time to its day, as in 20240131T1405 or 2024-01-31_14-05-00.
+_RESPELLINGS = {
+    rf"^((?:19|20)[0-9]{{6}})[T_ ]?{_HOUR}{_SIXTY}{_SIXTY}?(Z?)$": "${1} ${2}:${3}:${4}${5}",
+    rf"{_WHOLE_DAY}[ T_-]{_HOUR}[.-]{_SIXTY}(?:[.-]{_SIXTY})?": "${1} ${2}:${3}:${4}",
+    rf"{_WHOLE_DAY}[ T]{_HOUR}$": "${1} ${2}:00",
+    r"^([0-9]{4}):([0-9][0-9]):([0-9][0-9]) ": "${1}-${2}-${3} ",
+    r":( |Z?$)| Uhr$": "${1}",
+}
 
-_DAY = 86_400
+_DAY, _SERIAL_OF_1970 = 86_400, 25_569
 _YEAR = 365.2425 * _DAY
 #: Counts that stand for a moment: their range, the seconds in each step, and the count in 1970.
 #: The first is a spreadsheet's serial number, and the others are Unix time.
-_COUNTS = [(2200, 1e5, _DAY, 25_569), *((1e8 * k, 1e10 * k, 1 / k, 0) for k in (1, 1e3, 1e6, 1e9))]
+_COUNTS = [
+    (2200, 1e5, _DAY, _SERIAL_OF_1970),
+    *((1e8 * k, 1e10 * k, 1 / k, 0) for k in (1, 1e3, 1e6, 1e9)),
+]
 
 
 def read_dates(
@@ -47,6 +64,7 @@ def read_dates(
         return Reading.complete(_years((cells.dt.epoch("us") / 1e6).round(6)), ISO)
     text = filled_text(cells)
     days, time = _split(text)
+    days, zones = days.str.replace(_NAMED_ZONE, ""), days.str.extract(_NAMED_ZONE)
     distinct = days.drop_nulls().unique()
     has_weekday = "%a" in (preferred or "").lower()
     tidy = distinct if has_weekday else distinct.str.replace(_WEEKDAY, "")
@@ -55,8 +73,10 @@ def read_dates(
         seconds = _in_format(tidy, format)
         if seconds.has_nulls():
             seconds = seconds.fill_null(plain())
-        seconds = _in_century(seconds, ~tidy.str.contains("[0-9]{4}"), last_year)
-        return _years(spread(days, distinct, seconds) + time)
+        seconds = _in_century(
+            seconds, ~tidy.str.contains("[0-9]{4}|^-?[0-9]+([.][0-9]*)?$"), last_year
+        )
+        return _years(_in_utc(spread(days, distinct, seconds) + time, zones))
 
     @cache
     def plain() -> pl.Series:
@@ -64,9 +84,34 @@ def read_dates(
         rest = tidy.set(seconds.is_not_null(), None)
         return seconds.fill_null(for_distinct(rest, plain_day))
 
-    probe = tidy.filter(tidy.str.contains("^[0-9][0-9]?[-/.]")).head(1000)
-    formats = [format for format in _ORDERS if _in_format(probe, format).count()]
-    return best_reading(text, parse, [ISO, *formats], preferred)
+    return best_reading(text, parse, [ISO, *_formats(tidy)], preferred or _evident_format(tidy))
+
+
+def _formats(days: pl.Series) -> list[str]:
+    """Those that some of the days are in. Rare orders count only if the numbers point to them."""
+    probe = days.filter(days.str.contains("^[0-9][0-9]?[-/. ]|^[0-9]{7,8}$")).head(1000)
+    if probe.is_empty():
+        return []
+    parts = probe.str.extract_groups(r"^(\d+)\D(\d+)\D(\d+)$").struct.unnest()
+    first, second, last = parts.cast(pl.Int32, strict=False)
+    rare = ["%m.%d.%Y", "%m.%d.%y"] if (second > 12).any() else []
+    if probe.str.contains(r"^\d+ \d+ \d+$").any():  # These formats also match without spaces.
+        rare += ["%d %m %Y", "%m %d %Y"]
+    if last.n_unique() > max(12, 2 * first.n_unique()):
+        rare += [f"%y{s}%m{s}%d" for s in "/-."]
+    return [format for format in (*_ORDERS, *rare) if _in_format(probe, format).count()]
+
+
+def _evident_format(days: pl.Series) -> str | None:
+    """Serial numbers or days without a year, if every cell is one."""
+    if days.cast(pl.Float64, strict=False).is_between(*_COUNTS[0][:2]).sum() == len(days) > 0:
+        return SERIAL
+    if not 0 < len(days) <= 366:
+        return None
+    # "Sep 25" may also be a month and its year, but then the numbers are few.
+    has_many_numbers = days.str.extract("([0-9]+)$").n_unique() > 12
+    formats = ["%d-%B", "%d %B", *(["%B %d"] if has_many_numbers else [])]
+    return next((own for own in formats if not _in_format(days, own).has_nulls()), None)
 
 
 def as_counts(years: pl.Series, low: float, high: float) -> pl.Series | None:
@@ -99,15 +144,26 @@ def _in_century(seconds: pl.Series, is_short: pl.Series, last_year: int | None) 
     return days.dt.offset_by((100 * centuries).cast(pl.String) + "y").dt.epoch("s").cast(pl.Float64)
 
 
+def _in_utc(seconds: pl.Series, zones: pl.Series) -> pl.Series:
+    """Local times, of which some name their zone, such as Europe/Berlin."""
+    for zone in zones.drop_nulls().unique():
+        local = pl.from_epoch(seconds.cast(pl.Int64, strict=False))
+        with suppress(pl.exceptions.PolarsError):
+            there = local.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+            shift = (there.dt.epoch("s") - local.dt.epoch("s")) * (zones == zone)
+            seconds += shift.fill_null(0)
+    return seconds
+
+
 def _years(seconds: pl.Series) -> pl.Series:
     return 1970 + seconds / _YEAR
 
 
 def _split(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The day as it is written, and the seconds to add to it."""
-    if text.str.contains(_COMPACT_TIME).any():
-        text = text.str.replace(_COMPACT_TIME, "${1} ${2}:${3}:${4}${5}")
-        text = text.str.replace(":Z?$", "")
+    for pattern, replacement in _RESPELLINGS.items():
+        if text.str.contains(pattern).any():
+            text = text.str.replace(pattern, replacement)
     text = with_minutes(text)
     times = text.str.extract(_TIME, 0)
     distinct = times.drop_nulls().unique()
@@ -117,10 +173,16 @@ def _split(text: pl.Series) -> tuple[pl.Series, pl.Series]:
 
 
 def _in_format(days: pl.Series, format: str) -> pl.Series:
-    dates = days.str.to_date(format, strict=False)
+    if format == SERIAL:  # The numbers may be amounts after all, so they can have any size.
+        numbers = days.cast(pl.Float64, strict=False)
+        return (numbers.set((numbers >= 1e7).fill_null(False), None) - _SERIAL_OF_1970) * _DAY
+    if not re.search("%[YyCGgDFvxc+s]", format):  # Without a year, any leap year will do.
+        days, format = days + " 2000", f"{format} %Y"
+    is_run_together = format in ("%d%m%Y", "%m%d%Y")  # As numbers, they lose a leading zero.
+    dates = (days.str.zfill(8) if is_run_together else days).str.to_date(format, strict=False)
     # %Y also reads a year of one or two digits, which belongs to %y.
-    is_short = (dates.dt.year() < 100).fill_null(False)
-    return dates.dt.epoch("s").cast(pl.Float64).set(is_short, None)
+    is_read = dates.dt.year().is_between(*((1900, 2100) if is_run_together else (100, 9999)))
+    return dates.dt.epoch("s").cast(pl.Float64).set(~is_read.fill_null(False), None)
 
 
 def _from_numbers(days: pl.Series) -> pl.Series:

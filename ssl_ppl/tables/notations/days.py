@@ -47,8 +47,9 @@ def _spelled(day: str) -> date | None:
 
     words = [_months().get(word) for word in re.findall(r"[^\W\d]{3,}", day.lower())]
     unknown = words.count(None)  # A weekday may be one such word.
+    is_span = len(words) > 1 and not unknown and "-" in day  # as in "Jan 1 - Feb 28"
     months = [word for word in words if word is not None]
-    if not months or len(words) > 2 or (unknown and len(numbers) < 2):
+    if not months or len(words) > 2 or (unknown and len(numbers) < 2) or is_span:
         return None
     if len(numbers) == 1 and len(numbers[0]) == 2 and not day[0].isdigit():
         return datetime.strptime(f"{months[-1]} {numbers[0]}", "%m %y").date()  # as in "Jan-24"

@@ -77,7 +77,7 @@ def read_bare(cells: pl.Series, format: str | None = None) -> Reading | None:
 def filled_text(cells: pl.Series) -> pl.Series:
     """The cells of a column of numbers or dates, with null in those that hold no value."""
     text = cells.str.strip_chars() if cells.dtype == pl.String else as_text(cells)
-    return without_blanks(in_ascii(text), NO_VALUE)
+    return without_blanks(in_ascii(text).str.strip_prefix("'"), NO_VALUE)
 
 
 def _from_seconds(reading: Reading, unit: str) -> Reading:
@@ -159,7 +159,7 @@ def _fractions(digits: pl.Series) -> pl.Series:
     """Not pairs of numbers, such as a blood pressure of "120/80" or the day "03/14"."""
     parts = digits.str.extract_groups(f"^{_FRACTION}$").struct.unnest()
     whole, above, below = (own.cast(pl.Float64) for own in parts)
-    is_pair = ((above > below) & (below > 16)) | digits.str.contains("^0[0-9]")
+    is_pair = ((above > below) & ((below > 16) | (above > 1000))) | digits.str.contains("^0[0-9]")
     return (whole.fill_null(0) + above / below).set(is_pair.fill_null(False), None)
 
 

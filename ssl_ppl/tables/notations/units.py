@@ -21,6 +21,8 @@ _DAY = 86_400.0
 _DIMENSIONS: list[Mapping[str, float]] = [
     {ONES: 1, "m": 1e6, "b": 1e9, **_MULTIPLES},
     {"mg": 1e-3, "g": 1, "kg": 1e3, "t": 1e6, "oz": 28.349523125, "lb": 453.59237},
+    {"hz": 1, "khz": 1e3, "mhz": 1e6, "ghz": 1e9},
+    {"w": 1, "kw": 1e3},
     {"mm": 1e-3, "cm": 0.01, "m": 1, "km": 1e3, "in": 0.0254, "ft": 0.3048, "mi": 1609.344},
     {"ml": 1e-3, "cl": 0.01, "dl": 0.1, "l": 1},
     {"b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12, "kib": 2**10, "mib": 2**20, "gib": 2**30},
@@ -35,6 +37,12 @@ _DIMENSIONS: list[Mapping[str, float]] = [
         **dict.fromkeys(["y", "yr", "year"], 365.2425 * _DAY),
     },
 ]
+_SYMBOLS = {
+    **{"gram": "g", "kilogram": "kg", "kilo": "kg", "ounce": "oz", "pound": "lb"},
+    **{"meter": "m", "metre": "m", "foot": "ft", "feet": "ft", "inch": "in", "inche": "in"},
+    **{"mile": "mi", "liter": "l", "litre": "l"},
+}
+_MONEY = {"m": "million", "b": "billion", "t": "trillion"}
 _CURRENCY_WORDS = frozenset(["Rs", "Rp", "RM", "R", "kr", "Fr", "zł", "Kč"])
 _ORDINAL_ENDINGS = ("st", "nd", "rd", "th", "º", "ª")
 
@@ -49,7 +57,7 @@ def read_affixes(written: str) -> Affixes | None:
     """What a cell says besides its `NUMBER`, or None if it is more than a sign and a unit."""
     text = _without_currency(written)
     parts = re.fullmatch(
-        rf"[\s~≈<>≤≥=]*(?P<before>[-+(%\s]*){NUMBER}\.?[\s+]*"
+        rf"(?:approx\.?|ca\.)?[\s~≈<>≤≥=]*(?P<before>[-+(%\s]*){NUMBER}\.?[\s+]*"
         r"(?P<unit>%|(?<!\.)(?:[^\W\d]|[°/])(?:[^\W\d]|[°/ .])*?)?"
         r"(?P<after>[-)%\s]*)",
         text,
@@ -60,12 +68,15 @@ def read_affixes(written: str) -> Affixes | None:
     is_negative = "-" in signs or "(" in signs or unit == "CR"
     if PERCENT in signs:
         unit = PERCENT
-    elif unit == "M" or (unit in ("m", "b", "B") and text != written):
-        unit = "million" if unit.lower() == "m" else "billion"
+    elif unit == "M" or (unit.lower() in _MONEY and text != written):
+        unit = _MONEY[unit.lower()]
+    elif re.fullmatch("° ?[NESW]", unit):
+        unit, is_negative = "°", is_negative or unit[-1] in "SW"
     elif unit in ("CR", "DR", *_ORDINAL_ENDINGS):
         unit = ""
     unit = unit.lower().rstrip(".")
-    return Affixes(-1 if is_negative else 1, unit.removesuffix("s") if len(unit) > 2 else unit)
+    unit = unit.removesuffix("s") if len(unit) > 2 else unit
+    return Affixes(-1 if is_negative else 1, _SYMBOLS.get(unit, unit))
 
 
 def _without_currency(text: str) -> str:

@@ -39,10 +39,12 @@ def is_on_disk(X: Any) -> bool:
 
 
 def split_labels(X: Any, y: Any, in_any_order: bool = False) -> tuple[Any, Any]:
-    """The table and its labels, in the order of its rows. `y` may name one of its columns.
+    """The table and its labels, in the order of its rows. `y` may be or name one of its columns.
 
     `in_any_order` accepts a lazy frame whose order is not fixed, if it holds its own labels.
     """
+    if _is_column_of(X, y):  # As a feature, it would tell only which rows are labelled.
+        y = str(y.name)
     if not isinstance(y, str):
         return X, aligned(X, y, "y")
     X = _opened(X) if isinstance(X, str | os.PathLike) else as_frame(X)
@@ -56,6 +58,12 @@ def split_labels(X: Any, y: Any, in_any_order: bool = False) -> tuple[Any, Any]:
     names = names_of(X)
     y = X.columns[names.index(require_column(y, names))]
     return X.drop(columns=[y]) if is_pandas(X) else X.drop(y), X[y]
+
+
+def _is_column_of(X: Any, y: Any) -> bool:
+    if not (is_frame(X) and hasattr(y, "equals") and hasattr(y, "name") and y.name in X.columns):
+        return False
+    return type(X[y.name]) is type(y) and bool(y.equals(X[y.name]))
 
 
 class RowReader:
