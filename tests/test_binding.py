@@ -25,6 +25,7 @@ GAIN = 2.0
 ARRAY, SETTINGS, SPACE = np.array([2.0]), {"gain": [2.0]}, SimpleNamespace(gain=2.0)
 MODULE, LOCK = ModuleType("settings"), threading.Lock()
 MODULE.gain = 2.0
+GUARDED = SimpleNamespace(gain=2.0, lock=LOCK)
 
 
 def helper(x):
@@ -64,6 +65,7 @@ READERS = {
     "jitted": lambda: jitted(np.ones(7))[0],
     "mapped": lambda: mapped(np.ones(1))[0],
     "beside a lock": lambda: GAIN + LOCK.locked(),
+    "held with a lock": lambda: GUARDED.gain,
 }
 
 
@@ -71,7 +73,7 @@ READERS = {
 def change_everything(monkeypatch):
     def change():
         monkeypatch.setitem(globals(), "GAIN", -1.0)
-        for owner in (SPACE, MODULE, Base):
+        for owner in (SPACE, GUARDED, MODULE, Base):
             monkeypatch.setattr(owner, "gain", -1.0)
         ARRAY[0] = SETTINGS["gain"][0] = -1.0
 

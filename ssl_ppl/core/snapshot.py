@@ -85,6 +85,8 @@ class _Copier:
                 self._keep(value, self.copy(value.__wrapped__))
             case FunctionType() | ModuleType() | type() | np.ndarray() | jax.Array():
                 self._keep(value, value)
+            case _ if not _can_be_pickled(value):
+                self._keep(value, value)
             case _:
                 return None
         return id(value)
@@ -122,6 +124,15 @@ class _Copier:
 
 
 _JITTED: Any = type(jax.jit(abs))
+
+
+def _can_be_pickled(value: Any) -> bool:
+    """By itself, whatever it holds. A lock or an open file cannot, but what holds it still can."""
+    try:
+        value.__reduce_ex__(pickle.DEFAULT_PROTOCOL)
+    except Exception:  # An object may raise anything when it is pickled.
+        return False
+    return True
 
 
 def _is_own(namespace: dict[str, Any]) -> bool:
