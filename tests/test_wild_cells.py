@@ -55,12 +55,18 @@ def test_a_sentinel_may_be_common_or_alone_in_its_column():
     assert set_aside(table, y) == [13, *range(20, 240, 8)]
 
 
+def test_rows_in_other_units_are_wild():
+    table = X + 20
+    table[100:110, 1] *= 1000
+    assert set_aside(table, y) == list(range(100, 110))
+
+
 def test_long_tails_and_far_groups_are_not_wild():
     assert not set_aside(np.random.default_rng(0).lognormal(0, 1.2, (2000, 20)))
     table, labels = X.copy(), y.copy()
-    table[100:110, 0] += 500
+    table[100:110, 0] += 100
     assert not set_aside(table, labels)  # a cluster
-    table[103:110, 0] -= 500
+    table[103:110, 0] -= 100
     assert set_aside(table, labels) == [100, 101, 102]
     labels[100] = 2
     assert not set_aside(table, labels)  # a rare class

@@ -20,7 +20,8 @@ Fences: TypeAlias = dict[int, tuple[float, float]]
 
 _BULK = 0.8  # the share of a column that is never wild
 _LEAST_LEAP, _MOST_LEAP, _FEW_VALUES_LEAP = 4, 10, 40
-_MOST_VALUES, _MOST_VALUES_A_ROW = 5, 0.002
+# A few values may be wild. More of them, as of rows in other units, must lie much farther out.
+_FEW_VALUES, _VALUES_A_ROW, _MANY_WILD_LEAP = 5, np.array([0.002, 0.05]), 40
 
 
 def tamed(dataset: Dataset) -> tuple[Dataset, Fences]:
@@ -105,12 +106,12 @@ def _radius(dataset: Dataset, distance: Floats, spread: float) -> float | None:
     steps = np.unique(distance[distance > 0])
     if len(steps) == 1 and off_centre <= 1:  # A lone cell in a constant column may be a flag.
         return _FEW_VALUES_LEAP if steps[0] > _FEW_VALUES_LEAP else None
-    most = int(max(_MOST_VALUES, _MOST_VALUES_A_ROW * dataset.weight.sum()))
+    few, most = np.maximum(_FEW_VALUES, dataset.weight.sum() * _VALUES_A_ROW).astype(int)
     kept = np.arange(max(len(steps) - most, 1), len(steps))
     last = steps[kept - 1]
     # The next value may lie several times as far out: more after a long tail, or after few values.
     tail = np.clip(2 * last / spread, _LEAST_LEAP, _MOST_LEAP) if spread else _MOST_LEAP
-    radii = last * (tail + _FEW_VALUES_LEAP / kept)
+    radii = last * (tail + _FEW_VALUES_LEAP / kept + _MANY_WILD_LEAP * (len(steps) - kept > few))
     for radius in radii[(steps[kept] > radii) & (last >= spread)]:
         is_far = distance > radius
         if 2 * dataset.weight[is_far].sum() <= off_centre and not _borne_out(dataset, is_far):
