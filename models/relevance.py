@@ -21,6 +21,7 @@ from ssl_ppl.core.moments import quantiles
 from ssl_ppl.models.categories import Category, find_categories, real_columns
 
 _MOST_COMPARED = 128  # Among more columns, a few of noise do no harm.
+_LABELS_A_CLASS = 10  # Fewer may well miss a difference between the classes.
 _FALSE_ALARMS = 0.002  # the chance that a column of noise seems related to some other
 
 
@@ -59,10 +60,11 @@ def misleading_real_columns(dataset: Dataset, categories: Sequence[Category]) ->
     """Those that would split the pool by themselves, though the labels show no difference in them.
 
     Components gain much by dividing a skewed column, or two columns that go together. If the
-    classes were the cause of so plain a pattern, a few labels would show it.
+    classes were the cause of so plain a pattern, the labels would show it.
     """
     real, rows = real_columns(dataset, categories), _labelled(dataset)
-    if not 0 < len(real) <= _MOST_COMPARED:
+    has_enough_labels = rows.weight.sum() >= _LABELS_A_CLASS * len(rows.classes) > 0
+    if not (has_enough_labels and 0 < len(real) <= _MOST_COMPARED):
         return ()
     pool, _ = dataset.pool.sample(POOL_SAMPLE)
     X, share = dense(pool.X[:, real]), pool.weight / pool.weight.sum()
