@@ -21,6 +21,11 @@ class JointMixture(MixtureModel):
         return replace(super().components, are_classes=True)
 
     def program(self, data: Data) -> None:
+        if not data.num_classes:
+            raise ValueError(
+                "JointMixture has one component for each class, so it cannot be a model of the "
+                "inputs alone. Use MixtureDensity(num_components=...)."
+            )
         each = {"class": data.num_classes}
         weights = proportions("weights", self.weights, 2.0, data, **each)
         observe_mixture(data, weights, self.components(data, data.state, **each))

@@ -121,6 +121,11 @@ def test_ones_own_conditional_prior_sees_the_tables_columns():
     assert error(ssl_ppl.fit(model, X, y), X, truth) < 0.1
 
 
+def test_a_mixture_of_classes_is_no_model_of_the_inputs():
+    with pytest.raises(ValueError, match="Use MixtureDensity"):
+        ssl_ppl.fit(models.FisherKernel(models.JointMixture()), REALS, y)
+
+
 def test_a_fixed_variance_covers_every_column():
     model = models.JointMixture(family=models.Gaussian(variance=1.0))
     assert point(ssl_ppl.fit(model, X, y))["loc"].shape == (2, 10)
