@@ -37,6 +37,12 @@ def test_old_fits_predict_as_they_did(name):
         np.testing.assert_allclose(fitted.predict_proba(rows)[:, 0], expected, atol=1e-5)
 
 
+def test_old_fits_keep_the_century_of_short_years():
+    columns = ssl_ppl.load(FOLDER / "written.sslppl").columns
+    features = columns.encode(WRITTEN[:2].assign(day=["13/07/69", "13/07/70"]))
+    assert features[:, columns.spans["day"].start].astype(int).tolist() == [2069, 1970]
+
+
 if __name__ == "__main__":
     fits = {name: ssl_ppl.fit("logistic", table, LABELS) for name, table in TABLES.items()}
     fits["estimator"] = ssl_ppl.SemiSupervisedClassifier("logistic", classes=["on", "off"])

@@ -8,8 +8,8 @@ from ssl_ppl.storage.migrations.editing import Arrays, Manifest, add_fields, fie
 def to_version_3(manifest: Manifest, arrays: Arrays) -> None:
     _name_the_features_of_estimators(manifest)
     _type_frames_of_numbers(manifest)
-    # A percent sign was dropped, "69" was 1969, and nothing was kept to compare new cells with.
-    add_fields(manifest, "columns.quantity", unit="", percent=1.0, last_year=2068, usual=None)
+    # A percent sign was dropped, "70" was 1970, and nothing was kept to compare new cells with.
+    add_fields(manifest, "columns.quantity", unit="", percent=1.0, last_year=2069, usual=None)
     add_fields(manifest, "columns.category", rare=[], by_stem=False, usual=None)
     add_fields(manifest, "columns.text", usual=None)
 
