@@ -136,6 +136,7 @@ def test_identifiers_are_left_out(name, cells):
         ("x", SHUFFLED + 1, "count"),
         ("x", ROW + 45_000, "date"),
         ("salary", ROW + 45_000, "count"),
+        ("x", [f"{45_000 + 7 * i:,}.50" for i in SHUFFLED], "real"),
         ("lap time", SHUFFLED * 500 + 11_000, "count"),
         ("x", [f"{i % 24:02}{i % 60:02}" for i in ROW], "count"),
         ("x", [["new", "sale"][: i % 3] for i in ROW], "category"),

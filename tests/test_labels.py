@@ -115,6 +115,12 @@ def test_a_usual_marker_needs_no_option(counted, marker):
     assert counted(column({"oak": 4, "elm": 3, marker: 50})) == {"elm": 3, "oak": 4}
 
 
+@pytest.mark.parametrize("mark", ["\0", "\N{ZERO WIDTH SPACE}"], ids=repr)
+def test_an_invisible_character_makes_no_class(counted, mark):
+    with pytest.warns(UserWarning, match="one class"):
+        assert counted(column({"oak": 4, f"oak{mark}": 1, "elm": 3})) == {"elm": 3, "oak": 5}
+
+
 def test_a_doubtful_word_of_the_size_of_a_class_is_one(counted):
     sizes = {"Unknown": 20, "elm": 18, "oak": 25}
     with pytest.warns(UserWarning, match="unlabeled='Unknown'"):

@@ -176,7 +176,7 @@ def test_dates_that_are_saved_as_numbers(cells):
 
 def test_amounts_that_looked_like_serial_numbers_may_grow_and_shrink():
     amounts = np.array([0, 950, 2024, 45_000, 250_000])
-    for cells in amounts, amounts.astype(str):
+    for cells in amounts, [f"${own:,}" for own in amounts]:
         np.testing.assert_allclose(np.diff(read(cells, fit=SERIALS)), np.diff(amounts) / 365.2425)
 
 
@@ -207,6 +207,7 @@ def test_a_fit_that_took_serial_numbers_as_counts_takes_dates():
         ([timedelta(minutes=3), timedelta(minutes=9)], ["4:30"], [270]),
         ([time(8), time(17)], ["4:30 PM"], [59400]),
         (DAYS, ["31-12-69 12:00:00"], [1970 + 36524.5 / 365.2425]),
+        ([True, False], ["WAHR", "FALSCH"], [1, 0]),
         ([0, 1, 1], ["TRUE", "false"], [1, 0]),
         ([True, False], ["yes", "0", None], [1, 0, np.nan]),
     ],

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 Counts: TypeAlias = Mapping[Any, int]
 
 _LONGEST_CODE = 2
+_INVISIBLE = str.maketrans("", "", "\0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}")
 
 
 def spelling(label: Any) -> str:
@@ -20,7 +21,7 @@ def spelling(label: Any) -> str:
         label = label.decode(errors="replace")
     if not isinstance(label, str):
         label = "" if label is None or str(label) in ("nan", "<NA>", "NaT") else str(label)
-    text = " ".join(unicodedata.normalize("NFKC", label).split())
+    text = " ".join(unicodedata.normalize("NFKC", label).translate(_INVISIBLE).split())
     return re.sub(r"^\+?(-?\d+)\.0+$|^\+(\d+)$|(\w)\.$", r"\1\2\3", text)
 
 

@@ -85,8 +85,10 @@ def _kind_of_quantity(cells: pl.Series, keys: pl.Series, num_rows: int) -> str |
     if numbers.format in CLOCKS:
         return "real"
     kind = kind_of_numbers(cells.name, numbers.values.drop_nulls().to_numpy(), num_rows)
-    is_measured = numbers.unit or keys.str.contains(r"\p{Sc}").any()
-    return "count" if kind != "real" and is_measured and numbers.values.ge(0).all() else kind
+    is_amount = numbers.unit or keys.str.contains(r"\p{Sc}").any()
+    if is_amount or (kind == "date" and len(read_dates(probe).unread)):  # "44,378" is no date.
+        return "count" if ((numbers.values >= 0) & (numbers.values % 1 == 0)).all() else "real"
+    return kind
 
 
 def _fits(reading: Reading) -> bool:

@@ -1,6 +1,5 @@
 """Dates, with or without a time of day, as years with a fraction: 2024.5 is in early July."""
 
-import re
 from contextlib import suppress
 from functools import cache
 
@@ -8,22 +7,13 @@ import numpy as np
 import polars as pl
 
 from ssl_ppl.core.arrays import Floats
-from ssl_ppl.tables.notations.clocks import AFTER_THE_HOUR, time_of_day, with_minutes
+from ssl_ppl.tables.notations.clocks import AFTER_THE_HOUR, CLOCKS, time_of_day, with_minutes
 from ssl_ppl.tables.notations.days import plain_day
 from ssl_ppl.tables.notations.formats import Reading, best_reading, for_distinct, spread
-from ssl_ppl.tables.notations.numbers import filled_text
+from ssl_ppl.tables.notations.numbers import filled_text, read_numbers
+from ssl_ppl.tables.notations.orders import format_without_year, in_format, possible_formats
 
 ISO, SERIAL = "%Y-%m-%d", "serial number"
-#: The formats whose order of day and month only a whole column can tell. Any other date is plain.
-_ORDERS = [
-    *(
-        f"{first}{s}{second}{s}{year}"
-        for first, second in [("%d", "%m"), ("%m", "%d")]
-        for s in "/-"
-        for year in ["%Y", "%y"]
-    ),
-    *("%d.%m.%Y", "%d.%m.%y", "%d%m%Y", "%m%d%Y"),
-]
 _TIME = (
     rf"(?i)(?:^|T|,? at | - |,? +|[:_])(?<hour>[0-2]?[0-9]){AFTER_THE_HOUR}(?: \(.*\)$|\[.*\]$)?"
 )
@@ -62,56 +52,46 @@ def read_dates(
         cells = stamps if (stamps.dt.year() >= 100).sum() == cells.count() else cells
     if cells.dtype in (pl.Date, pl.Datetime):
         return Reading.complete(_years((cells.dt.epoch("us") / 1e6).round(6)), ISO)
+    if preferred in (None, SERIAL) and (serials := _read_serials(cells, preferred == SERIAL)):
+        return serials
+    return _read_written(cells, ISO if preferred == SERIAL else preferred, last_year)
+
+
+def _read_written(cells: pl.Series, preferred: str | None, last_year: int | None) -> Reading:
     text = filled_text(cells)
     days, time = _split(text)
-    days, zones = days.str.replace(_NAMED_ZONE, ""), days.str.extract(_NAMED_ZONE)
+    zones = days.clear()
+    if days.str.contains(_NAMED_ZONE).any():
+        days, zones = days.str.replace(_NAMED_ZONE, ""), days.str.extract(_NAMED_ZONE)
     distinct = days.drop_nulls().unique()
     has_weekday = "%a" in (preferred or "").lower()
     tidy = distinct if has_weekday else distinct.str.replace(_WEEKDAY, "")
 
     def parse(format: str) -> pl.Series:
-        seconds = _in_format(tidy, format)
+        seconds = in_format(tidy, format)
         if seconds.has_nulls():
             seconds = seconds.fill_null(plain())
-        seconds = _in_century(
-            seconds, ~tidy.str.contains("[0-9]{4}|^-?[0-9]+([.][0-9]*)?$"), last_year
-        )
+        seconds = _in_century(seconds, ~tidy.str.contains("[0-9]{4}"), last_year)
         return _years(_in_utc(spread(days, distinct, seconds) + time, zones))
 
     @cache
     def plain() -> pl.Series:
-        seconds = _in_format(tidy, ISO).fill_null(_from_numbers(tidy))
+        seconds = in_format(tidy, ISO).fill_null(_from_numbers(tidy))
         rest = tidy.set(seconds.is_not_null(), None)
         return seconds.fill_null(for_distinct(rest, plain_day))
 
-    return best_reading(text, parse, [ISO, *_formats(tidy)], preferred or _evident_format(tidy))
+    formats = [ISO, *possible_formats(tidy)]
+    return best_reading(text, parse, formats, preferred or format_without_year(tidy))
 
 
-def _formats(days: pl.Series) -> list[str]:
-    """Those that some of the days are in. Rare orders count only if the numbers point to them."""
-    probe = days.filter(days.str.contains("^[0-9][0-9]?[-/. ]|^[0-9]{7,8}$")).head(1000)
-    if probe.is_empty():
-        return []
-    parts = probe.str.extract_groups(r"^(\d+)\D(\d+)\D(\d+)$").struct.unnest()
-    first, second, last = parts.cast(pl.Int32, strict=False)
-    rare = ["%m.%d.%Y", "%m.%d.%y"] if (second > 12).any() else []
-    if probe.str.contains(r"^\d+ \d+ \d+$").any():  # These formats also match without spaces.
-        rare += ["%d %m %Y", "%m %d %Y"]
-    if last.n_unique() > max(12, 2 * first.n_unique()):
-        rare += [f"%y{s}%m{s}%d" for s in "/-."]
-    return [format for format in (*_ORDERS, *rare) if _in_format(probe, format).count()]
-
-
-def _evident_format(days: pl.Series) -> str | None:
-    """Serial numbers or days without a year, if every cell is one."""
-    if days.cast(pl.Float64, strict=False).is_between(*_COUNTS[0][:2]).sum() == len(days) > 0:
-        return SERIAL
-    if not 0 < len(days) <= 366:
+def _read_serials(cells: pl.Series, is_expected: bool) -> Reading | None:
+    """A column that had serial numbers at the fit may hold amounts after all, of any size."""
+    if not (is_expected or filled_text(cells).str.contains(r"^[0-9]{5}([.,][0-9]+)?$").all()):
         return None
-    # "Sep 25" may also be a month and its year, but then the numbers are few.
-    has_many_numbers = days.str.extract("([0-9]+)$").n_unique() > 12
-    formats = ["%d-%B", "%d %B", *(["%B %d"] if has_many_numbers else [])]
-    return next((own for own in formats if not _in_format(days, own).has_nulls()), None)
+    numbers, format, unread, _, unit = read_numbers(cells)
+    if len(unread) or unit or format in CLOCKS or (numbers >= 1e7).any():
+        return None
+    return Reading.complete(_years((numbers - _SERIAL_OF_1970) * _DAY), SERIAL)
 
 
 def as_counts(years: pl.Series, low: float, high: float) -> pl.Series | None:
@@ -161,8 +141,8 @@ def _years(seconds: pl.Series) -> pl.Series:
 
 def _split(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The day as it is written, and the seconds to add to it."""
-    for pattern, replacement in _RESPELLINGS.items():
-        if text.str.contains(pattern).any():
+    if text.str.contains("|".join(_RESPELLINGS)).any():
+        for pattern, replacement in _RESPELLINGS.items():
             text = text.str.replace(pattern, replacement)
     text = with_minutes(text)
     times = text.str.extract(_TIME, 0)
@@ -172,23 +152,10 @@ def _split(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     return text.str.replace(_TIME, " ").str.strip_chars(), seconds.fill_null(0)
 
 
-def _in_format(days: pl.Series, format: str) -> pl.Series:
-    if format == SERIAL:  # The numbers may be amounts after all, so they can have any size.
-        numbers = days.cast(pl.Float64, strict=False)
-        return (numbers.set((numbers >= 1e7).fill_null(False), None) - _SERIAL_OF_1970) * _DAY
-    if not re.search("%[YyCGgDFvxc+s]", format):  # Without a year, any leap year will do.
-        days, format = days + " 2000", f"{format} %Y"
-    is_run_together = format in ("%d%m%Y", "%m%d%Y")  # As numbers, they lose a leading zero.
-    dates = (days.str.zfill(8) if is_run_together else days).str.to_date(format, strict=False)
-    # %Y also reads a year of one or two digits, which belongs to %y.
-    is_read = dates.dt.year().is_between(*((1900, 2100) if is_run_together else (100, 9999)))
-    return dates.dt.epoch("s").cast(pl.Float64).set(~is_read.fill_null(False), None)
-
-
 def _from_numbers(days: pl.Series) -> pl.Series:
     """20240131, 202401 or 2024; or else one of the `_COUNTS`."""
     digits = days.str.extract(r"^((?:1[5-9]|2[01])[0-9]{2}(?:[0-9]{2}){0,2})(?:\.0+)?$")
-    seconds = _in_format((digits + "0101").str.head(8), "%Y%m%d")
+    seconds = in_format((digits + "0101").str.head(8), "%Y%m%d")
     numbers = days.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     for least, most, step, origin in _COUNTS:
         is_other = ~numbers.is_between(least, most, closed="left").fill_null(False)

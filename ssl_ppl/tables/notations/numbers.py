@@ -13,7 +13,10 @@ from ssl_ppl.tables.notations.symbols import in_ascii
 PLAIN, POINT, COMMA = "1234.5", "1,234.5", "1.234,5"
 DECIMALS = (PLAIN, POINT, COMMA)
 FORMATS = (*DECIMALS, *CLOCKS)
-TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "t": 1.0, "f": 0.0, "y": 1.0, "n": 0.0}
+TRUTHS = {
+    **dict.fromkeys(["true", "t", "yes", "y", "wahr", "vrai", "verdadero", "vero", "waar"], 1.0),
+    **dict.fromkeys(["false", "f", "no", "n", "falsch", "faux", "falso", "onwaar"], 0.0),
+}
 FLAG = "true or false"
 
 #: Beside numbers and dates, these too mean that a cell is missing.
