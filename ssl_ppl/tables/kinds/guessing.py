@@ -12,6 +12,7 @@ from ssl_ppl.tables.cells import as_keys
 from ssl_ppl.tables.columns.category import MAX_LEVELS, stems
 from ssl_ppl.tables.columns.text import cells_with_each_word, word_gaps
 from ssl_ppl.tables.columns.vector import NUMBER, entries_of
+from ssl_ppl.tables.kinds.codes import are_codes, are_padded
 from ssl_ppl.tables.kinds.meanings import MEASURED, Meaning, meaning_of
 from ssl_ppl.tables.kinds.numbers import follow_the_classes, kind_of_numbers
 from ssl_ppl.tables.notations.clocks import CLOCKS
@@ -40,7 +41,7 @@ def guess_kind(cells: pl.Series, num_rows: int) -> str:
         return "vector" if cells.list.len().max() else "empty"
     if (bare := read_bare(cells)) is not None and bare.values.count():
         kind = kind_of_numbers(cells.name, bare.values.drop_nulls().to_numpy(), num_rows)
-        if kind == "date" or not _are_padded(cells):
+        if kind == "date" or not are_padded(cells):
             return kind
     keys = as_keys(cells)
     cells, keys = cells.filter(keys != ""), keys.filter(keys != "")
@@ -80,7 +81,7 @@ def _kind_of_quantity(cells: pl.Series, keys: pl.Series, num_rows: int) -> str |
         dates = read_dates(cells)
         if _fits(dates) and (numbers is None or len(dates.unread) < len(numbers.unread)):
             return "date"
-    if numbers is None or not _fits(numbers) or _are_codes(cells, keys):
+    if numbers is None or not _fits(numbers) or are_codes(cells, keys):
         return None
     if numbers.format in CLOCKS:
         return "real"
@@ -97,38 +98,6 @@ def _fits(reading: Reading) -> bool:
     if reading.unread.is_empty():
         return count > 0
     return len(reading.unread) <= count / 9 and reading.values.n_unique() > 10
-
-
-def _are_codes(cells: pl.Series, keys: pl.Series) -> bool:
-    """Whether cells that read as numbers are better taken as words."""
-    distinct = keys.n_unique()
-    if cells.dtype in (pl.Categorical, pl.Enum) and distinct <= max(MAX_LEVELS, len(keys) / 10):
-        return True
-    if distinct <= MAX_LEVELS and _are_levels(keys):
-        return True
-    # Fractions have one denominator or small ones, unlike the days "8/29" or the months "3/86".
-    below = keys.str.extract(r"^\d+/(\d{1,3})$").drop_nulls().cast(pl.Int32).unique()
-    return len(below.filter((below > 16) & (below % 16 != 0))) > 1 or _are_padded(cells)
-
-
-def _are_levels(keys: pl.Series) -> bool:
-    """Whether a few cells are bands, as "<50k" and "50-" are, or codes such as "1L" and "1R"."""
-    distinct = keys.unique()
-    if distinct.str.contains("^[<>≤≥]").any():
-        return True
-    letters = set(distinct.str.extract(r"^\d+([a-z])$"))
-    is_lettered = len(letters) > 1 and not letters & {None, "k"}
-    return len(keys) >= 3 * len(distinct) and (
-        is_lettered or distinct.str.contains(r"^\d+[-+]$").all()
-    )
-
-
-def _are_padded(cells: pl.Series) -> bool:
-    """Whether there are zeros in front, as in a postcode, other than in times such as 0930."""
-    text = cells.cast(pl.String).str.strip_chars()
-    if not text.str.contains(r"^0\d+$").any() or meaning_of(cells.name) in MEASURED:
-        return False
-    return text.n_unique() <= MAX_LEVELS or not text.str.contains(r"^([0-2]\d)?[0-5]\d$").all()
 
 
 def _kind_of_words(cells: pl.Series, keys: pl.Series) -> str:
@@ -195,7 +164,7 @@ def _share_words(keys: pl.Series) -> bool:
 
 def _are_mostly_numbers(cells: pl.Series, keys: pl.Series) -> bool:
     """Whether the rest are a few words, or the numbers have decimals, which no code has."""
-    if keys.str.contains(r"^\W*\d").sum() < len(keys) / 2 or _are_codes(cells, keys):
+    if keys.str.contains(r"^\W*\d").sum() < len(keys) / 2 or are_codes(cells, keys):
         return False
     values, _, unread, *_ = read_numbers(cells)
     if not 0 < len(unread) <= values.count() or values.n_unique() <= 10:
