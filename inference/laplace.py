@@ -15,7 +15,7 @@ def laplace(problem: Problem, *, num_samples: int = 500, restarts: int | None = 
 
     Args:
         num_samples: how many draws to keep.
-        restarts: how many starts a mixture chooses from, as in EM.
+        restarts: how many starts to try; by default as in EM, or 3 for a diagnostic program.
     """
     require_counts(num_samples=num_samples)
     problem.require_memory(4 * num_samples + 100, "Lower num_samples, or use method='em' or 'map'.")

@@ -53,9 +53,8 @@ class Landscape:
         if program.is_diagnostic or program.strengths:
             energy = Energy.of(program, problem.data, jacobian=True)
             solution, modes = _given_strengths(problem, energy, restarts)
-            return cls(
-                problem, energy, modes, solution.evidence, doubts=solution.concerns
-            )._weighed()
+            found = cls(problem, energy, modes, solution.evidence, doubts=solution.concerns)
+            return found._weighed()
         return cls.below(problem, starting_values(problem, restarts))
 
     @classmethod
@@ -146,9 +145,8 @@ def _given_strengths(
 
     if program.is_latent_gaussian:  # It has one mode.
         return solution, [with_strengths(solution.values)]
-    held = Energy.of(
-        program, problem.data, True, {n: solution.values[n] for n in program.strengths}
-    )
+    strengths = {name: solution.values[name] for name in program.strengths}
+    held = Energy.of(program, problem.data, jacobian=True, fixed=strengths)
     modes = _modes(held, [solution.values, *_other_starts(problem, held, solution, restarts)])
     return solution, [with_strengths(held.values(m.vector), m.value, m.slope) for m in modes]
 

@@ -44,7 +44,7 @@ def svi(
         optimizer: an optax optimiser. The default is Adam with a decaying step.
         num_samples: how many draws to keep.
         rank: of the "low-rank" guide.
-        restarts: how many starts a mixture chooses from, as in EM.
+        restarts: how many starts to try; by default as in EM, or 3 for a diagnostic program.
     """
     require_counts(num_steps=num_steps, num_samples=num_samples, rank=rank)
     if isinstance(guide, str) and guide not in KINDS:

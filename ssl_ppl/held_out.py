@@ -7,6 +7,7 @@ from scipy import special
 
 from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.core.dataset import Dataset
+from ssl_ppl.core.threads import interruptible
 from ssl_ppl.fitting import fit_dataset
 from ssl_ppl.inference.latent_gaussian import label_limit, stratified
 from ssl_ppl.posterior import Posterior
@@ -18,6 +19,7 @@ def scored_rows(dataset: Dataset) -> Indices:
     return labelled[stratified(dataset.y[labelled], label_limit(len(dataset.classes)))]
 
 
+@interruptible
 def held_out_log_probs(
     fitted: Posterior, dataset: Dataset, folds: int, seed: int | None, **options: Any
 ) -> tuple[Floats, str]:
