@@ -4,6 +4,7 @@ Python handles a signal only between its own instructions, so a main thread insi
 factorisation or a compiled loop is deaf. Here it only waits, and passes the interruption on.
 """
 
+import atexit
 import contextvars
 import ctypes
 import os
@@ -23,7 +24,7 @@ R = TypeVar("R")
 
 #: JAX's public settings, such as `default_device`. Each thread has its own values of them.
 _SETTINGS = [value for value in vars(jax).values() if type(value) is type(jax.enable_x64)]
-_GRACE = 0.5  # seconds that interrupted threads get to tidy up before their caller goes on
+_GRACE = 0.3  # seconds that interrupted threads get to tidy up before their caller goes on
 
 
 def num_cores() -> int:
@@ -116,9 +117,20 @@ def _cancel(threads: Sequence[tuple[threading.Thread, threading.Event]]) -> None
             ctypes.pythonapi.PyThreadState_SetAsyncExc(
                 ctypes.c_ulong(thread.ident), ctypes.py_object(_Cancelled)
             )
-    deadline = time.monotonic() + _GRACE
-    for _, done in threads:
-        done.wait(deadline - time.monotonic())
+    _cancelled[:] = [done for done in _cancelled if not done.is_set()]
+    _cancelled.extend(done for _, done in threads)
+    _wait([done for _, done in threads], _GRACE)
+
+
+def _wait(events: Sequence[threading.Event], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    for event in events:
+        event.wait(deadline - time.monotonic())
+
+
+#: A thread that returns from C++ while Python shuts down aborts the process, so exit waits a bit.
+_cancelled: list[threading.Event] = []
+atexit.register(_wait, _cancelled, 1.0)
 
 
 class _OneBlasThread:
