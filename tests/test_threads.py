@@ -9,10 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from cases import blobs, softmax_regression
+from threadpoolctl import threadpool_info
 
 import ssl_ppl
 from ssl_ppl.core import compiling
-from ssl_ppl.core.threads import in_threads, side_by_side
+from ssl_ppl.core.threads import in_threads, interruptible, one_blas_thread, side_by_side
 
 
 @pytest.mark.parametrize("wrap", [lambda m: m, lambda m: ssl_ppl.Auto([m], use_defaults=False)])
@@ -45,6 +46,21 @@ def test_jobs_keep_their_order_and_the_callers_settings():
         with pytest.raises(ValueError, match="rank_promotion"):
             side_by_side(lambda rank: jnp.ones(2) + jnp.ones((2,) * rank), [1, 2])
     assert list(map(float, results)) == [i / 3 for i in range(9)]
+
+
+def test_a_fit_limits_blas_in_its_own_thread_after_the_main_one_has():
+    def counts():
+        return [own["num_threads"] for own in threadpool_info() if own["user_api"] == "blas"]
+
+    @interruptible
+    def limited():
+        with one_blas_thread:
+            return counts()
+
+    before = counts()
+    with one_blas_thread:
+        inside = counts()
+    assert limited() == inside and 1 in inside and counts() == before
 
 
 def test_factorising_one_matrix_at_a_time_gives_the_same_numbers_and_derivatives():

@@ -137,7 +137,7 @@ class _OneBlasThread:
     """Idle BLAS threads spin on the cores that XLA needs. Uses may overlap, from any thread."""
 
     def __init__(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
+        self._lock, self._users, self._limit = threading.Lock(), 0, ExitStack()
 
     @cached_property
     def _libraries(self) -> Any:
@@ -147,13 +147,13 @@ class _OneBlasThread:
         with self._lock:
             self._users += 1
             if self._users == 1:
-                self._limit = self._libraries.limit(limits=1, user_api="blas")
+                self._limit.enter_context(self._libraries.limit(limits=1, user_api="blas"))
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._users -= 1
             if self._users == 0:
-                self._limit.restore_original_limits()
+                self._limit.close()  # Until then, OpenBLAS would heed no other thread's limit.
 
 
 one_blas_thread = _OneBlasThread()
