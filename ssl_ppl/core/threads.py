@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import cached_property, partial, wraps
+from queue import SimpleQueue
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import jax
@@ -66,8 +67,45 @@ class _Cancelled(SystemExit):
     """Raised in a thread whose caller was interrupted. It ends that thread without a word."""
 
 
+class _Worker:
+    """A thread that is kept between tasks, since a new one costs a millisecond of JAX's set-up."""
+
+    def __init__(self) -> None:
+        self.done = threading.Event()
+        self._tasks: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._thread = threading.Thread(target=self._serve, name="ssl_ppl", daemon=True)
+        self._thread.start()
+
+    @staticmethod
+    def hire() -> "_Worker":
+        try:
+            return _idle.pop()
+        except IndexError:
+            return _Worker()
+
+    def give(self, task: Callable[[], None]) -> None:
+        self.done.clear()
+        self._tasks.put(partial(contextvars.copy_context().run, task))
+
+    def cancel(self) -> None:
+        """End the thread, by raising an exception in it as Ctrl-C does in the main one."""
+        self._tasks.put(None)
+        if self._thread.ident is not None and not self.done.is_set():
+            identifier = ctypes.c_ulong(self._thread.ident)
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(identifier, ctypes.py_object(_Cancelled))
+
+    def _serve(self) -> None:
+        try:
+            while task := self._tasks.get():
+                task()
+                del task  # It refers to the caller's rows.
+                self.done.set()
+        finally:
+            self.done.set()
+
+
 class _Crew(Generic[R]):
-    """Threads that share out some jobs, under the caller's JAX settings."""
+    """Workers that share out some jobs, under the caller's JAX settings."""
 
     def __init__(self, jobs: Sequence[Callable[[], R]]) -> None:
         self._jobs, self._waiting = jobs, iter(range(len(jobs)))
@@ -77,24 +115,25 @@ class _Crew(Generic[R]):
 
     def run(self, size: int) -> list[R]:
         """Each job's result. After an error no job starts, and the earliest one is raised."""
-        threads: list[tuple[threading.Thread, threading.Event]] = []
+        workers = [_Worker.hire() for _ in self._jobs[:size]]
         try:
-            for _ in self._jobs[:size]:
-                done = threading.Event()
-                work = partial(contextvars.copy_context().run, self._work, done)
-                threads.append((threading.Thread(target=work, daemon=True), done))
-                threads[-1][0].start()
-            for _, done in threads:
-                while not done.wait(0.05):  # Between waits, this thread can be cancelled too.
+            for worker in workers:
+                worker.give(self._work)
+            for worker in workers:
+                while not worker.done.wait(0.05):  # Between waits, this thread can be cancelled.
                     pass
         except BaseException:
-            _cancel(threads)
+            for worker in workers:
+                worker.cancel()
+            _cancelled[:] = [own for own in (*_cancelled, *workers) if not own.done.is_set()]
+            _wait(workers, _GRACE)
             raise
+        _idle.extend(workers)
         if self._errors:
             raise self._errors[min(self._errors)]
         return [self._results[index] for index in range(len(self._jobs))]
 
-    def _work(self, done: threading.Event) -> None:
+    def _work(self) -> None:
         index = 0
         try:
             with ExitStack() as stack:
@@ -106,31 +145,20 @@ class _Crew(Generic[R]):
                         self._results[index] = self._jobs[index]()
         except BaseException as error:
             self._errors[index] = error
-        finally:
-            done.set()
 
 
-def _cancel(threads: Sequence[tuple[threading.Thread, threading.Event]]) -> None:
-    """Raise an exception in each thread, as Ctrl-C does in the main one."""
-    for thread, done in threads:
-        if thread.ident is not None and not done.is_set():
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(
-                ctypes.c_ulong(thread.ident), ctypes.py_object(_Cancelled)
-            )
-    _cancelled[:] = [done for done in _cancelled if not done.is_set()]
-    _cancelled.extend(done for _, done in threads)
-    _wait([done for _, done in threads], _GRACE)
-
-
-def _wait(events: Sequence[threading.Event], seconds: float) -> None:
+def _wait(workers: Sequence[_Worker], seconds: float) -> None:
     deadline = time.monotonic() + seconds
-    for event in events:
-        event.wait(deadline - time.monotonic())
+    for worker in workers:
+        worker.done.wait(deadline - time.monotonic())
 
 
-#: A thread that returns from C++ while Python shuts down aborts the process, so exit waits a bit.
-_cancelled: list[threading.Event] = []
+_idle: list[_Worker] = []
+_cancelled: list[_Worker] = []
+# A thread that returns from C++ while Python shuts down aborts the process, so exit waits a bit.
 atexit.register(_wait, _cancelled, 1.0)
+if hasattr(os, "register_at_fork"):  # Threads do not survive a fork.
+    os.register_at_fork(after_in_child=_idle.clear)
 
 
 class _OneBlasThread:
