@@ -49,9 +49,8 @@ def gibbs(
     _require_exact_conditionals(program, problem.data)
     restarts = max(num_chains, 3) if restarts is None else restarts
     starts, allotted, landscape = starting_values(problem, restarts), [0] * num_chains, None
-    if rivals.disagree(
-        problem, starts
-    ):  # Only then is it worth compiling a gradient, to weigh the modes.
+    # A gradient, which weighs the modes, is worth compiling only when the starts disagree.
+    if rivals.disagree(problem, starts):
         landscape = Landscape.below(problem, starts)
         starts = [landscape.energy.values(mode.vector) for mode in landscape.modes]
         allotted = landscape.allotted(num_chains)

@@ -22,7 +22,7 @@ from ssl_ppl.inference.strengths import Solution, strength_entries
 
 _NEGLIGIBLE = 20  # A mode this many nats below the best holds no mass to speak of.
 _EM_STEPS = 100
-_DENSE_LIMIT = 1000
+DENSE_MASS_LIMIT = 1000
 
 
 def starting_values(problem: Problem, restarts: int | None) -> list[Values]:
@@ -80,7 +80,7 @@ class Landscape:
         energy = self._held(mode, self.energy.data)
         return Gaussian.at(energy, mode._replace(vector=mode.vector[free], scale=mode.scale[free]))
 
-    def geometry(self, mode: Descent, dense_limit: int = _DENSE_LIMIT) -> Geometry:
+    def geometry(self, mode: Descent, dense_limit: int = DENSE_MASS_LIMIT) -> Geometry:
         """The curvature at `mode`, from the bounded sample. Strengths keep their own axes."""
         program = self.problem.program
         free = ~strength_entries(program)
@@ -100,7 +100,7 @@ class Landscape:
 
     def _log_mass(self, mode: Descent) -> float:
         """Beyond the dense limit the volume is too rough to help, and only the depth counts."""
-        if self.problem.program.size > _DENSE_LIMIT:
+        if self.problem.program.size > DENSE_MASS_LIMIT:
             return -mode.value
         of_strengths = np.log(mode.scale[strength_entries(self.problem.program)]).sum()
         return self.geometry(mode).log_volume - of_strengths - mode.value

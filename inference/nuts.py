@@ -17,10 +17,9 @@ from ssl_ppl.inference import diagnostics
 from ssl_ppl.inference.chains import Chain, require_chains, run_chains, take_steps
 from ssl_ppl.inference.curvature import Geometry
 from ssl_ppl.inference.energy import Energy
-from ssl_ppl.inference.modes import Landscape
+from ssl_ppl.inference.modes import DENSE_MASS_LIMIT, Landscape
 from ssl_ppl.inference.problem import Problem, Result
 
-_DENSE_LIMIT = 1000
 _ADAPT_MASS_FROM = 400  # Fewer draws measure the posterior's scales worse than its curvature does.
 
 
@@ -48,7 +47,8 @@ def nuts(
     """
     program = problem.program
     if num_warmup is None:
-        num_warmup = 200 if program.mixture is not None and program.size <= _DENSE_LIMIT else 500
+        is_small_mixture = program.mixture is not None and program.size <= DENSE_MASS_LIMIT
+        num_warmup = 200 if is_small_mixture else 500
     if target_accept_prob is None:
         target_accept_prob = 0.9 if program.strengths else 0.8
     require_chains(problem, num_samples, num_warmup, num_chains)
@@ -57,7 +57,7 @@ def nuts(
 
     landscape = Landscape.of(problem, restarts)
     energy, allotted = landscape.energy, landscape.allotted(num_chains)
-    geometries = {i: landscape.geometry(landscape.modes[i], _DENSE_LIMIT) for i in set(allotted)}
+    geometries = {i: landscape.geometry(landscape.modes[i]) for i in set(allotted)}
     settings = (num_warmup, target_accept_prob, max_tree_depth)
     chains = [
         _chain(energy, geometries[index], settings, rng)

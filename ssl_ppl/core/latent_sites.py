@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from numpyro.distributions import MaskedDistribution, biject_to, constraints
 
 from ssl_ppl.core.families import unwrap
+from ssl_ppl.core.families.generic import cell_support
 
 
 class Role(NamedTuple):
@@ -50,8 +51,7 @@ class Site(NamedTuple):
 
 
 def _kind_of(support: Any) -> str:
-    while isinstance(support, constraints.independent):
-        support = support.base_constraint
+    support = cell_support(support)
     if isinstance(support, type(constraints.real)):
         return "real"
     least = getattr(support, "lower_bound", None)

@@ -100,10 +100,11 @@ def bounds_of(components: Any) -> list[Array]:
     """The arrays that bound the support of a distribution, or of each one in a product."""
     if isinstance(components, Sequence):
         return [bound for _, part in components for bound in bounds_of(part)]
-    return [x for x in vars(_of_cells(components.support)).values() if isinstance(x, Array)]
+    return [x for x in vars(cell_support(components.support)).values() if isinstance(x, Array)]
 
 
-def _of_cells(support: Any) -> Any:
+def cell_support(support: Any) -> Any:
+    """The constraint on each cell of an event that has this support."""
     while isinstance(support, constraints.independent):
         support = support.base_constraint
     return support
@@ -118,7 +119,7 @@ def _within_support(distribution: Any, row: Array, is_seen: Array) -> tuple[Arra
         transform = ComposeTransform(distribution.transforms)
         inside, base = _within_support(distribution.base_dist, transform.inv(row), is_seen)
         return inside, jnp.where(inside & is_seen, row, transform(base))
-    of_cells = _of_cells(distribution.support)
+    of_cells = cell_support(distribution.support)
     inside = _contains(of_cells, row)
     if of_cells.event_dim:
         return inside, row
