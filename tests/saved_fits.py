@@ -132,18 +132,22 @@ CASES = {
     "factors": Case(models.SelectedLabels(family=models.FactorAnalyser(rank=1)), REALS),
     "categories": Case("joint-mixture", np.column_stack([REALS, SIDE, ROW % 3])),
     "vectors": Case("logistic", TABLE[["port"]].assign(place=list(REALS))),
+    "text-mixture": Case("text-mixture", WORDS),
+    "auto-words": Case("auto", WORDS),
     "gtm-mixture": Case(models.GTMMixture(grid_size=3), REALS),
     "transformation-prior": Case(models.TransformationPrior(num_copies=2), COUNTS),
     "multitask": Case("multitask", REALS, extras={"task": ROW % 3}),
 }
 for _name in ("mixture-coaching", "response-coaching"):
     CASES[_name] = Case(_name, REALS, extras={"coach": ROW % 3})
-for _name in ("imax", "co-em", "co-boost"):
+for _name in ("imax", "co-em", "co-boost", "co-training"):
     CASES[_name] = Case(models.ZOO[_name](views=[[0], [1, 2]]), REALS)
 for _name in (
     *("cluster-then-label", "mixture-metric", "factor-mixture", "local-experts", "co-learning"),
     *("mixture-of-experts", "anderson-logistic", "kernel-proportions", "restricted-bayes"),
     *("transductive-svm", "max-entropy-discrimination", "null-category"),
+    *("logistic", "gp", "graph-prior", "cluster-kernel", "fisher-kernel", "input-dependent"),
+    *("joint-mixture", "separator-mixture", "selected-labels", "auto"),
 ):
     CASES[_name] = Case(_name, REALS)
 
