@@ -22,7 +22,7 @@ def peak_megabytes():
 
 def ours(X, y):
     from ssl_ppl import fit
-    from ssl_ppl.core.numerics import padded_size
+    from ssl_ppl.core.runtime.numerics import padded_size
 
     compiled = []
     jax.monitoring.register_event_duration_secs_listener(

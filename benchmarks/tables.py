@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import ssl_ppl
-from ssl_ppl import commands
+from ssl_ppl.app import commands
 from ssl_ppl.tables.predictions import predictions
 from ssl_ppl.tables.writing import write_table
 

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 
-from ssl_ppl.inference import em, gibbs, laplace, map, nuts, svi
+from ssl_ppl.inference.em import back_end
+from ssl_ppl.inference.gaussian import laplace, map
 from ssl_ppl.inference.problem import Problem, Result
+from ssl_ppl.inference.sampling import gibbs, nuts
+from ssl_ppl.inference.variational import svi
 
 BACK_ENDS: dict[str, Callable[..., Result]] = {
-    "em": em.em,
+    "em": back_end.em,
     "map": map.maximum_a_posteriori,
     "laplace": laplace.laplace,
     "svi": svi.svi,

@@ -18,8 +18,8 @@ import numpy as np
 from jax import random
 
 from ssl_ppl.core import recent
-from ssl_ppl.core.devices import gathered
-from ssl_ppl.files import PathLike, atomic_path
+from ssl_ppl.core.runtime.devices import gathered
+from ssl_ppl.storage.files import PathLike, atomic_path
 
 T = TypeVar("T")
 

@@ -9,8 +9,8 @@ import numpy as np
 from jax import Array, lax
 
 from ssl_ppl.core.arrays import Floats
-from ssl_ppl.core.compiling import jit
-from ssl_ppl.core.numerics import padded_size
+from ssl_ppl.core.runtime.compiling import jit
+from ssl_ppl.core.runtime.numerics import padded_size
 from ssl_ppl.inference.energy import Energy
 
 #: Multiplies each row of a matrix by the Hessian in scaled coordinates.

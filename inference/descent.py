@@ -8,9 +8,9 @@ import numpy as np
 from scipy import optimize
 
 from ssl_ppl.core.arrays import Floats
-from ssl_ppl.core.data import Data
-from ssl_ppl.core.program import Program
-from ssl_ppl.core.tracing import Values
+from ssl_ppl.core.programs.program import Program
+from ssl_ppl.core.programs.tracing import Values
+from ssl_ppl.core.rows.data import Data
 from ssl_ppl.inference.curvature import natural_scale
 from ssl_ppl.inference.energy import Energy
 
@@ -95,7 +95,7 @@ def require_bounded(program: Program, data: Data, values: Values, objective: flo
     ]
     if np.isfinite(objective) and not collapsed:
         return
-    energy = Energy.of(program, data, jacobian=False).careful(True)
+    energy = Energy.of(program, data, jacobian=False).with_own_centres(True)
     slopes = energy.split(energy.value_and_grad(energy.vector(values))[1])
     for name in collapsed:
         if not slopes[name].ravel()[np.argmin(values[name])] < 0.1:

@@ -12,14 +12,14 @@ from jax import Array, lax
 from numpy.typing import NDArray
 
 from ssl_ppl.core.arrays import Floats
-from ssl_ppl.core.compiling import jit
-from ssl_ppl.core.coordinates import Coordinates, smooth, standard
-from ssl_ppl.core.data import Data
-from ssl_ppl.core.kernel import Mixture, layout_of
-from ssl_ppl.core.observations import MixtureObservation
-from ssl_ppl.core.program import Program
-from ssl_ppl.core.rows import static
-from ssl_ppl.core.tracing import Run, Values, run_at, run_free, unconstrained
+from ssl_ppl.core.contract.kernel import Mixture, format_of
+from ssl_ppl.core.contract.observations import MixtureObservation
+from ssl_ppl.core.programs.coordinates import Coordinates, smooth, standard
+from ssl_ppl.core.programs.program import Program
+from ssl_ppl.core.programs.tracing import Run, Values, run_at, run_free, unconstrained
+from ssl_ppl.core.rows.data import Data
+from ssl_ppl.core.rows.tiles import static
+from ssl_ppl.core.runtime.compiling import jit
 
 
 def mixture_of(run: Run) -> Mixture:
@@ -106,8 +106,8 @@ class Energy:
         order = (*self.program.sites, *self.program.reported)
         return {n: flat[n].reshape(*vectors.shape[:-1], *flat[n].shape[1:]) for n in order}
 
-    def careful(self, careful: bool) -> Self:
-        return replace(self, data=replace(self.data, careful=careful))
+    def with_own_centres(self, own_centres: bool) -> Self:
+        return replace(self, data=replace(self.data, own_centres=own_centres))
 
 
 def as_draws(program: Program, data: Data, values: Values) -> dict[str, NDArray[Any]]:
@@ -119,14 +119,14 @@ def as_draws(program: Program, data: Data, values: Values) -> dict[str, NDArray[
     return energy.draws(energy.vector(values)[None, None]) | draws
 
 
-def needs_care(program: Program, data: Data, candidates: Iterable[Values]) -> bool:
+def needs_own_centres(program: Program, data: Data, candidates: Iterable[Values]) -> bool:
     """Whether the kernel must centre by component at any of these values."""
-    return program.mixture is None or any(_needs_care(program, data, v) for v in candidates)
+    return program.mixture is None or any(_needs_own_centres(program, data, v) for v in candidates)
 
 
 @partial(jit, static_argnums=0)
-def _needs_care(program: Program, data: Data, values: Values) -> Array:
-    return mixture_of(run_at(program.model, data, values)).family.needs_care(layout_of(data))
+def _needs_own_centres(program: Program, data: Data, values: Values) -> Array:
+    return mixture_of(run_at(program.model, data, values)).family.needs_own_centres(format_of(data))
 
 
 @jit

@@ -3,21 +3,26 @@
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Dataset
-from ssl_ppl.core.memory import require_memory
-from ssl_ppl.core.program import Program
-from ssl_ppl.core.tracing import Values
+from ssl_ppl.core.programs.program import Program
+from ssl_ppl.core.programs.tracing import Values
+from ssl_ppl.core.rows.data import Data
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.runtime.memory import require_memory
 from ssl_ppl.inference.checkpoint import Checkpoint
+from ssl_ppl.storage.forms import saved
 
 _CHUNK_SECONDS = 0.25
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit ended with a reason to distrust it. `Posterior.concerns` keeps the reasons."""
 
 
 class Past(NamedTuple):
@@ -33,7 +38,7 @@ class Problem:
     data: Data
     sample: Data  #: a bounded sample that stands for `data`; `data` itself when that is small
     sample_rows: Dataset  #: the same sample on the host
-    rng: np.random.Generator
+    rng: np.random.Generator  #: seeded with `sample_rows.seed`, which is the seed of the fit
     init: Sequence[Values] = ()  #: starting values from the user, for some or all sites
     progress: bool | None = None
     #: Whether the evidence is worth a few more steps, to measure how sharp the strengths' peak is.
@@ -69,6 +74,7 @@ class Problem:
         require_memory(copies * size, f"{size:,} parameters", advice)
 
 
+@saved("result")
 @dataclass(frozen=True)
 class Result:
     draws: dict[str, NDArray[Any]]  #: {site: array[chain, draw, ...]}
@@ -79,3 +85,21 @@ class Result:
     #: log probabilities [row, class] of the `stratified` labelled rows, each without its label
     left_out: NDArray[Any] | None = None
     statistics: list[NDArray[Any]] | None = None  #: from EM on a mixture, for a later `Past`
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The numbers of chains and of draws in each."""
+        return next(iter(self.draws.values())).shape[:2]
+
+    def thinned(self, num_draws: int) -> "Result":
+        """The same result with at most `num_draws` evenly spaced draws a chain."""
+        step = -(-self.shape[1] // num_draws)
+        draws, stats = (
+            {name: x[:, ::step] for name, x in own.items()}
+            for own in (self.draws, self.sample_stats)
+        )
+        return replace(self, draws=draws, sample_stats=stats)
+
+    def flat(self, program: Program) -> dict[str, NDArray[Any]]:
+        """The draws of the latent sites as `[draw, ...]`, with one chain after another."""
+        return {n: self.draws[n].reshape(-1, *site.shape) for n, site in program.sites.items()}

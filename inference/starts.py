@@ -12,12 +12,12 @@ from jax import Array
 from numpyro.distributions import biject_to
 from scipy.optimize import linear_sum_assignment
 
-from ssl_ppl.core import clustering
 from ssl_ppl.core.arrays import Floats, Indices, Matrix
-from ssl_ppl.core.compiling import jit
-from ssl_ppl.core.data import Data
-from ssl_ppl.core.program import Program
-from ssl_ppl.core.tracing import Values, run
+from ssl_ppl.core.geometry import distances, k_means
+from ssl_ppl.core.programs.program import Program
+from ssl_ppl.core.programs.tracing import Values, run
+from ssl_ppl.core.rows.data import Data
+from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.inference.energy import mixture_of
 from ssl_ppl.inference.problem import Problem
 
@@ -60,20 +60,20 @@ def guesses(problem: Problem, table: Floats | None) -> Iterator[Data]:
     """
     rows, rng = problem.sample_rows, problem.rng
     count, num_classes = _ties(problem, table).shape
-    Z = clustering.comparable_rows(rows)
-    class_means, totals = clustering.group_means(Z, rows.weight, rows.y, num_classes)
+    Z = distances.comparable_rows(rows)
+    class_means, totals = k_means.group_means(Z, rows.weight, rows.y, num_classes)
     if labels_pin_components(problem, table):
         # The pool adds about one row's weight to each class, so that no variance is zero.
         pool = rows.weight[rows.y < 0].sum()
         weight = np.zeros(problem.sample.num_rows, problem.sample.weight.dtype)
         weight[: len(rows)] = rows.weight * np.where(rows.y >= 0, 1, num_classes / (pool or 1))
-        guess = _clamped(problem, table, clustering.remoteness(Z, class_means).argmin(1))
+        guess = _clamped(problem, table, distances.relative_distances(Z, class_means).argmin(1))
         yield replace(guess, weight=jax.device_put(weight))
 
     seeds = class_means[totals > 0][:count]
     while True:
-        spread = clustering.spread_seeds(Z, rows.weight, seeds, count, rng)
-        yield from_clusters(problem, table, Z, *clustering.lloyd(Z, rows.weight, spread))
+        spread = k_means.spread_seeds(Z, rows.weight, seeds, count, rng)
+        yield from_clusters(problem, table, Z, *k_means.lloyd(Z, rows.weight, spread))
         seeds = seeds[:0]
 
 
@@ -84,11 +84,11 @@ def from_clusters(
     rows, ties = problem.sample_rows, _ties(problem, table)
     labelled = rows.y >= 0
     if centres is None:
-        centres, _ = clustering.group_means(Z, rows.weight, cluster, len(ties))
-    class_means, totals = clustering.group_means(Z, rows.weight, rows.y, ties.shape[1])
+        centres, _ = k_means.group_means(Z, rows.weight, cluster, len(ties))
+    class_means, totals = k_means.group_means(Z, rows.weight, rows.y, ties.shape[1])
     votes = np.zeros(ties.shape)
     np.add.at(votes, (cluster[labelled], rows.y[labelled]), rows.weight[labelled])
-    distance = clustering.remoteness(centres, class_means) * (totals > 0)
+    distance = distances.relative_distances(centres, class_means) * (totals > 0)
     affinity = votes - 0.5 * distance / (np.ptp(distance) or 1)
     component = linear_sum_assignment(affinity @ ties.T, maximize=True)[1]
     return _clamped(problem, table, component[cluster])

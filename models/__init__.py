@@ -1,16 +1,26 @@
 """The zoo. Each model is a frozen dataclass whose call is a NumPyro program."""
 
 from ssl_ppl.core.model import Model
-from ssl_ppl.models.adaptive_regularization import AdaptiveRegularization
-from ssl_ppl.models.anderson import AndersonLogistic
-from ssl_ppl.models.cluster_kernel import ClusterKernel
-from ssl_ppl.models.cluster_then_label import ClusterThenLabel
-from ssl_ppl.models.co_boost import CoBoost
-from ssl_ppl.models.co_em import CoEM
-from ssl_ppl.models.co_learning import CoLearning, PoolGP
-from ssl_ppl.models.co_training import CoTraining
-from ssl_ppl.models.combined import Combined
-from ssl_ppl.models.components import (
+from ssl_ppl.models.margins.anderson_logistic import AndersonLogistic
+from ssl_ppl.models.margins.max_entropy_discrimination import MaxEntropyDiscrimination
+from ssl_ppl.models.margins.null_category import NullCategory
+from ssl_ppl.models.margins.restricted_bayes import RestrictedBayes
+from ssl_ppl.models.margins.transductive_svm import TransductiveSVM
+from ssl_ppl.models.mixtures.cluster_then_label import ClusterThenLabel
+from ssl_ppl.models.mixtures.factor_mixture import FactorMixture
+from ssl_ppl.models.mixtures.gtm_mixture import GTMMixture
+from ssl_ppl.models.mixtures.joint_mixture import JointMixture
+from ssl_ppl.models.mixtures.kernel_proportions import KernelProportions
+from ssl_ppl.models.mixtures.local_experts import LocalExperts
+from ssl_ppl.models.mixtures.mixture_metric import MixtureMetric
+from ssl_ppl.models.mixtures.mixture_of_experts import MixtureOfExperts
+from ssl_ppl.models.mixtures.selected_labels import SelectedLabels
+from ssl_ppl.models.mixtures.separator_mixture import SeparatorMixture
+from ssl_ppl.models.mixtures.text_mixture import TextMixture
+from ssl_ppl.models.parts.classifiers.combined import Combined
+from ssl_ppl.models.parts.classifiers.features import FeatureModel
+from ssl_ppl.models.parts.classifiers.pool_gp import PoolGP
+from ssl_ppl.models.parts.densities.components import (
     Bernoulli,
     Categorical,
     FactorAnalyser,
@@ -20,33 +30,25 @@ from ssl_ppl.models.components import (
     Product,
     StudentT,
 )
-from ssl_ppl.models.densities import HiddenMarkov, MixtureDensity, pad_sequences
-from ssl_ppl.models.factor_mixture import FactorMixture
-from ssl_ppl.models.features import FeatureModel
-from ssl_ppl.models.fisher_kernel import FisherKernel
-from ssl_ppl.models.gp import GP
-from ssl_ppl.models.graph_prior import GraphPrior
-from ssl_ppl.models.gtm_mixture import GTMMixture
-from ssl_ppl.models.imax import Imax
-from ssl_ppl.models.input_dependent import InputDependent
-from ssl_ppl.models.joint_mixture import JointMixture
-from ssl_ppl.models.kernel_proportions import KernelProportions
-from ssl_ppl.models.local_experts import LocalExperts
-from ssl_ppl.models.logistic import Logistic
-from ssl_ppl.models.max_entropy import MaxEntropyDiscrimination
-from ssl_ppl.models.mixture_coaching import MixtureCoaching
-from ssl_ppl.models.mixture_metric import MixtureMetric
-from ssl_ppl.models.mixture_of_experts import MixtureOfExperts
-from ssl_ppl.models.multitask import Multitask
-from ssl_ppl.models.null_category import NullCategory
-from ssl_ppl.models.principal_prior import PrincipalPrior
-from ssl_ppl.models.response_coaching import ResponseCoaching
-from ssl_ppl.models.restricted_bayes import RestrictedBayes
-from ssl_ppl.models.selected_labels import SelectedLabels
-from ssl_ppl.models.separator_mixture import SeparatorMixture
-from ssl_ppl.models.text_mixture import TextMixture
-from ssl_ppl.models.transductive_svm import TransductiveSVM
-from ssl_ppl.models.transformation_prior import TransformationPrior
+from ssl_ppl.models.parts.densities.hidden_markov import HiddenMarkov, pad_sequences
+from ssl_ppl.models.parts.densities.mixture import MixtureDensity
+from ssl_ppl.models.priors.adaptive_regularization import AdaptiveRegularization
+from ssl_ppl.models.priors.cluster_kernel import ClusterKernel
+from ssl_ppl.models.priors.fisher_kernel import FisherKernel
+from ssl_ppl.models.priors.gp import GP
+from ssl_ppl.models.priors.graph_prior import GraphPrior
+from ssl_ppl.models.priors.input_dependent import InputDependent
+from ssl_ppl.models.priors.logistic import Logistic
+from ssl_ppl.models.priors.principal_prior import PrincipalPrior
+from ssl_ppl.models.tasks.mixture_coaching import MixtureCoaching
+from ssl_ppl.models.tasks.multitask import Multitask
+from ssl_ppl.models.tasks.response_coaching import ResponseCoaching
+from ssl_ppl.models.tasks.transformation_prior import TransformationPrior
+from ssl_ppl.models.views.co_boost import CoBoost
+from ssl_ppl.models.views.co_em import CoEM
+from ssl_ppl.models.views.co_learning import CoLearning
+from ssl_ppl.models.views.co_training import CoTraining
+from ssl_ppl.models.views.imax import Imax
 
 ZOO: dict[str, type[Model]] = {
     "joint-mixture": JointMixture,

@@ -1,105 +1,78 @@
 """Classify with a few labels and many unlabelled rows: NumPyro models, JAX back ends."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from ssl_ppl.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from ssl_ppl import models
-    from ssl_ppl import plots as plots  # Needs an extra, so `import *` leaves it out.
-    from ssl_ppl.active import suggest
-    from ssl_ppl.api import fit
-    from ssl_ppl.auto import Auto
-    from ssl_ppl.checking import check
-    from ssl_ppl.core.data import Data
-    from ssl_ppl.core.devices import connect
-    from ssl_ppl.core.selection import observe_selected
-    from ssl_ppl.core.sites import (
-        observe_features,
-        observe_inputs,
-        observe_labels,
-        observe_loss,
-        observe_mixture,
-        pool_factor,
-        pool_penalty,
-    )
-    from ssl_ppl.ensemble import Ensemble
-    from ssl_ppl.estimator import SemiSupervisedClassifier, SemiSupervisedRegressor
-    from ssl_ppl.evaluation import compare, learning_curve
-    from ssl_ppl.fitting import ConvergenceWarning
-    from ssl_ppl.posterior import Posterior
-    from ssl_ppl.report import write_report
-    from ssl_ppl.splitting import LabeledKFold
-    from ssl_ppl.storage import load
-    from ssl_ppl.tables.drift import DriftWarning
-
-__version__ = "0.3.0.dev0"
-
-__all__ = [
-    "Auto",
-    "ConvergenceWarning",
-    "Data",
-    "DriftWarning",
-    "Ensemble",
-    "LabeledKFold",
-    "Posterior",
-    "SemiSupervisedClassifier",
-    "SemiSupervisedRegressor",
-    "check",
-    "compare",
-    "connect",
-    "fit",
-    "learning_curve",
-    "load",
-    "models",
-    "observe_features",
-    "observe_inputs",
-    "observe_labels",
-    "observe_loss",
-    "observe_mixture",
-    "observe_selected",
-    "pool_factor",
-    "pool_penalty",
-    "suggest",
-    "write_report",
-]
+    from ssl_ppl import models as models
+    from ssl_ppl import plots as plots
+    from ssl_ppl.advice.active import suggest as suggest
+    from ssl_ppl.advice.evaluation import compare as compare
+    from ssl_ppl.advice.evaluation import learning_curve as learning_curve
+    from ssl_ppl.app.api import fit as fit
+    from ssl_ppl.app.estimator import SemiSupervisedClassifier as SemiSupervisedClassifier
+    from ssl_ppl.app.estimator import SemiSupervisedRegressor as SemiSupervisedRegressor
+    from ssl_ppl.app.loading import load as load
+    from ssl_ppl.app.report import write_report as write_report
+    from ssl_ppl.app.splitting import LabeledKFold as LabeledKFold
+    from ssl_ppl.auto.candidates import Auto as Auto
+    from ssl_ppl.auto.ensemble import Ensemble as Ensemble
+    from ssl_ppl.core.contract.selection import observe_selected as observe_selected
+    from ssl_ppl.core.contract.sites import observe_features as observe_features
+    from ssl_ppl.core.contract.sites import observe_inputs as observe_inputs
+    from ssl_ppl.core.contract.sites import observe_labels as observe_labels
+    from ssl_ppl.core.contract.sites import observe_loss as observe_loss
+    from ssl_ppl.core.contract.sites import observe_mixture as observe_mixture
+    from ssl_ppl.core.contract.sites import pool_factor as pool_factor
+    from ssl_ppl.core.contract.sites import pool_penalty as pool_penalty
+    from ssl_ppl.core.rows.data import Data as Data
+    from ssl_ppl.core.runtime.devices import connect as connect
+    from ssl_ppl.fitting.checking import check as check
+    from ssl_ppl.fitting.posterior import Posterior as Posterior
+    from ssl_ppl.inference.problem import ConvergenceWarning as ConvergenceWarning
+    from ssl_ppl.tables.drift import DriftWarning as DriftWarning
 
 # Names load on first use: the command line answers without JAX, and `fit` without scikit-learn.
-_HOMES = {
-    "Auto": "auto",
-    "ConvergenceWarning": "fitting",
-    "Data": "core.data",
-    "DriftWarning": "tables.drift",
-    "Ensemble": "ensemble",
-    "LabeledKFold": "splitting",
-    "Posterior": "posterior",
-    "SemiSupervisedClassifier": "estimator",
-    "SemiSupervisedRegressor": "estimator",
-    "check": "checking",
-    "compare": "evaluation",
-    "connect": "core.devices",
-    "fit": "api",
-    "learning_curve": "evaluation",
-    "load": "storage",
-    "observe_features": "core.sites",
-    "observe_inputs": "core.sites",
-    "observe_labels": "core.sites",
-    "observe_loss": "core.sites",
-    "observe_mixture": "core.sites",
-    "observe_selected": "core.selection",
-    "pool_factor": "core.sites",
-    "pool_penalty": "core.sites",
-    "suggest": "active",
-    "write_report": "report",
+_EXPORTS = {
+    "advice.active": ["suggest"],
+    "advice.evaluation": ["compare", "learning_curve"],
+    "app.api": ["fit"],
+    "app.estimator": ["SemiSupervisedClassifier", "SemiSupervisedRegressor"],
+    "app.loading": ["load"],
+    "app.report": ["write_report"],
+    "app.splitting": ["LabeledKFold"],
+    "auto.candidates": ["Auto"],
+    "auto.ensemble": ["Ensemble"],
+    "core.contract.selection": ["observe_selected"],
+    "core.contract.sites": [
+        "observe_features",
+        "observe_inputs",
+        "observe_labels",
+        "observe_loss",
+        "observe_mixture",
+        "pool_factor",
+        "pool_penalty",
+    ],
+    "core.rows.data": ["Data"],
+    "core.runtime.devices": ["connect"],
+    "fitting.checking": ["check"],
+    "fitting.posterior": ["Posterior"],
+    "inference.problem": ["ConvergenceWarning"],
+    "tables.drift": ["DriftWarning"],
 }
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 
+if not TYPE_CHECKING:  # Type checkers go by the imports above, and so can flag a misspelt name.
+    __all__ = ["models", *_HOMES]  # `plots` needs an extra, so `import *` leaves it out.
 
-def __getattr__(name: str) -> Any:
-    if name in ("models", "inference", "plots"):
-        return import_module(f"ssl_ppl.{name}")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'ssl_ppl' has no attribute {name!r}")
-    return getattr(import_module(f"ssl_ppl.{_HOMES[name]}"), name)
+    def __getattr__(name: str) -> object:
+        if name in ("models", "inference", "plots"):
+            return import_module(f"ssl_ppl.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'ssl_ppl' has no attribute {name!r}")
+        return getattr(import_module(f"ssl_ppl.{_HOMES[name]}"), name)
 
-
-def __dir__() -> list[str]:
-    return [*__all__, "plots", "__version__"]
+    def __dir__() -> list[str]:
+        return [*__all__, "plots", "__version__"]

@@ -1,5 +1,5 @@
 """`python -m ssl_ppl` is `ssl-ppl`."""
 
-from ssl_ppl.cli import app
+from ssl_ppl.app.cli import app
 
 app(prog_name="ssl-ppl")

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ssl_ppl.core.dataset import Dataset
-from ssl_ppl.core.wild_cells import tamed
-from ssl_ppl.models.spaces import principal_axes
+from ssl_ppl.core.geometry.pca import principal_axes
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.rows.wild_cells import without_wild_cells
 
 try:
     import matplotlib.pyplot as plt
@@ -51,7 +51,7 @@ def decision_regions(fitted: Any, X: Any, y: Any = None, ax: Any = None) -> Any:
     rows, and the rows are projected on it.
     """
     fitted = getattr(fitted, "posterior_", fitted)
-    rows, _ = tamed(fitted._read(X, y)[:])
+    rows, _ = without_wild_cells(fitted._read(X, y)[:])
     if rows.is_sparse or rows.num_features < 2:
         raise ValueError("Decision regions need dense rows with two or more columns.")
     points, to_rows, names = _plane(rows)

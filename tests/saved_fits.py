@@ -18,8 +18,9 @@ from sklearn.base import BaseEstimator
 
 import ssl_ppl
 from ssl_ppl import models
-from ssl_ppl.storage import migrations, save
-from ssl_ppl.storage.kinds import KINDS
+from ssl_ppl.storage import migrations
+from ssl_ppl.storage.codec import all_forms
+from ssl_ppl.storage.saving import save
 
 FOLDER = Path(__file__).parent / "saved"
 
@@ -153,7 +154,8 @@ for _name in (
 
 
 def fields():
-    return {tag: list(kind.fields) for tag, kind in sorted(KINDS.items())}
+    assert ssl_ppl.load  # Importing it declares every form.
+    return {tag: list(form.fields) for tag, form in sorted(all_forms().items())}
 
 
 def main():

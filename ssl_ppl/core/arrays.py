@@ -1,14 +1,38 @@
-"""The kinds of array that hold rows on the host."""
+"""The names of the types that users pass in, and of the arrays that hold rows on the host."""
 
-from collections.abc import Iterator
-from typing import Any, TypeAlias
+import os
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-Matrix: TypeAlias = Any  # a two-dimensional NumPy array, or a SciPy CSR array
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+    from scipy import sparse
+
+#: A NumPy array of any type, such as the classes or the draws of a site.
+HostArray: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Indices: TypeAlias = NDArray[np.integer[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
+#: Rows of numbers: a two-dimensional NumPy array, or a SciPy CSR array.
+Matrix: TypeAlias = Any
+
+Frame: TypeAlias = "pd.DataFrame | pl.DataFrame"
+#: The argument `X`: rows in memory, a lazy frame, or the path of files on disk.
+TableLike: TypeAlias = "ArrayLike | sparse.sparray | Frame | pl.LazyFrame | os.PathLike[str]"
+#: The argument `y`: one label or target a row, a matrix of soft labels, or the name of a column.
+LabelsLike: TypeAlias = "ArrayLike | Sequence[object] | pd.Series | pl.Series | Frame | None"
+#: The argument `classes`, which lists them in order.
+ClassesLike: TypeAlias = "ArrayLike | Sequence[object] | None"
+#: Known shares of the classes, in their order or by name.
+SharesLike: TypeAlias = "ArrayLike | Mapping[Any, float] | pd.Series"
+#: More arrays with one entry a row, by name.
+Extras: TypeAlias = "Mapping[str, ArrayLike | sparse.sparray] | None"
+#: Some columns of a table: a slice, a range, a mask, or their numbers or names.
+ColumnsLike: TypeAlias = slice | ArrayLike | Sequence[Hashable]
 
 
 def row_slices(X: Matrix, cells: int = 2**17) -> Iterator[slice]:

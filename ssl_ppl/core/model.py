@@ -1,71 +1,88 @@
-"""The base of the zoo's models: a program with a step that studies the pool first."""
+"""`Model`: a program with a step that first learns from the training rows."""
 
 import pickle
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, NamedTuple
 
 import cloudpickle
 import jax
+import numpy as np
+from numpy.typing import DTypeLike
 from numpyro import handlers
 from numpyro.primitives import Messenger
 
 from ssl_ppl.core.arrays import Floats, Indices
-from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Dataset
-from ssl_ppl.core.memory import require_memory_for_labels
-from ssl_ppl.core.moments import Summary
-from ssl_ppl.core.snapshot import pickle_if_self_contained, snapshot
-from ssl_ppl.core.wild_cells import Fences, tamed, within
+from ssl_ppl.core.programs.program import Program
+from ssl_ppl.core.programs.tracing import Values
+from ssl_ppl.core.rows.data import Data, ModelLike
+from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
+from ssl_ppl.core.rows.moments import ColumnSummary
+from ssl_ppl.core.rows.wild_cells import Fences, within, without_wild_cells
+from ssl_ppl.core.runtime.memory import require_memory_for_labels
+from ssl_ppl.core.runtime.snapshot import pickle_if_self_contained, snapshot
+from ssl_ppl.storage.forms import saved
 
-ModelLike: TypeAlias = Callable[[Data], None]
-
-POOL_SAMPLE = 2048
 #: The back ends of a program that has no latent label or component for EM to fill in.
 GRADIENT_BASED = ("map", "laplace", "svi", "nuts")
 
 
+class Accepts(NamedTuple):
+    """What `prepare` and `encode` can cope with, beyond complete rows like the training ones."""
+
+    missing_cells: bool = False  #: If so, wild cells such as -999 arrive as missing too.
+    any_width: bool = False  #: New rows may be longer or shorter, as sequences are.
+    absent_extras: tuple[str, ...] = ()  #: Only training needs these, and new rows may lack them.
+
+    @classmethod
+    def of(cls, *models: object) -> "Accepts":
+        """What these models accept together. A plain function makes no such promise."""
+        each = [inner.accepts if (inner := inner_model(model)) else cls() for model in models]
+        return cls(
+            all(own.missing_cells for own in each),
+            all(own.any_width for own in each),
+            tuple(name for own in each for name in own.absent_extras),
+        )
+
+
 class Model(ABC):
-    """A frozen dataclass whose call is a NumPyro program."""
+    """The base of the zoo's entries: a frozen dataclass whose call is a NumPyro program.
 
-    #: Whether the program itself needs every unlabelled row. If not, `prepare` still sees them.
-    reads_pool = True
-    #: Otherwise, terms on the pool see a weighted sample of this many of its rows.
-    pool_rows = POOL_SAMPLE
-    #: The back ends that apply. Others are refused.
-    back_ends: ClassVar[tuple[str, ...]] = ("em", "map", "laplace", "svi", "nuts")
-    #: Whether new rows may be longer or shorter than the training rows, as sequences are.
-    takes_any_width = False
-    #: Whether it takes NaN cells. If so, wild ones such as -999 reach it as missing too.
-    takes_missing_cells = False
-    #: Whether real targets are refused before `prepare`, which counts on classes.
-    needs_classes = False
-    #: The extras that only training needs.
-    training_extras: ClassVar[tuple[str, ...]] = ()
+    A subclass writes `program`, and usually `prepare`. Which rows it needs, and how they are laid
+    out, is read from the program.
+    """
 
-    def prepare(self, dataset: Dataset) -> Any:
+    #: The back ends that apply. Others are refused before any work is done.
+    back_ends: ClassVar[tuple[str, ...]] = ("em", *GRADIENT_BASED)
+    #: If set, the program's terms on the pool see a weighted sample of this many of its rows.
+    pool_rows: ClassVar[int | None] = None
+    #: Whether real targets are refused before `prepare`, because that step counts on classes.
+    needs_classes: ClassVar[bool] = False
+    accepts: ClassVar[Accepts] = Accepts()
+
+    def prepare(self, dataset: Dataset) -> object:
         """Learn, once, what the program needs of the training rows. It becomes `data.state`."""
         return {}
 
-    def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
-        """Transform rows on the host, each by itself, in training and in prediction alike.
+    def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, object]:
+        """Transform each row by itself, in training and in prediction alike.
 
         Returns the rows that the program sees, and the part of `state` that it needs.
         """
         return dataset, state
 
     def decode(self, X: Floats, state: Any) -> Floats:
-        """Rows that the program simulated, in the table's own columns."""
+        """Turn rows that the program simulated back into the table's own columns."""
         return X
 
-    def start(self, state: Any) -> Mapping[str, Any]:
-        """Starting values for any sites about which `prepare` learned something."""
+    def start(self, state: Any) -> Values:
+        """Give starting values for any sites about which `prepare` learned something."""
         return {}
 
-    def options(self, method: str) -> Mapping[str, Any]:
-        """Its own defaults for a back end's options."""
+    def options(self, method: str) -> Mapping[str, object]:
+        """Give this model's own defaults for the options of a back end."""
         return {}
 
     @abstractmethod
@@ -84,13 +101,13 @@ class Model(ABC):
                 "values), and not a function that calls it. Give stock NumPyro the data from "
                 "model.prepared(Data.from_arrays(X, y))."
             )
-        owner, prepared = vars(data).get("last_prepared", (None, None))
+        owner, packed = vars(data).get("last_prepared", (None, None))
         if owner is not self:
             with jax.ensure_compile_time_eval(), handlers.block():
-                encoder, encoded, _ = Encoder.fit(self, vars(data)["source"])
-                prepared = encoder.pack(encoded, data.rows.dtype)
-            vars(data)["last_prepared"] = self, prepared
-        return prepared
+                prepared, program, rows, _ = prepare(self, vars(data)["source"])
+                packed = prepared.pack(rows, data.rows.dtype, program.reads_pool)
+            vars(data)["last_prepared"] = self, packed
+        return packed
 
 
 def inner_model(model: object) -> Model | None:
@@ -100,74 +117,90 @@ def inner_model(model: object) -> Model | None:
     return model if isinstance(model, Model) else None
 
 
+@saved("encoder", settings=("model",))
 @dataclass(frozen=True, eq=False)
-class Encoder:
-    """All that a model learned of the training pool, to turn any rows into its `Data`."""
+class PreparedModel:
+    """A model with all that it learned of the training rows. It turns any rows into `Data`."""
 
     model: ModelLike
-    state: Any
-    program_state: Any
-    summary: Summary
-    target_summary: Summary | None = None
+    state: object  #: what `prepare` returned
+    program_state: object  #: the part of it that the program sees
+    summary: ColumnSummary  #: of the encoded training rows
+    target_summary: ColumnSummary | None = None
     fences: Fences | None = None  #: beyond which a cell counts as missing
 
-    @classmethod
-    def fit(cls, model: ModelLike, dataset: Dataset) -> tuple["Encoder", Dataset, Indices | None]:
-        """The encoder, the training rows that the program needs, and their positions if not all."""
-        if (inner := inner_model(model)) is None:
-            summary = tamed(dataset)[0].summary  # A plain function gets the rows as they are.
-            return cls(model, None, None, summary, dataset.target_summary), dataset, None
-        if inner.needs_classes and dataset.target is not None:
-            raise ValueError(f"{type(inner).__name__} needs classes; it cannot fit real targets.")
-        dataset, fences = tamed(dataset) if inner.takes_missing_cells else (dataset, None)
-        state, positions = inner.prepare(dataset), None
-        if not inner.reads_pool:
-            if (count := int((dataset.y >= 0).sum())) > POOL_SAMPLE:
-                require_memory_for_labels(count, inner.encode(dataset[:1], state)[0].num_features)
-            dataset, positions = dataset.sample(inner.pool_rows, keep_labelled=True)
-        encoded, program_state = inner.encode(dataset, state)
-        program_state = {} if program_state is None else program_state
-        encoder = cls(model, state, program_state, encoded.summary, encoded.target_summary, fences)
-        return encoder, encoded, positions
-
-    @property
-    def reads_pool(self) -> bool:
-        return getattr(inner_model(self.model), "reads_pool", True)
-
     @cached_property
-    def bound(self) -> "Encoder":
+    def bound(self) -> "PreparedModel":
         """The same, with a copy of the model as it was when this was first asked for."""
         if (pickled := pickle_if_self_contained(self.model)) is not None:
             return replace(self, model=pickle.loads(pickled))
         return replace(self, model=snapshot(self.model), state=snapshot(self.state))
 
     def encode(self, dataset: Dataset) -> Dataset:
-        inner = inner_model(self.model)
-        return (
-            dataset if inner is None else inner.encode(within(dataset, self.fences), self.state)[0]
-        )
+        if (inner := inner_model(self.model)) is None:
+            return dataset
+        return inner.encode(within(dataset, self.fences), self.state)[0]
 
-    def tamed(self, dataset: Dataset) -> Dataset:
-        """More training rows, which may hold wild cells where those that `fit` saw had none."""
-        takes_them = getattr(inner_model(self.model), "takes_missing_cells", False)
-        return tamed(dataset)[0] if takes_them else dataset
+    def encode_more(self, dataset: Dataset) -> Dataset:
+        """Encode more training rows, which may hold wild cells where the first ones had none."""
+        takes_them = Accepts.of(self.model).missing_cells
+        return self.encode(without_wild_cells(dataset)[0] if takes_them else dataset)
 
     def decode(self, X: Floats) -> Floats:
         inner = inner_model(self.model)
         return X if inner is None else inner.decode(X, self.state)
 
-    def pack(self, encoded: Dataset, dtype: Any) -> Data:
+    def pack(self, encoded: Dataset, dtype: DTypeLike = np.float64, tiled: bool = False) -> Data:
+        """Put encoded rows on the device. The kernel of a mixture is fastest on `tiled` ones."""
         learned = self.program_state, self.target_summary
-        return Data.pack(encoded, self.summary, dtype, *learned, tiled=self.reads_pool)
+        return Data.pack(encoded, self.summary, dtype, *learned, tiled=tiled)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def trace(self, encoded: Dataset) -> Program:
+        """Read the program's structure from one row, so that all tables share the analysis."""
+        return Program.of(self.model, self.pack(encoded.row_of_ones()))
+
+    def __getstate__(self) -> dict[str, object]:
         """Pickle finds a function by its name, which would undo the binding of a user's code."""
         state = dict(vars(self))
         if (bound := state.pop("bound", None)) and pickle_if_self_contained(self.model) is None:
             state["bound"] = cloudpickle.dumps(bound)
         return state
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state)
-        if "bound" in state:
-            vars(self)["bound"] = pickle.loads(state["bound"])
+        if isinstance(bound := state.get("bound"), bytes):
+            vars(self)["bound"] = pickle.loads(bound)
+
+
+class Preparation(NamedTuple):
+    prepared: PreparedModel
+    program: Program
+    rows: Dataset  #: the training rows that the program needs, encoded
+    positions: Indices | None  #: of those rows, unless they are all
+
+
+def prepare(model: ModelLike, dataset: Dataset) -> Preparation:
+    """Let a model learn from the training rows, and encode as many of them as its program needs."""
+    targets = dataset.target_summary
+    if (inner := inner_model(model)) is None:  # A plain function gets the rows as they are.
+        prepared = PreparedModel(model, None, None, without_wild_cells(dataset)[0].summary, targets)
+        return Preparation(prepared, prepared.trace(dataset), dataset, None)
+    if inner.needs_classes and dataset.target is not None:
+        raise ValueError(f"{type(inner).__name__} needs classes; it cannot fit real targets.")
+
+    dataset, fences = (
+        without_wild_cells(dataset) if inner.accepts.missing_cells else (dataset, None)
+    )
+    state = inner.prepare(dataset)
+    row, seen = inner.encode(dataset[:1], state)
+    prepared = PreparedModel(
+        model, state, {} if seen is None else seen, row.summary, targets, fences
+    )
+    program, needed, positions = prepared.trace(row), dataset, None
+    if program.is_diagnostic and (inner.pool_rows or not program.pool_terms):
+        require_memory_for_labels(int((dataset.y >= 0).sum()), row.num_features)
+        needed, positions = dataset.sample(inner.pool_rows or POOL_SAMPLE, keep_labelled=True)
+    rows, seen = inner.encode(needed, state)
+    summary = dataset.summary if rows.X is needed.X and positions is not None else rows.summary
+    prepared = replace(prepared, program_state={} if seen is None else seen, summary=summary)
+    return Preparation(prepared, program, rows, positions)

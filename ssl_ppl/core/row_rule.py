@@ -12,33 +12,33 @@ import numpy as np
 from jax import Array
 
 from ssl_ppl.core.arrays import Indices
-from ssl_ppl.core.compiling import jit
-from ssl_ppl.core.data import Data
-from ssl_ppl.core.dataset import Dataset
-from ssl_ppl.core.model import Encoder
-from ssl_ppl.core.observations import MixtureObservation, TargetObservation
-from ssl_ppl.core.program import Program
-from ssl_ppl.core.tracing import Values, run_anywhere, run_free
+from ssl_ppl.core.contract.observations import MixtureObservation, TargetObservation
+from ssl_ppl.core.model import PreparedModel
+from ssl_ppl.core.programs.program import Program
+from ssl_ppl.core.programs.tracing import Values, run_anywhere, run_free
+from ssl_ppl.core.rows.data import Data
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.runtime.compiling import jit
 
 _MANY, _TESTED = 64, 3  # rows in the batch, and how many of them are also tried alone
 
 
-def require_sound(program: Program, encoder: Encoder, dataset: Dataset) -> None:
+def require_sound(program: Program, prepared: PreparedModel, dataset: Dataset) -> None:
     """Refuse a program that has a fault, or whose own code breaks the rule."""
     if program.faults:
         raise ValueError(program.faults[0])
     if program.traced_with is not None:
-        _require_rowwise(program, encoder, dataset)
+        _require_rowwise(program, prepared, dataset)
 
 
-def _require_rowwise(program: Program, encoder: Encoder, dataset: Dataset) -> None:
+def _require_rowwise(program: Program, prepared: PreparedModel, dataset: Dataset) -> None:
     """Refuse a program that gives a row another answer by itself than among many."""
     many = dataset[_trial_rows(dataset)]
-    crowd, rng = encoder.pack(encoder.encode(many), np.float64), np.random.default_rng(0)
+    crowd, rng = prepared.pack(prepared.encode(many), tiled=True), dataset.rng()
     totals = []
     for row in np.linspace(len(many) - 1, 0, _TESTED).astype(int):
         free = {name: rng.normal(0, 0.5, site.free_shape) for name, site in program.sites.items()}
-        single = crowd.like(encoder.encode(many[row : row + 1]), 3 * crowd.num_rows // 2)
+        single = crowd.like(prepared.encode(many[row : row + 1]), 3 * crowd.num_rows // 2)
         among, alone = jax.device_get(_answers(program, free, crowd, single))
         if program.mixture is None:
             among, alone = among[..., row], alone[..., 0]

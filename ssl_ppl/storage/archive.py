@@ -4,21 +4,21 @@ import io
 import json
 import zipfile
 import zlib
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ssl_ppl import __version__
-from ssl_ppl.files import PathLike, atomic_path
 from ssl_ppl.storage import migrations
+from ssl_ppl.storage.files import PathLike, atomic_path
+from ssl_ppl.storage.migrations.editing import Arrays, Manifest
+from ssl_ppl.version import __version__
 
 _FORMAT, _MANIFEST = "ssl-ppl", "manifest.json"
 _SECTIONS = {"needs", "fit", "behaviour", "objects"}
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeError, ValueError)
 
 
-def write(path: PathLike, contents: dict[str, Any], arrays: list[NDArray[Any]]) -> None:
+def write(path: PathLike, contents: Manifest, arrays: Arrays) -> None:
     header = {"format": _FORMAT, "version": migrations.current(), "written_by": __version__}
     manifest = json.dumps({**header, "num_arrays": len(arrays), **contents}, allow_nan=False)
     with (
@@ -32,7 +32,7 @@ def write(path: PathLike, contents: dict[str, Any], arrays: list[NDArray[Any]]) 
                 np.save(member, array, allow_pickle=False)
 
 
-def read(path: PathLike) -> tuple[dict[str, Any], list[NDArray[Any]]]:
+def read(path: PathLike) -> tuple[Manifest, Arrays]:
     """The manifest, brought up to the current version, and the arrays."""
     with open(path, "rb") as file:
         # The manifest comes first, so that even a cut-off file shows what it was.
@@ -51,11 +51,11 @@ def read(path: PathLike) -> tuple[dict[str, Any], list[NDArray[Any]]]:
     return manifest, arrays
 
 
-def _array(archive: zipfile.ZipFile, number: int) -> NDArray[Any]:
+def _array(archive: zipfile.ZipFile, number: int) -> NDArray[np.generic]:
     return np.lib.format.read_array(io.BytesIO(archive.read(f"{number}.npy")), allow_pickle=False)
 
 
-def _require_readable(manifest: Any, path: PathLike) -> None:
+def _require_readable(manifest: object, path: PathLike) -> None:
     if not isinstance(manifest, dict) or manifest.get("format") != _FORMAT:
         raise _foreign(path)
     version = manifest.get("version")

@@ -3,28 +3,47 @@
 import math
 from collections.abc import Mapping
 from dataclasses import is_dataclass
-from typing import Any
+from types import FunctionType
+from typing import Any, TypeAlias
 
+import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from ssl_ppl.core.model import Model
-from ssl_ppl.storage.kind import Kind, record
-from ssl_ppl.storage.kinds import KINDS, tag_of
+from ssl_ppl.storage.foreign import foreign_forms
+from ssl_ppl.storage.forms import DECLARED, Form, record
+
+#: A JSON value: a constant, a list, or a reference to an object, an array or the user's code.
+Node: TypeAlias = "bool | int | float | str | list[Node] | dict[str, Any] | None"
+
+
+def all_forms() -> dict[str, Form]:
+    return foreign_forms() | DECLARED
 
 
 class Writer:
-    """Takes values apart. What several of them share is written once."""
+    """Takes values apart into nodes. A value that several others share is written once."""
 
     def __init__(self) -> None:
-        self.objects: list[dict[str, Any]] = []
-        self.arrays: list[NDArray[Any]] = []
+        self.objects: list[dict[str, Node]] = []
+        self.arrays: list[NDArray[np.generic]] = []
         self.needs: list[str] = []  #: the names of the user's own code
-        self._written: dict[int, tuple[Any, Any]] = {}  # Holding a value keeps its id unique.
+        self._written: dict[int, tuple[object, Node]] = {}  # Holding a value keeps its id unique.
+        self._forms = all_forms()
+        self._tags = {id(form.cls): tag for tag, form in self._forms.items()}
 
-    def node(self, value: Any, place: str = "model", is_setting: bool = False) -> Any:
+    @property
+    def written(self) -> list[object]:
+        return [value for value, _ in self._written.values()]
+
+    def tag_of(self, value: object) -> str | None:
+        """A subclass has no tag: it may behave differently, so it is the user's own code."""
+        family = next((c for c in (np.generic, jax.Array) if isinstance(value, c)), type(value))
+        return self._tags.get(id(value if isinstance(value, FunctionType) else family))
+
+    def node(self, value: object, place: str = "model", is_setting: bool = False) -> Node:
         """`value` as JSON. A setting is what the user gave, and so can give again at load."""
-        if value is None or type(value) in (bool, int, str):
+        if value is None or type(value) is bool or type(value) is int or type(value) is str:
             return value
         if type(value) is float and math.isfinite(value):
             return value
@@ -34,12 +53,12 @@ class Writer:
             self._written[id(value)] = value, self._reference(value, place, is_setting)
         return self._written[id(value)][1]
 
-    def _reference(self, value: Any, place: str, is_setting: bool) -> dict[str, Any]:
+    def _reference(self, value: object, place: str, is_setting: bool) -> Node:
         if type(value) is np.ndarray and value.dtype.kind not in "OT":
             self.arrays.append(np.array(value, order="K"))  # The order decides how sums round.
             return {"array": len(self.arrays) - 1}
-        if tag := tag_of(value):
-            return self._object(tag, KINDS[tag], value, place, is_setting)
+        if tag := self.tag_of(value):
+            return self._object(tag, self._forms[tag], value, place, is_setting)
         if is_setting:
             return self._own(value, place)
         if _is_users_record(value):
@@ -51,9 +70,7 @@ class Writer:
             "dictionaries and dataclasses."
         )
 
-    def _object(
-        self, tag: Any, kind: Kind, value: Any, place: str, is_setting: bool
-    ) -> dict[str, Any]:
+    def _object(self, tag: Node, form: Form, value: object, place: str, is_setting: bool) -> Node:
         if type(value) is dict:  # Code without a name of its own goes by its key.
             for key, item in value.items():
                 if type(item) is not list:
@@ -61,16 +78,17 @@ class Writer:
         fields = {
             name: self.node(
                 part,
-                place if kind.is_container else name,
-                is_setting if kind.settings is None else name in kind.settings,
+                place if form.is_container else name,
+                is_setting if form.settings is None else name in form.settings,
             )
-            for name, part in zip(kind.fields, kind.split(value), strict=True)
+            for name, part in zip(form.fields, form.split(value), strict=True)
         }
         self.objects.append({"type": tag, "fields": fields})
         return {"object": len(self.objects) - 1}
 
-    def _own(self, value: Any, place: str) -> dict[str, Any]:
-        name = getattr(type(value) if isinstance(value, Model) else value, "__name__", "")
+    def _own(self, value: object, place: str) -> Node:
+        """Code goes by its own name, a model by its class's, and anything else by its place."""
+        name = getattr(type(value) if hasattr(value, "program") else value, "__name__", "")
         stem = name = name if name.isidentifier() else place
         count = 1
         while name in self.needs:
@@ -79,7 +97,7 @@ class Writer:
         return {"own": name}
 
 
-def _is_users_record(value: Any) -> bool:
+def _is_users_record(value: object) -> bool:
     is_record = is_dataclass(value) or (isinstance(value, tuple) and hasattr(value, "_fields"))
     return is_record and not type(value).__module__.startswith("ssl_ppl.")
 
@@ -88,13 +106,17 @@ class Reader:
     """Builds the objects in order. Each refers only to those before it."""
 
     def __init__(
-        self, objects: list[dict[str, Any]], arrays: list[NDArray[Any]], own: Mapping[str, Any]
+        self,
+        objects: list[dict[str, Any]],
+        arrays: list[NDArray[np.generic]],
+        own: Mapping[str, object],
     ) -> None:
+        self._forms = all_forms()
         self._tables: dict[str, Any] = {"object": [], "array": arrays, "own": own}
         for entry in objects:
             self._tables["object"].append(self._build(entry["type"], entry["fields"]))
 
-    def value(self, node: Any) -> Any:
+    def value(self, node: Node) -> Any:
         if isinstance(node, list):
             return [self.value(item) for item in node]
         if isinstance(node, dict):
@@ -102,12 +124,12 @@ class Reader:
             return self._tables[table][key]
         return node
 
-    def _build(self, tag: Any, fields: dict[str, Any]) -> Any:
-        if isinstance(tag, str) and tag not in KINDS:
+    def _build(self, tag: Node, fields: dict[str, Node]) -> object:
+        if isinstance(tag, str) and tag not in self._forms:
             raise ValueError(f"this release knows no type {tag!r}. A later one may.")
-        kind = KINDS[tag] if isinstance(tag, str) else record(self.value(tag))
-        if set(fields) != set(kind.fields):
+        form = self._forms[tag] if isinstance(tag, str) else record(self.value(tag))
+        if set(fields) != set(form.fields):
             raise ValueError(
-                f"{kind.cls.__name__} has the fields {list(kind.fields)}, not {list(fields)}."
+                f"{form.cls.__name__} has the fields {list(form.fields)}, not {list(fields)}."
             )
-        return kind.join(*(self.value(fields[name]) for name in kind.fields))
+        return form.join(*(self.value(fields[name]) for name in form.fields))

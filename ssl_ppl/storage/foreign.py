@@ -1,33 +1,37 @@
-"""The kinds of Python's values and of other libraries', each by its public parts."""
+"""The saved forms of Python's values and of other libraries', each by its public parts."""
 
 import datetime
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
-import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ssl_ppl.core.numerics import full_precision
-from ssl_ppl.storage.kind import Kind, attributes
+from ssl_ppl.storage.forms import Form, attributes
 
 
-def _plain(cls: Any, fields: str, split: Callable[[Any], Any], join: Any = None) -> Kind:
-    return Kind(cls, tuple(fields.split()), split, join or cls, is_container=True)
+def _plain(
+    cls: type,
+    fields: str,
+    split: Callable[[Any], list[object]],
+    join: Callable[..., object] | None = None,
+) -> Form:
+    return Form(cls, tuple(fields.split()), split, join or cls, is_container=True)
 
 
-def _object_array(shape: list[int], items: list[Any]) -> NDArray[Any]:
+def _object_array(shape: list[int], items: list[object]) -> NDArray[np.object_]:
     return np.fromiter(items, object, len(items)).reshape(shape)
 
 
-def _jax_array(array: NDArray[Any], is_weak: bool) -> jax.Array:
+def _jax_array(array: NDArray[np.generic], is_weak: bool) -> jax.Array:
     if is_weak and not array.ndim:
         return jnp.asarray(array.item())
-    with full_precision():
+    with jax.enable_x64(True):
         return jnp.asarray(array)
 
 
@@ -37,11 +41,11 @@ def _random_state(state: tuple[Any, ...]) -> np.random.RandomState:
     return generator
 
 
-def _iso(cls: Any) -> Kind:
+def _iso(cls: type[datetime.date]) -> Form:
     return _plain(cls, "iso", lambda moment: [moment.isoformat()], cls.fromisoformat)
 
 
-VALUES = {
+_VALUES = {
     "float": _plain(float, "text", lambda number: [repr(number)]),  # JSON has no NaN or infinity.
     "bytes": _plain(bytes, "hex", lambda data: [data.hex()], bytes.fromhex),
     "tuple": _plain(tuple, "items", lambda items: [list(items)]),
@@ -70,12 +74,6 @@ VALUES = {
     ),
     "random-state": _plain(
         np.random.RandomState, "state", lambda rng: [rng.get_state()], _random_state
-    ),
-    "pandas.na": _plain(type(pd.NA), "", lambda _: [], lambda: pd.NA),
-    "pandas.timestamp": _iso(pd.Timestamp),
-    "pandas.index": _plain(pd.Index, "values", lambda index: [index.to_numpy()]),
-    "pandas.series": _plain(
-        pd.Series, "values index", lambda series: [series.to_numpy(), series.index.to_numpy()]
     ),
 }
 
@@ -118,4 +116,19 @@ _DISTRIBUTIONS = {
     "wishart": attributes(dist.Wishart, "concentration", "scale_tril"),
     "wishart-cholesky": attributes(dist.WishartCholesky, "concentration", "scale_tril"),
 }
-DISTRIBUTIONS = {f"numpyro.{tag}": kind for tag, kind in _DISTRIBUTIONS.items()}
+
+
+@cache
+def foreign_forms() -> dict[str, Form]:
+    import pandas as pd  # A fit that is never saved does without it.
+
+    return {
+        **_VALUES,
+        **{f"numpyro.{tag}": form for tag, form in _DISTRIBUTIONS.items()},
+        "pandas.na": _plain(type(pd.NA), "", lambda _: [], lambda: pd.NA),
+        "pandas.timestamp": _iso(pd.Timestamp),
+        "pandas.index": _plain(pd.Index, "values", lambda index: [index.to_numpy()]),
+        "pandas.series": _plain(
+            pd.Series, "values index", lambda series: [series.to_numpy(), series.index.to_numpy()]
+        ),
+    }

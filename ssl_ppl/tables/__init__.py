@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ssl_ppl.core.dataset import Dataset
+from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.tables.alignment import aligned_options
 from ssl_ppl.tables.drift import warn_of
 from ssl_ppl.tables.errors import among_rows

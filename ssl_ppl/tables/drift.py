@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import bdtrc
 
 from ssl_ppl.core.arrays import Floats
+from ssl_ppl.storage.forms import saved
 
 BLANK = "is blank in every row"
 _FALSE_ALARMS, _MOST_NAMED = 1e-5, 10
@@ -46,6 +47,7 @@ def warn_of(changes: Mapping[str, str]) -> None:
         warnings.warn(DriftWarning(changes), stacklevel=level)
 
 
+@saved("columns.range")
 class Range(NamedTuple):
     """Where the fit's numbers lay, zeros apart. Fields are numbers, or arrays over columns."""
 
@@ -90,6 +92,7 @@ class Range(NamedTuple):
         return changes | dict.fromkeys(np.flatnonzero(emptied).tolist(), BLANK)
 
 
+@saved("columns.shares")
 class Shares(NamedTuple):
     """The shares to allow for in a column of categories or of text."""
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import jax
 
 from ssl_ppl.core.arrays import Indices
-from ssl_ppl.core.dataset import Dataset
-from ssl_ppl.core.devices import gathered, spans_processes
 from ssl_ppl.core.labels import count_labels, find_classes
-from ssl_ppl.core.memory import require_memory
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.runtime.devices import gathered, spans_processes
+from ssl_ppl.core.runtime.memory import require_memory
 from ssl_ppl.tables import labels_of, read_dataset, with_features
 from ssl_ppl.tables.alignment import aligned_options
 from ssl_ppl.tables.errors import among_rows

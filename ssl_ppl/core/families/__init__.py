@@ -8,7 +8,6 @@ import numpy as np
 import numpyro.distributions as dist
 from jax import Array
 
-from ssl_ppl.core.dataset import column_numbers
 from ssl_ppl.core.families.base import Family
 from ssl_ppl.core.families.discrete import Bernoulli, Categorical, Multinomial, Poisson
 from ssl_ppl.core.families.factors import FactorNormal, LowRankNormal
@@ -16,6 +15,7 @@ from ssl_ppl.core.families.generic import Generic
 from ssl_ppl.core.families.multivariate import MultivariateNormal
 from ssl_ppl.core.families.normal import Normal
 from ssl_ppl.core.families.product import Product
+from ssl_ppl.core.rows.dataset import column_numbers
 
 __all__ = [
     "Bernoulli",

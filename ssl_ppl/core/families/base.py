@@ -9,18 +9,18 @@ from jax import Array
 from jaxtyping import Float
 
 from ssl_ppl.core.arrays import Matrix
-from ssl_ppl.core.blocks import Block, Collect, Features
-from ssl_ppl.core.numerics import rounded
+from ssl_ppl.core.rows.blocks import Block, Collect, Features
+from ssl_ppl.core.runtime.numerics import rounded
 
 
-class Layout(NamedTuple):
+class RowFormat(NamedTuple):
     """What a family may know about the rows before it sees any."""
 
     centre: Float[Array, " column"]
     dtype: Any
     is_sparse: bool
     has_missing: bool
-    careful: bool
+    own_centres: bool
 
 
 class Scorer(NamedTuple):
@@ -40,7 +40,7 @@ class Family(ABC):
     """The densities `p(x | k)` of a mixture. Subclasses are pytrees of their parameters."""
 
     @abstractmethod
-    def scorer(self, layout: Layout) -> Scorer: ...
+    def scorer(self, layout: RowFormat) -> Scorer: ...
 
     @abstractmethod
     def expected(self, statistics: Any, anchor: Self) -> Array:
@@ -55,7 +55,7 @@ class Family(ABC):
         """`log h(x)` for each row: the part of the density that no parameter touches."""
         return jnp.zeros(())
 
-    def needs_care(self, layout: Layout) -> Array:
+    def needs_own_centres(self, layout: RowFormat) -> Array:
         """Whether one centre for all components would lose accuracy to cancellation."""
         return jnp.zeros((), bool)
 
@@ -76,7 +76,7 @@ def columnwise_scorer(
     eta: Float[Array, "component feature column"],
     log_normaliser: Callable[[Array], Float[Array, "component column"]],
     features: Features,
-    layout: Layout,
+    layout: RowFormat,
 ) -> Scorer:
     """Independent columns with `log p(x_j | k) = eta_kj . T(x_j) - A(eta_kj)`; gives `Sums`."""
     # Normalising the rounded coefficients makes rounding a nudge of the parameters, where it
@@ -100,7 +100,7 @@ def columnwise_scorer(
     )
 
 
-def on_dense_blocks(build: Callable[[Layout], Scorer], layout: Layout) -> Scorer:
+def on_dense_blocks(build: Callable[[RowFormat], Scorer], layout: RowFormat) -> Scorer:
     """A scorer for a family that needs every cell: sparse rows are filled in a block at a time."""
     scorer = build(layout._replace(is_sparse=False))
     return scorer._replace(score=lambda block: scorer.score(block.dense()))

@@ -12,17 +12,17 @@ from jaxtyping import Float
 from scipy import sparse
 
 from ssl_ppl.core.arrays import Matrix, row_slices
-from ssl_ppl.core.blocks import Block, Collect
 from ssl_ppl.core.families.base import (
     Family,
-    Layout,
+    RowFormat,
     Scorer,
     Sums,
     columnwise_scorer,
     on_dense_blocks,
 )
-from ssl_ppl.core.numerics import safe_log
-from ssl_ppl.core.rows import static
+from ssl_ppl.core.rows.blocks import Block, Collect
+from ssl_ppl.core.rows.tiles import static
+from ssl_ppl.core.runtime.numerics import safe_log
 
 
 def require_range(
@@ -67,7 +67,7 @@ class Poisson(_Counts):
     rate: Float[Array, "#component #column"]
     shape: tuple[int, int] = static()
 
-    def scorer(self, layout: Layout) -> Scorer:
+    def scorer(self, layout: RowFormat) -> Scorer:
         eta = jnp.broadcast_to(safe_log(self.rate), self.shape)[:, None]
         return columnwise_scorer(eta, lambda eta: jnp.exp(eta[:, 0]), lambda x: [x], layout)
 
@@ -91,7 +91,7 @@ class Bernoulli(Family):
         probs = jnp.clip(self.probs, eps**2, 1 - eps)
         return jnp.broadcast_to(jnp.log(probs) - jnp.log1p(-probs), self.shape)
 
-    def scorer(self, layout: Layout) -> Scorer:
+    def scorer(self, layout: RowFormat) -> Scorer:
         eta = self._logits[:, None]
         return columnwise_scorer(eta, lambda eta: jax.nn.softplus(eta[:, 0]), lambda x: [x], layout)
 
@@ -111,7 +111,7 @@ class Categorical(Family):
     probs: Float[Array, "#component #column level"]
     shape: tuple[int, int] = static()
 
-    def scorer(self, layout: Layout) -> Scorer:
+    def scorer(self, layout: RowFormat) -> Scorer:
         shape = (*self.shape, self.probs.shape[-1])
         eta = jnp.broadcast_to(safe_log(self.probs), shape).reshape(shape[0], -1)
 
@@ -141,7 +141,7 @@ class Multinomial(_Counts):
     probs: Float[Array, "#component column"]
     shape: tuple[int, int] = static()
 
-    def scorer(self, layout: Layout) -> Scorer:
+    def scorer(self, layout: RowFormat) -> Scorer:
         probs = jnp.broadcast_to(self.probs, self.shape)
         eta = safe_log(probs).astype(layout.dtype)[:, None]
 

@@ -9,12 +9,12 @@ import numpyro.distributions as dist
 from jax import Array
 from jaxtyping import Float
 
-from ssl_ppl.core.blocks import Collect
-from ssl_ppl.core.families.base import Family, Layout, Scorer, on_dense_blocks
+from ssl_ppl.core.families.base import Family, RowFormat, Scorer, on_dense_blocks
 from ssl_ppl.core.families.multivariate import invert_lower, log_diagonal
 from ssl_ppl.core.families.normal import HALF_LOG_TWO_PI, residuals
-from ssl_ppl.core.numerics import rounded
-from ssl_ppl.core.rows import static
+from ssl_ppl.core.rows.blocks import Collect
+from ssl_ppl.core.rows.tiles import static
+from ssl_ppl.core.runtime.numerics import rounded
 
 
 class FactorNormal(dist.LowRankMultivariateNormal):
@@ -55,7 +55,7 @@ class LowRankNormal(Family):
     noise: Float[Array, "#component #column"]  #: variances
     shape: tuple[int, int] = static()
 
-    def scorer(self, layout: Layout) -> Scorer:
+    def scorer(self, layout: RowFormat) -> Scorer:
         return on_dense_blocks(self._scorer, layout)
 
     def expected(self, statistics: FactorMoments, anchor: Self) -> Array:
@@ -81,7 +81,7 @@ class LowRankNormal(Family):
         loadings = jnp.broadcast_to(self.loadings, (*self.shape, self.loadings.shape[-1]))
         return jnp.concatenate([jnp.broadcast_to(self.loc, self.shape)[..., None], loadings], -1)
 
-    def _scorer(self, layout: Layout) -> Scorer:
+    def _scorer(self, layout: RowFormat) -> Scorer:
         loc, W = self._coefficients[..., 0], rounded(self._coefficients[..., 1:], layout.dtype)
         precision = rounded(jnp.broadcast_to(1 / self.noise, self.shape), layout.dtype)
         normaliser = HALF_LOG_TWO_PI - jnp.log(precision) / 2

@@ -13,11 +13,11 @@ from numpyro.distributions import TransformedDistribution, constraints
 from numpyro.distributions.transforms import ComposeTransform
 
 from ssl_ppl.core.arrays import Matrix
-from ssl_ppl.core.blocks import Collect
-from ssl_ppl.core.families.base import Family, Layout, Scorer, on_dense_blocks
+from ssl_ppl.core.families.base import Family, RowFormat, Scorer, on_dense_blocks
 from ssl_ppl.core.families.discrete import require_range
-from ssl_ppl.core.fingerprint import fingerprint
-from ssl_ppl.core.rows import static
+from ssl_ppl.core.rows.blocks import Collect
+from ssl_ppl.core.rows.tiles import static
+from ssl_ppl.core.runtime.fingerprint import fingerprint
 
 
 @jax.tree_util.register_dataclass
@@ -59,7 +59,7 @@ class Generic(Family):
         if self.is_discrete:
             require_range(X, "whole numbers", low=-np.inf, whole=True)
 
-    def scorer(self, layout: Layout) -> Scorer:
+    def scorer(self, layout: RowFormat) -> Scorer:
         if layout.has_missing and not self.is_columnwise:
             raise ValueError(
                 "X has missing cells, and these components cannot marginalise them. Use a "

@@ -9,12 +9,12 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Float
 
-from ssl_ppl.core.blocks import Collect
 from ssl_ppl.core.families import quadratic
-from ssl_ppl.core.families.base import Family, Layout, Scorer, on_dense_blocks
+from ssl_ppl.core.families.base import Family, RowFormat, Scorer, on_dense_blocks
 from ssl_ppl.core.families.normal import HALF_LOG_TWO_PI, Moments, cancels, residuals
-from ssl_ppl.core.numerics import rounded
-from ssl_ppl.core.rows import static
+from ssl_ppl.core.rows.blocks import Collect
+from ssl_ppl.core.rows.tiles import static
+from ssl_ppl.core.runtime.numerics import rounded
 
 
 def invert_lower(tril: Array) -> Array:
@@ -42,16 +42,16 @@ class MultivariateNormal(Family):
     def is_tied(self) -> bool:
         return len(self.scale_tril) == 1
 
-    def scorer(self, layout: Layout) -> Scorer:
+    def scorer(self, layout: RowFormat) -> Scorer:
         if layout.has_missing:
             return self._conditional_moments(layout)
-        if layout.careful:
+        if layout.own_centres:
             return on_dense_blocks(self._own_centres, layout)
         return on_dense_blocks(
             self._shared_whitener if self.is_tied else self._shared_centre, layout
         )
 
-    def needs_care(self, layout: Layout) -> Array:
+    def needs_own_centres(self, layout: RowFormat) -> Array:
         whiten, offset = invert_lower(self.scale_tril), self.loc - layout.centre
         if self.is_tied:
             return cancels(offset @ whiten[0].T, layout)
@@ -80,7 +80,7 @@ class MultivariateNormal(Family):
             return jnp.einsum("kib,kjb->ij", a, b)[None]
         return jnp.einsum("kib,kjb->kij", a, b)
 
-    def _whitener(self, layout: Layout) -> tuple[Array, Array]:
+    def _whitener(self, layout: RowFormat) -> tuple[Array, Array]:
         """`L^-1` in the rows' precision, and each component's log normaliser under it."""
         whiten = rounded(invert_lower(self.scale_tril), layout.dtype)
         bias = log_diagonal(whiten) - self.shape[1] * HALF_LOG_TWO_PI
@@ -92,7 +92,7 @@ class MultivariateNormal(Family):
             moments.mass, (L @ moments.first[..., None])[..., 0], L @ moments.second @ L.mT
         )
 
-    def _own_centres(self, layout: Layout) -> Scorer:
+    def _own_centres(self, layout: RowFormat) -> Scorer:
         whiten, bias = self._whitener(layout)
         loc = jnp.broadcast_to(self.loc, self.shape)
 
@@ -107,7 +107,7 @@ class MultivariateNormal(Family):
 
         return Scorer(bias, score, lambda sums, n: self._unwhitened(Moments(n, *sums)), loc.size)
 
-    def _shared_centre(self, layout: Layout) -> Scorer:
+    def _shared_centre(self, layout: RowFormat) -> Scorer:
         centre = rounded(layout.centre, layout.dtype)
         offset = jnp.broadcast_to(self.loc - centre, self.shape)
         form = quadratic.by_products if self.shape[1] <= 16 else quadratic.by_bands
@@ -119,7 +119,7 @@ class MultivariateNormal(Family):
             width,
         )
 
-    def _shared_whitener(self, layout: Layout) -> Scorer:
+    def _shared_whitener(self, layout: RowFormat) -> Scorer:
         (whiten,), bias = self._whitener(layout)
         centre = rounded(layout.centre, layout.dtype)
         means = rounded(jnp.broadcast_to(self.loc - centre, self.shape) @ whiten.T, layout.dtype)
@@ -134,7 +134,7 @@ class MultivariateNormal(Family):
 
         return Scorer(bias - (means**2).sum(1) / 2, score, finish, 2 * self.shape[1])
 
-    def _conditional_moments(self, layout: Layout) -> Scorer:
+    def _conditional_moments(self, layout: RowFormat) -> Scorer:
         """Complete each row with the conditional mean and covariance of its missing cells."""
         whiten = invert_lower(self.scale_tril)
         precision, identity = whiten.mT @ whiten, jnp.eye(self.shape[1])

@@ -9,10 +9,10 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from ssl_ppl.core.blocks import Collect
-from ssl_ppl.core.families.base import Family, Layout, Scorer, columnwise_scorer, on_dense_blocks
-from ssl_ppl.core.numerics import rounded
-from ssl_ppl.core.rows import static
+from ssl_ppl.core.families.base import Family, RowFormat, Scorer, columnwise_scorer, on_dense_blocks
+from ssl_ppl.core.rows.blocks import Collect
+from ssl_ppl.core.rows.tiles import static
+from ssl_ppl.core.runtime.numerics import rounded
 
 HALF_LOG_TWO_PI = 0.9189385332046727
 
@@ -31,7 +31,7 @@ def residuals(x: Array, loc: Float[Array, "component column"]) -> Array:
     return x - high.astype(x.dtype)[..., None] - (loc - high).astype(x.dtype)[..., None]
 
 
-def cancels(distance: Float[Array, "component column"], layout: Layout) -> Array:
+def cancels(distance: Float[Array, "component column"], layout: RowFormat) -> Array:
     """Whether means at `distance` standard deviations from the centre are too far to share it."""
     limit = (2000 + 20 * distance.shape[1]) * 2.0**-23 / float(np.finfo(layout.dtype).eps)
     return jnp.square(distance).sum(1).max() > limit
@@ -44,12 +44,12 @@ class Normal(Family):
     scale: Float[Array, "#component #column"]
     shape: tuple[int, int] = static()
 
-    def scorer(self, layout: Layout) -> Scorer:
-        if layout.careful:
+    def scorer(self, layout: RowFormat) -> Scorer:
+        if layout.own_centres:
             return on_dense_blocks(self._own_centres, layout)
         return self._shared_centre(layout)
 
-    def needs_care(self, layout: Layout) -> Array:
+    def needs_own_centres(self, layout: RowFormat) -> Array:
         return cancels(self._offset(layout)[1] / self.scale, layout)
 
     def expected(self, statistics: Moments, anchor: Self) -> Array:
@@ -61,12 +61,12 @@ class Normal(Family):
         shift = self.loc - anchor.loc
         return moments.second - 2 * shift * moments.first + moments.mass * shift**2
 
-    def _offset(self, layout: Layout) -> tuple[Any, Array]:
+    def _offset(self, layout: RowFormat) -> tuple[Any, Array]:
         """The shared centre, and the means relative to it. Sparse rows cannot be centred."""
         centre = 0.0 if layout.is_sparse else rounded(layout.centre, layout.dtype)
         return centre, jnp.broadcast_to(self.loc - centre, self.shape)
 
-    def _shared_centre(self, layout: Layout) -> Scorer:
+    def _shared_centre(self, layout: RowFormat) -> Scorer:
         centre, offset = self._offset(layout)
         precision = jnp.broadcast_to(self.scale**-2, self.shape)
 
@@ -89,7 +89,7 @@ class Normal(Family):
 
         return scorer._replace(finish=finish)
 
-    def _own_centres(self, layout: Layout) -> Scorer:
+    def _own_centres(self, layout: RowFormat) -> Scorer:
         loc = jnp.broadcast_to(self.loc, self.shape)
         precision = rounded(jnp.broadcast_to(self.scale**-2, self.shape), layout.dtype)
         normaliser = HALF_LOG_TWO_PI - jnp.log(precision) / 2

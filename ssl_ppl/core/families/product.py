@@ -9,9 +9,9 @@ import numpy as np
 from jax import Array
 
 from ssl_ppl.core.arrays import Matrix
-from ssl_ppl.core.blocks import Block, Collect
-from ssl_ppl.core.families.base import Family, Layout, Scorer
-from ssl_ppl.core.rows import static
+from ssl_ppl.core.families.base import Family, RowFormat, Scorer
+from ssl_ppl.core.rows.blocks import Block, Collect
+from ssl_ppl.core.rows.tiles import static
 
 
 @jax.tree_util.register_dataclass
@@ -26,7 +26,7 @@ class Product(Family):
     def is_exponential(self) -> bool:
         return all(part.is_exponential for part in self.parts)
 
-    def scorer(self, layout: Layout) -> Scorer:
+    def scorer(self, layout: RowFormat) -> Scorer:
         scorers = [part.scorer(own) for part, own in self._with_layouts(layout)]
 
         def score(block: Block) -> tuple[Array, Collect]:
@@ -48,8 +48,10 @@ class Product(Family):
         pairs = zip(self.parts, self.groups, strict=True)
         return _total([part.log_base(block.select(group)) for part, group in pairs])
 
-    def needs_care(self, layout: Layout) -> Array:
-        return jnp.stack([part.needs_care(own) for part, own in self._with_layouts(layout)]).any()
+    def needs_own_centres(self, layout: RowFormat) -> Array:
+        return jnp.stack(
+            [part.needs_own_centres(own) for part, own in self._with_layouts(layout)]
+        ).any()
 
     def strains_float32(self, mean: Any) -> bool:
         pairs = zip(self.parts, self.groups, strict=True)
@@ -65,7 +67,7 @@ class Product(Family):
             return _total(terms)
         return _total([v.astype(x.dtype) * x for v, x in zip(self.voices, terms, strict=True)])
 
-    def _with_layouts(self, layout: Layout) -> list[tuple[Family, Layout]]:
+    def _with_layouts(self, layout: RowFormat) -> list[tuple[Family, RowFormat]]:
         return [
             (part, layout._replace(centre=layout.centre[np.asarray(group)]))
             for part, group in zip(self.parts, self.groups, strict=True)

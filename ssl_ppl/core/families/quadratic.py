@@ -15,8 +15,8 @@ import numpy as np
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
-from ssl_ppl.core.blocks import Collect
-from ssl_ppl.core.numerics import rounded
+from ssl_ppl.core.rows.blocks import Collect
+from ssl_ppl.core.runtime.numerics import rounded
 
 
 class Quadratic(NamedTuple):

@@ -1,6 +1,6 @@
 """Versions of the format. Whatever a release saved must open, whole, in every later release.
 
-To add, drop or rename a field of a class in `kinds`, or to change what one means, append a version
+To add, drop or rename a field of a saved class, or to change what one means, append a version
 to `MIGRATIONS`, with steps that edit the previous version's manifest and arrays in place. Then add
 files of the new version beside the old ones, with `python tests/saved_fits.py`.
 """
@@ -14,6 +14,7 @@ from ssl_ppl.storage.migrations.editing import Arrays, Manifest
 MIGRATIONS: list[list[Callable[[Manifest, Arrays], None]]] = [
     [models.to_version_2],
     [columns.to_version_3, models.to_version_3],
+    [models.to_version_4],
 ]
 
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 Manifest: TypeAlias = dict[str, Any]
-Arrays: TypeAlias = list[NDArray[Any]]
+Arrays: TypeAlias = list[NDArray[np.generic]]
 
 
 def fields_of(manifest: Manifest, tag: str) -> Iterator[dict[str, Any]]:

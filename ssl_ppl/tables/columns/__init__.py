@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from ssl_ppl.core.arrays import Indices, Matrix
+from ssl_ppl.storage.forms import saved
 from ssl_ppl.tables.cells import cells_of, require_usable
 from ssl_ppl.tables.columns.category import Category
 from ssl_ppl.tables.columns.quantity import Quantity
@@ -37,6 +38,7 @@ from ssl_ppl.tables.notations.numbers import COMMA
 _CHECKED_ROWS, _CHECKED_CELLS = 2048, 2**20
 
 
+@saved("columns.left-out")
 @dataclass(frozen=True)
 class LeftOut:
     name: str
@@ -48,6 +50,7 @@ class LeftOut:
 Feature: TypeAlias = Quantity | Category | Text | Vector
 
 
+@saved("columns")
 @dataclass(frozen=True, eq=False, repr=False)
 class Columns:
     """How each column of the training table becomes features. Print it to see the choices."""

@@ -7,6 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ssl_ppl.core.arrays import Floats
+from ssl_ppl.storage.forms import saved
 from ssl_ppl.tables.drift import Range
 from ssl_ppl.tables.errors import BadCell, infinity_in
 from ssl_ppl.tables.frames import listed
@@ -17,6 +18,7 @@ from ssl_ppl.tables.notations.formats import Reading
 from ssl_ppl.tables.notations.numbers import DECIMALS, PLAIN, filled_text, read_numbers
 
 
+@saved("columns.quantity")
 @dataclass(frozen=True)
 class Quantity:
     """A real number, a count, a date, or true and false as 1 and 0. Numbers keep their units."""

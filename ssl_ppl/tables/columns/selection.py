@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ssl_ppl.core.dataset import column_numbers
+from ssl_ppl.core.rows.dataset import column_numbers
 from ssl_ppl.tables.frames import listed, require_column
 
 

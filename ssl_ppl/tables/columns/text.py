@@ -8,7 +8,8 @@ import polars as pl
 from scipy import sparse
 
 from ssl_ppl.core.arrays import Floats, Matrix
-from ssl_ppl.core.clustering import unit_rows
+from ssl_ppl.core.geometry.distances import unit_rows
+from ssl_ppl.storage.forms import saved
 from ssl_ppl.tables.cells import as_keys
 from ssl_ppl.tables.drift import BLANK, Shares, allowance, are_many, has_gone_blank
 
@@ -22,6 +23,7 @@ _CHARACTER = rf"[[{_SIGNS}{_LETTERS}]&&\p{{L}}]\p{{M}}*"
 _PAIR_MARK = "\N{HORIZONTAL ELLIPSIS}"
 
 
+@saved("columns.text")
 @dataclass(frozen=True, eq=False)
 class Text:
     """Word counts. Beside other columns, which they would swamp, a few tf-idf topics instead."""

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from ssl_ppl.core.arrays import Floats
+from ssl_ppl.storage.forms import saved
 from ssl_ppl.tables.drift import Range
 from ssl_ppl.tables.errors import BadCell, infinity_in
 from ssl_ppl.tables.notations.numbers import filled_text
@@ -14,6 +15,7 @@ from ssl_ppl.tables.notations.numbers import filled_text
 NUMBER = r"(?i)-?[0-9]+(?:\.[0-9]*)?(?:e[+-]?[0-9]+)?|\bnan\b"
 
 
+@saved("columns.vector")
 @dataclass(frozen=True)
 class Vector:
     """One feature for each entry."""

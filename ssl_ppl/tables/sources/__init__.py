@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from ssl_ppl.core.arrays import Indices, Matrix
-from ssl_ppl.core.dataset import OnDisk
+from ssl_ppl.core.rows.dataset import OnDisk
 from ssl_ppl.tables.alignment import aligned
 from ssl_ppl.tables.errors import among_rows
 from ssl_ppl.tables.frames import (

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from ssl_ppl.files import atomic_path
+from ssl_ppl.storage.files import atomic_path
 from ssl_ppl.tables.sources import PARQUET
 from ssl_ppl.tables.table import Table
 from ssl_ppl.tables.writing.text import write_text

@@ -1,0 +1,1 @@
+"""The posterior mode, the Laplace approximation about it, and the evidence."""

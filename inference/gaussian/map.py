@@ -1,0 +1,164 @@
+"""The posterior mode in the model's own parameters, by L-BFGS or any optax optimiser."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.programs.tracing import Values
+from ssl_ppl.core.runtime.arguments import require_counts
+from ssl_ppl.core.runtime.compiling import jit
+from ssl_ppl.inference.curvature import natural_scale
+from ssl_ppl.inference.descent import descend, require_bounded
+from ssl_ppl.inference.energy import Energy, as_draws, needs_own_centres
+from ssl_ppl.inference.gaussian.evidence import first_guess, has_evidence, solve
+from ssl_ppl.inference.problem import Problem, Result
+
+_CHUNK = 100
+
+
+def maximum_a_posteriori(
+    problem: Problem,
+    *,
+    num_steps: int = 2000,
+    max_iter: int | None = None,
+    tol: float = 0.01,
+    optimizer: Any = None,
+    restarts: int | None = None,
+) -> Result:
+    """The mode that EM seeks, for any program. Mixtures start where a short run of EM ends.
+
+    The strengths are chosen by the evidence, not by the joint mode.
+
+    Args:
+        num_steps: the most steps. `max_iter` is the same limit under EM's name.
+        tol: stop when the gradient puts the mode within this many posterior standard deviations.
+            Zero runs every step.
+        optimizer: an optax optimiser, which works in unconstrained coordinates. The default is
+            L-BFGS in coordinates scaled by the curvature.
+        restarts: how many starts a mixture chooses from, as in EM.
+    """
+    limit = num_steps if max_iter is None else max_iter
+    require_counts(num_steps=limit)
+    problem.require_memory(40, "Use method='em', or a smaller model.")
+    program = problem.program
+    solution = solve(problem) if program.strengths or program.is_latent_gaussian else None
+    if solution is not None and program.is_latent_gaussian and optimizer is None:
+        result = Result(as_draws(program, problem.data, solution.values), solution.concerns)
+        return replace(result, evidence=solution.evidence, left_out=solution.left_out)
+
+    start = (
+        solution.values
+        if solution
+        else first_guess(problem, 0.1 if program.is_diagnostic else 0.5, restarts)
+    )
+    strengths = {name: start[name] for name in program.strengths}
+    energy = Energy.of(program, problem.data, jacobian=False, fixed=strengths)
+    energy = energy.with_own_centres(needs_own_centres(program, problem.sample, [start]))
+    result = _optimise(problem, energy, start, optimizer, limit, tol)
+    if solution is None and has_evidence(program):
+        found = {name: result.draws[name][0, 0] for name in program.sites}
+        solution = solve(replace(problem, init=[found]))
+    if solution is None:
+        return result
+    return replace(result, concerns=result.concerns + solution.concerns, evidence=solution.evidence)
+
+
+class _Progress(NamedTuple):
+    vector: Floats
+    units: Floats
+    state: Any  #: an optax optimiser's
+    energies: Floats
+    own_centres: bool
+    slope: float = np.inf
+    settled: bool = False
+
+
+def _optimise(
+    problem: Problem, energy: Energy, start: Values, optimizer: Any, limit: int, tol: float
+) -> Result:
+    program, slot, vector = problem.program, problem.checkpoint.slot("map"), energy.vector(start)
+    state = None if optimizer is None else optimizer.init(vector)
+    units = np.full(len(vector), 0.01)
+    now = slot.resume(_Progress(vector, units, state, np.zeros(0), energy.data.own_centres))
+    with problem.progress_bar("MAP", limit) as bar:
+        while len(now.energies) < limit and not now.settled:
+            energy, steps = (
+                energy.with_own_centres(now.own_centres),
+                min(_CHUNK, limit - len(now.energies)),
+            )
+            if optimizer is None:
+                after = _by_lbfgs(energy, now, steps, tol)
+            else:
+                after = _by_optax(energy, now, steps, tol, optimizer)
+            found = energy.values(after.vector)
+            if not now.own_centres and needs_own_centres(program, problem.sample, [found]):
+                now = now._replace(own_centres=True)
+                continue
+            require_bounded(program, problem.data, found, energy.value_and_grad(after.vector)[0])
+            slot.keep(now := after)
+            bar.update(len(now.energies) - bar.n)
+    is_done = now.settled or now.slope < 10 * tol or tol == 0
+    concerns = () if is_done else (_unfinished(len(now.energies), now.slope),)
+    return Result(
+        energy.with_own_centres(now.own_centres).draws(now.vector[None, None]),
+        concerns,
+        -now.energies,
+    )
+
+
+def _by_lbfgs(energy: Energy, now: _Progress, steps: int, tol: float) -> _Progress:
+    """At a kink the slope never vanishes, so a fresh round that gains next to nothing settles."""
+    energies = [energy.value_and_grad(now.vector)[0]]
+    step = descend(energy, now.vector, steps, now.units, tol / 10, energies.append)
+    return now._replace(
+        vector=step.vector,
+        units=step.scale,
+        energies=np.append(now.energies, energies[: max(len(energies) - 1, 1)]),
+        slope=step.slope,
+        settled=bool(step.slope < tol or energies[0] - step.value < tol * steps / (10 * _CHUNK)),
+    )
+
+
+def _by_optax(energy: Energy, now: _Progress, steps: int, tol: float, optimizer: Any) -> _Progress:
+    units = natural_scale(energy, now.vector, now.units)
+    vector, state, energies, slope = jax.device_get(
+        _advance(energy, optimizer, now.vector, units, now.state, steps, tol)
+    )
+    energies = np.append(now.energies, energies[~np.isposinf(energies)])
+    return _Progress(
+        vector, units, state, energies, now.own_centres, float(slope), bool(slope < tol)
+    )
+
+
+def _unfinished(steps: int, slope: float) -> str:
+    return (
+        f"After {steps} steps the gradient still puts the mode {slope:.2g} posterior standard "
+        "deviations away. Raise num_steps; a prior with a sharp peak can also cause this."
+    )
+
+
+@partial(jit, static_argnums=1)
+def _advance(
+    energy: Energy, optimizer: Any, start: Any, units: Any, state: Any, steps: int, tol: float
+) -> Any:
+    """Up to `steps` steps: the vector, the state to go on from, each energy, and the slope left."""
+    import optax
+
+    solver, objective = optax.with_extra_args_support(optimizer), jax.jit(energy.__call__)
+
+    def step(carry: Any) -> Any:
+        count, vector, state, values, _ = carry
+        value, grad = jax.value_and_grad(objective)(vector)
+        move, state = solver.update(grad, state, vector, value=value, grad=grad, value_fn=objective)
+        slope = jnp.abs(grad * units).max()
+        vector = jnp.where(jnp.isfinite(move).all() & (slope >= tol), vector + move, vector)
+        return count + 1, vector, state, values.at[count].set(value), slope
+
+    carry = (0, start, state, jnp.full(_CHUNK, jnp.inf), jnp.inf)
+    return lax.while_loop(lambda c: (c[0] < steps) & (c[4] >= tol), step, carry)[1:]

@@ -1,0 +1,154 @@
+"""Fit one program to a table: prepare the model, place its rows, and call a back end."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ssl_ppl.core.arrays import Floats, Indices
+from ssl_ppl.core.model import Preparation, PreparedModel, inner_model, prepare
+from ssl_ppl.core.programs.program import Program
+from ssl_ppl.core.programs.tracing import Values
+from ssl_ppl.core.row_rule import require_sound
+from ssl_ppl.core.rows.data import ModelLike
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.runtime.numerics import full_precision
+from ssl_ppl.core.runtime.threads import one_blas_thread
+from ssl_ppl.inference import BACK_ENDS
+from ssl_ppl.inference.checkpoint import Checkpoint
+from ssl_ppl.inference.em.variants import split_pool
+from ssl_ppl.inference.placement import place
+from ssl_ppl.inference.problem import Past, Problem, Result
+from ssl_ppl.storage.files import PathLike
+
+#: A fit keeps a sample of up to this many training rows, and starts its search on them.
+SAMPLE_ROWS = 16_384
+
+
+class Inferred(NamedTuple):
+    """All that a fit found, from which `Posterior` predicts."""
+
+    method: str
+    result: Result
+    prepared: PreparedModel
+    sample: Dataset  #: a bounded sample of the training rows, encoded
+    positions: Indices  #: of that sample among the training rows
+    program: Program
+
+
+def infer(
+    model: ModelLike | PreparedModel,
+    dataset: Dataset,
+    method: str = "auto",
+    *,
+    init: Values | Result | None = None,
+    progress: bool | None = None,
+    exact_evidence: bool = True,
+    whole: Dataset | None = None,
+    devices: Sequence[jax.Device] = (),
+    checkpoint: PathLike | None = None,
+    checkpoint_every: float = 30.0,
+    **options: Any,
+) -> Inferred:
+    """Run the back end `method` with its `options`.
+
+    Args:
+        model: a program; or one that was prepared on earlier batches, whose result is then `init`.
+            Their priors and statistics carry over.
+        whole: this process's part of the table, if `dataset` is only a sample of it.
+    """
+    require_method(method, options)
+    dataset, latent = split_pool(dataset, options.get("pool_split"))
+    dataset, kept = dataset.without_weightless()
+    is_wide = jax.enable_x64.value
+    with full_precision():
+        prepared, program, encoded, needed = _prepare(model, dataset)
+        fitting = prepared.bound if prepared is model else prepared
+        rows, positions = encoded.sample(SAMPLE_ROWS)
+        data, sample = place(fitting, program, encoded, rows, is_wide, whole, devices)
+        require_sound(program, fitting, dataset)
+        method, options = _with_defaults(fitting.model, program, dataset, method, options)
+        starts = _starts(init, program, fitting)
+        settings = program.fingerprint, method, dataset.seed, sorted(options.items())
+        saved = Checkpoint(checkpoint, checkpoint_every, settings, (data, starts), devices)
+        rows_seen = rows if latent is None else fitting.encode(latent)
+        problem = Problem(
+            program, data, sample, rows_seen, dataset.rng(), starts, progress, exact_evidence, saved
+        )
+        if prepared is model and isinstance(init, Result):
+            problem = replace(problem, past=Past(starts[0], init.statistics or []))
+        with one_blas_thread:
+            result = BACK_ENDS[method](problem, **options)
+        saved.discard()
+        program = prepared.bound.trace(rows)
+    for outer in (needed, kept):
+        positions = positions if outer is None else outer[positions]
+    copy = replace(rows, X=rows.X.copy(), weight=np.array(rows.weight))
+    return Inferred(method, result, prepared, copy, positions, program)
+
+
+def require_method(method: str, options: Mapping[str, object]) -> None:
+    """Refuse an unknown back end, or an option that it does not take."""
+    if method == "auto":
+        return
+    if method not in BACK_ENDS:
+        raise ValueError(f"method must be 'auto' or one of {list(BACK_ENDS)}, not {method!r}.")
+    _, *known = inspect.signature(BACK_ENDS[method]).parameters
+    if unknown := [name for name in options if name not in known]:
+        raise TypeError(f"method={method!r} has no option {unknown[0]!r}. It takes {known}.")
+
+
+def _prepare(model: ModelLike | PreparedModel, dataset: Dataset) -> Preparation:
+    if not isinstance(model, PreparedModel):
+        return prepare(model, dataset)
+    encoded = model.bound.encode_more(dataset)
+    return Preparation(model, model.bound.trace(encoded), encoded, None)
+
+
+def _with_defaults(
+    model: ModelLike, program: Program, dataset: Dataset, method: str, options: dict[str, object]
+) -> tuple[str, dict[str, object]]:
+    """The back end that "auto" stands for, and the options with the model's own filled in."""
+    if method == "auto":
+        method = "map" if program.mixture is None else "em"
+        if dataset.target is not None and program.is_latent_gaussian:  # Laplace is then exact.
+            method, options = "laplace", {"num_samples": 100, **options}
+    if (inner := inner_model(model)) is not None:
+        options = {**inner.options(method), **options}
+    require_method(method, options)
+    return method, options
+
+
+def _starts(init: Values | Result | None, program: Program, model: PreparedModel) -> list[Values]:
+    """The user's starting values, completed by those that the model offers."""
+    starts = [] if init is None else _given_starts(init, program)
+    if (inner := inner_model(model.model)) is None or not (own := inner.start(model.state)):
+        return starts
+    own = {name: value for name, value in own.items() if name in program.sites}
+    return [{**own, **given} for given in starts or [{}]]
+
+
+def _given_starts(init: Values | Result, program: Program) -> list[Values]:
+    """An earlier fit gives the last draw of each of its chains."""
+    if not isinstance(init, Result):
+        if unknown := [name for name in init if name not in program.sites]:
+            raise ValueError(f"init names {unknown}, but the sites are {list(program.sites)}.")
+        return [{name: _in_shape(program, name, value) for name, value in init.items()}]
+    # With other labels, a mixture may give its components other columns.
+    shapes = {name: draws.shape[2:] for name, draws in init.draws.items()}
+    shared = [name for name, site in program.sites.items() if shapes.get(name) == site.shape]
+    if not shared:
+        raise ValueError(f"init has the sites and shapes {shapes}, none of which this model has.")
+    chains = range(len(init.draws[shared[0]]))
+    return [{n: np.asarray(init.draws[n][chain, -1], float) for n in shared} for chain in chains]
+
+
+def _in_shape(program: Program, name: str, value: ArrayLike) -> Floats:
+    shape = program.sites[name].shape
+    if np.shape(value) not in (shape, ()):
+        raise ValueError(f"Site '{name}' has shape {shape}, but init gives {np.shape(value)}.")
+    return np.broadcast_to(value, shape).astype(float)

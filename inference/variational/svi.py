@@ -1,0 +1,166 @@
+"""Stochastic variational inference, on all the rows or on mini-batches of the unlabelled ones."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax, random
+
+from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.rows.data import Data
+from ssl_ppl.core.rows.tiles import SparseRows
+from ssl_ppl.core.runtime.arguments import require_counts
+from ssl_ppl.core.runtime.compiling import jit
+from ssl_ppl.core.runtime.devices import on_host
+from ssl_ppl.core.runtime.numerics import padded_size
+from ssl_ppl.inference.gaussian.modes import Landscape
+from ssl_ppl.inference.problem import Problem, Result
+from ssl_ppl.inference.variational.guides import KINDS, GaussianGuide, Guide, OwnGuide
+
+_CHUNK = 100
+
+
+def svi(
+    problem: Problem,
+    *,
+    guide: Any = "mean-field",
+    num_steps: int = 1000,
+    batch_size: int | None = None,
+    optimizer: Any = None,
+    num_samples: int = 500,
+    rank: int = 10,
+    restarts: int | None = None,
+) -> Result:
+    """Draws from a guide fitted to the posterior.
+
+    Args:
+        guide: "mean-field", "low-rank" or "full"; a NumPyro guide that takes `data`; or an
+            autoguide class, which starts at the mode.
+        num_steps: how many steps to take.
+        batch_size: how many unlabelled rows a step draws. Every step sees all the labelled rows.
+        optimizer: an optax optimiser. The default is Adam with a decaying step.
+        num_samples: how many draws to keep.
+        rank: of the "low-rank" guide.
+        restarts: how many starts to try; by default as in EM, or 3 for a diagnostic program.
+    """
+    require_counts(num_steps=num_steps, num_samples=num_samples, rank=rank)
+    if isinstance(guide, str) and guide not in KINDS:
+        raise ValueError(f"guide must be one of {KINDS} or a NumPyro guide, not {guide!r}.")
+    factors = {"low-rank": rank, "full": problem.program.size}.get(str(guide), 0)
+    advice = "Lower num_samples, or use guide='mean-field' or method='em'."
+    problem.require_memory(4 * num_samples + 8 * factors, advice)
+
+    landscape = Landscape.of(problem, restarts)
+    energy, mode = landscape.energy, landscape.modes[0]
+    batches = _Batches.of(energy.data, batch_size)
+    init_key, fit_key, draw_key = random.split(random.key(problem.rng.integers(2**31)), 3)
+    family: Guide
+    if isinstance(guide, str):
+        family, parameters = GaussianGuide.start(guide, landscape, rank)
+    else:
+        family, parameters = OwnGuide.start(guide, energy, energy.values(mode.vector), init_key)
+
+    slot, state = problem.checkpoint.slot("svi"), _optimizer(optimizer, num_steps).init(parameters)
+    parameters, state, history = slot.resume((parameters, state, np.zeros(0)))
+    with problem.progress_bar("SVI", num_steps) as bar:
+        for steps in problem.paced(num_steps - len(history), _CHUNK):
+            done = len(history)
+            parameters, state, losses = _advance(
+                family, optimizer, batches, parameters, state, fit_key, done, steps, num_steps
+            )
+            history = np.append(history, -np.asarray(losses)[:steps])
+            slot.keep((parameters, state, history))
+            bar.update(len(history) - bar.n)
+    draws = family.draws(parameters, draw_key, num_samples)
+    concerns = _concerns(history, problem.program.size) + landscape.concerns(draws)
+    return Result(draws, concerns, history, evidence=landscape.evidence)
+
+
+class _Batches(NamedTuple):
+    """Row numbers from which a step builds its batch. Padding keeps their shapes few."""
+
+    rows: Array  #: the labelled rows, then places for the unlabelled ones
+    multiplier: Array  #: of each place's weight
+    is_drawn: Array
+    pool: Array
+    pool_size: Array
+    run: Array  #: how many consecutive rows are drawn together
+
+    @classmethod
+    def of(cls, data: Data, batch_size: int | None) -> "_Batches | None":
+        if batch_size is None:
+            return None
+        require_counts(batch_size=batch_size)
+        y, weight = on_host(data.y), on_host(data.weight)
+        labelled, pool = np.flatnonzero(y >= 0), np.flatnonzero((y < 0) & (weight > 0))
+        if batch_size >= len(pool) or (data.mesh is not None and isinstance(data.rows, SparseRows)):
+            return None
+        size = padded_size(len(labelled) + batch_size)
+        counts = [len(labelled), batch_size, size - len(labelled) - batch_size]
+        fields = (
+            np.pad(labelled, (0, size - len(labelled))),
+            np.repeat([1, len(pool) / batch_size, 0], counts).astype(weight.dtype),
+            np.repeat([False, True, False], counts),
+            np.pad(pool, (0, len(y) - len(pool))).astype(np.int32),
+            len(pool),
+            # From a pool that may lie on disk, single rows would each cost a read.
+            max(1, min(batch_size // 64, 64)) if len(pool) > 2**20 else 1,
+        )
+        return cls(*jax.device_put(fields))
+
+    def draw(self, data: Data, key: Array) -> Data:
+        run, place = jnp.divmod(jnp.arange(len(self.rows)), self.run)
+        first = random.randint(key, self.rows.shape, 0, self.pool_size)[run]
+        drawn = self.pool[(first + place) % self.pool_size]
+        batch = data.take(jnp.where(self.is_drawn, drawn, self.rows))
+        return replace(batch, weight=batch.weight * self.multiplier)
+
+
+def _optimizer(chosen: Any, num_steps: Any) -> Any:
+    import optax
+
+    if chosen is not None:
+        return chosen
+    return optax.adam(lambda step: 0.05 * jnp.cos(jnp.pi / 2 * step / num_steps) ** 2, b2=0.99)
+
+
+@partial(jit, static_argnums=1)
+def _advance(
+    guide: Any,
+    optimizer: Any,
+    batches: _Batches | None,
+    parameters: Any,
+    state: Any,
+    key: Array,
+    done: int,
+    steps: int,
+    num_steps: int,
+) -> tuple[Any, Any, Array]:
+    solver = _optimizer(optimizer, num_steps)
+
+    def step(index: Array, carry: Any) -> Any:
+        parameters, state, losses = carry
+        batch_key, loss_key = random.split(random.fold_in(key, done + index))
+        batch = None if batches is None else batches.draw(guide.energy.data, batch_key)
+        loss, gradient = jax.value_and_grad(guide.loss)(parameters, loss_key, batch)
+        gradient = jax.tree.map(lambda g: jnp.where(jnp.isfinite(g), g, 0), gradient)
+        move, state = solver.update(gradient, state, parameters)
+        return jax.tree.map(jnp.add, parameters, move), state, losses.at[index].set(loss)
+
+    return lax.fori_loop(0, steps, step, (parameters, state, jnp.zeros(_CHUNK)))
+
+
+def _concerns(elbo: Floats, size: int) -> tuple[str, ...]:
+    """Compare the last quarter of the steps with the quarter before it."""
+    if len(elbo) < 40:
+        return (f"{len(elbo)} steps are too few to tell whether the ELBO has settled.",)
+    _, _, earlier, later = np.array_split(elbo, 4)
+    if not np.isfinite(later).all():
+        return ("The ELBO is not finite. Lower the optimiser's step size, or narrow the guide.",)
+    noise = np.sqrt(2 * later.var() / len(later))
+    if later.mean() - earlier.mean() > 4 * noise + 1 + size / 50:
+        return ("The ELBO was still rising at the last step. Raise num_steps.",)
+    return ()

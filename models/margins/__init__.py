@@ -1,0 +1,1 @@
+"""Entries in which terms on the pool move the boundary between the classes."""

@@ -1,0 +1,35 @@
+"""The null category noise model (Lawrence and Jordan 2005)."""
+
+from dataclasses import dataclass
+
+from jax.nn import log_sigmoid
+from jax.scipy.special import logsumexp
+
+from ssl_ppl.core.contract.sites import add_row_terms, observe_labels
+from ssl_ppl.core.rows.data import Data
+from ssl_ppl.core.runtime.arguments import require_at_least
+from ssl_ppl.models.parts.classifiers.balanced import BALANCE, LOG_ODDS, margins
+from ssl_ppl.models.parts.classifiers.kernel_machine import KernelMachine
+from ssl_ppl.storage.forms import saved
+
+
+@saved("model.null-category")
+@dataclass(frozen=True, kw_only=True)
+class NullCategory(KernelMachine):
+    """A band around the boundary belongs to a further class, of which no row is ever seen.
+
+    So every row, labelled or not, is evidence that the boundary is elsewhere.
+
+    Args:
+        gap: half the width of the band, in log odds. At zero this is softmax regression.
+    """
+
+    gap: float = 1.0
+
+    def program(self, data: Data) -> None:
+        require_at_least(0, gap=self.gap)
+        logits = LOG_ODDS * self.outputs(data, 1.0, BALANCE * data.state.size)
+        log_p = log_sigmoid(margins(logits) - self.gap)
+        # It is a density, but with so many modes that Laplace's method cannot normalise it.
+        add_row_terms("not_null", logsumexp(log_p, 1) @ data.weight, "penalty")
+        observe_labels(data, log_p)

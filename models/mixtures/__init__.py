@@ -1,0 +1,1 @@
+"""Entries that explain the rows by a mixture, or that build a classifier on one."""

@@ -1,0 +1,39 @@
+"""Cluster the inputs, then learn each cluster's label (Seeger 2002, section 2.1)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ssl_ppl.core.contract.sites import observe_labels
+from ssl_ppl.core.rows.data import Data
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.runtime.numerics import safe_log
+from ssl_ppl.models.parts.densities.clusters import ClusterModel, Clusters
+from ssl_ppl.models.parts.priors import Prior, proportions
+from ssl_ppl.storage.forms import saved
+
+
+@saved("model.cluster-then-label")
+@dataclass(frozen=True, kw_only=True)
+class ClusterThenLabel(ClusterModel):
+    """A row's cluster, found without labels, is all that matters for its class.
+
+    `p(t | x) = sum_k P(k | x) table_kt`. By default there are two components a class.
+
+    Args:
+        table: the prior of `P(t | k)`.
+    """
+
+    table: Prior = None
+
+    needs_classes = True
+
+    def prepare(self, dataset: Dataset) -> Clusters:
+        return self.clusters(dataset, 2 * len(dataset.classes))
+
+    def encode(self, dataset: Dataset, state: Clusters) -> tuple[Dataset, Any]:
+        return dataset.with_features(state(dataset)), None
+
+    def program(self, data: Data) -> None:
+        k, c = data.num_features, data.num_classes
+        table = proportions("table", self.table, 1 + 0.5 / c, data, component=k, class_=c)
+        observe_labels(data, safe_log(data.X @ table))

@@ -1,0 +1,153 @@
+"""A mixture of generative topographic maps (Seeger 2002, section 2.1, after Bishop et al.)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, Literal
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from scipy import sparse
+
+from ssl_ppl.core.arrays import Floats, Indices
+from ssl_ppl.core.contract.sites import observe_mixture
+from ssl_ppl.core.geometry.distances import squared_norms
+from ssl_ppl.core.geometry.k_means import group_means
+from ssl_ppl.core.geometry.pca import principal_axes
+from ssl_ppl.core.model import Accepts, Model
+from ssl_ppl.core.rows.data import Data
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.models.parts.bases.manifolds import chart, connected_classes
+from ssl_ppl.models.parts.bases.scaling import PCA, Scaler, Scaling
+from ssl_ppl.models.parts.bases.words import is_text
+from ssl_ppl.models.parts.densities.idle_columns import without_idle_categories
+from ssl_ppl.models.parts.priors import Prior, parameter, proportions
+from ssl_ppl.storage.forms import saved
+
+_START_ROWS, _START_AXES, _MOST_COLUMNS = 1500, 32, 512
+
+
+@saved("model.gtm-mixture")
+@dataclass(frozen=True, kw_only=True)
+class GTMMixture(Model):
+    """Each class lies near a smooth curve or sheet, or near a few of them.
+
+    A map carries a regular grid into the space of the rows, and each node is a spherical Gaussian.
+
+    Args:
+        latent_dim: 1 for curves, or 2 for sheets.
+        maps_per_class: how many maps a class has.
+        grid_size: nodes along each side of a grid; by default 48 for curves and 10 for sheets.
+        length_scale: how far along a side a map stays nearly straight, as a share of that side.
+            The default is 0.15 for curves and 0.3 for sheets.
+        scaling: the units of the columns in which the noise is spherical.
+        weights: the prior of the maps' shares, or their known values.
+        variance: the prior of each map's noise variance, in those units.
+    """
+
+    latent_dim: Literal[1, 2] = 1
+    maps_per_class: int = 1
+    grid_size: int | None = None
+    length_scale: float | None = None
+    scaling: Scaling = "capped"
+    weights: Prior = None
+    variance: Prior = None
+
+    needs_classes = True
+    accepts = Accepts(missing_cells=True)
+
+    def __post_init__(self) -> None:
+        if self.latent_dim not in (1, 2):
+            raise ValueError(f"latent_dim must be 1 or 2, not {self.latent_dim!r}.")
+        if self.maps_per_class < 1 or self._side < 2:
+            raise ValueError("maps_per_class must be at least 1, and grid_size at least 2.")
+        if self.length_scale is not None and not self.length_scale > 0:
+            raise ValueError(f"length_scale must be positive, not {self.length_scale}.")
+
+    def prepare(self, dataset: Dataset) -> Any:
+        """Each column's unit, starting values, and main components for long or noisy rows."""
+        principal, scaling, telling = None, self.scaling, without_idle_categories(dataset)
+        if telling is not dataset or is_text(dataset) or dataset.num_features > _MOST_COLUMNS:
+            principal, scaling = PCA.of(telling, scaling, _START_AXES), "none"
+            dataset = dataset.with_features(principal(dataset))
+        space, (rows, _) = Scaler.of(dataset, scaling), dataset.sample(_START_ROWS)
+        (mean, scale), unit, points = dataset.summary, 1 / space.factor, space(rows)
+        points = points @ principal_axes(points, rows.weight, _START_AXES)[0]
+        node = self._place(points, connected_classes(points, rows), len(dataset.classes))
+        X = np.where(np.isnan(rows.X), mean, rows.X) if rows.has_missing else rows.X
+        scaled = X @ sparse.diags_array(1 / unit)
+        return unit, self._regress(scaled, rows, node, mean / unit, scale / unit), principal
+
+    def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
+        unit, _, principal = state
+        return dataset if principal is None else dataset.with_features(principal(dataset)), unit
+
+    def start(self, state: Any) -> Mapping[str, Any]:
+        priors = {"weights": self.weights, "maps": None, "variance": self.variance}
+        return {name: state[1][name] for name, p in priors.items() if p is None or callable(p)}
+
+    def options(self, method: str) -> Mapping[str, Any]:
+        return {"tol": 1e-4} if method == "em" else {}  # Nodes go on sliding along a settled map.
+
+    def program(self, data: Data) -> None:
+        (mean, scale), unit, basis = data.summary, data.state, self._basis
+        m, d, (nodes, size) = self.maps_per_class * data.num_classes, len(mean), basis.shape
+        weights = proportions("weights", self.weights, 2.0, data, map=m)
+        maps = parameter("maps", None, dist.Normal(), data, map=m, basis=size, feature=d)
+        default = dist.InverseGamma(1.0, _noise_rate(scale / unit))
+        variance = parameter("variance", self.variance, default, data, map=m)
+        loc = mean + scale * (basis @ maps).reshape(-1, d)
+        noise = jnp.repeat(jnp.sqrt(variance), nodes)[:, None] * unit
+        table = np.repeat(np.eye(data.num_classes), self.maps_per_class * nodes, 0)
+        components = dist.Normal(loc, noise).to_event(1)
+        observe_mixture(data, jnp.repeat(weights / nodes, nodes), components, table)
+
+    @property
+    def _side(self) -> int:
+        return {1: 48, 2: 10}[self.latent_dim] if self.grid_size is None else self.grid_size
+
+    @property
+    def _basis(self) -> Floats:
+        """`[node, function]`: standard normal coefficients make a map a Gaussian process."""
+        t = np.linspace(0, 1, self._side) / (self.length_scale or 0.15 * self.latent_dim)
+        values, vectors = np.linalg.eigh(np.exp(-((t[:, None] - t) ** 2) / 2))
+        functions = vectors * np.sqrt(np.maximum(values, 0)) * np.copysign(1, vectors[0])
+        basis = reduce(np.kron, [functions[:, ::-1]] * self.latent_dim)
+        power = squared_norms(basis.T)
+        return basis[:, power > 1e-4 * power.max()]
+
+    def _place(self, points: Floats, classes: Indices, num_classes: int) -> Indices:
+        """Each row's node. A class with several maps is cut across its length."""
+        node, grid = np.zeros(len(points), int), (self._side,) * self.latent_dim
+        for t in np.unique(classes):
+            rows = np.flatnonzero(classes == t)
+            order = np.argsort(chart(points[rows], 1)[:, 0]) if self.maps_per_class > 1 else ...
+            for index, own in enumerate(np.array_split(rows[order], self.maps_per_class)):
+                if len(own):
+                    cells = (self._side * chart(points[own], self.latent_dim)).astype(int)
+                    node[own] = np.ravel_multi_index(
+                        (t * self.maps_per_class + index, *cells.T),
+                        (num_classes * self.maps_per_class, *grid),
+                    )
+        return node
+
+    def _regress(
+        self, X: Any, rows: Dataset, node: Indices, mean: Floats, scale: Floats
+    ) -> dict[str, Floats]:
+        """The smooth maps through the mean row of each node, and the noise about them."""
+        basis, m = self._basis, self.maps_per_class * len(rows.classes)
+        means, mass = group_means(X, rows.weight, node, m * len(basis))
+        mass, means = mass.reshape(m, -1, 1), means.reshape(m, len(basis), -1)
+        normal = basis.T @ (mass * basis) + 0.05 * np.eye(basis.shape[1])
+        maps = np.linalg.solve(normal, basis.T @ (mass * (means - mean) / scale))
+        loc, count = mean + scale * (basis @ maps), mass.sum((1, 2))
+        squares = np.bincount(node // len(basis), rows.weight * squared_norms(X), m)
+        squares = np.maximum(squares + (mass * loc * (loc - 2 * means)).sum((1, 2)), 0)
+        variance = (_noise_rate(scale) + squares / 2) / (2 + count * len(mean) / 2)
+        return {"weights": (count + 1) / (count + 1).sum(), "maps": maps, "variance": variance}
+
+
+def _noise_rate(scale: Any) -> Any:
+    """Of the default inverse gamma, whose mode is a twentieth of the columns' mean variance."""
+    return (scale**2).mean() / 10

@@ -1,0 +1,55 @@
+"""A logistic expert for each cluster of the inputs (Seeger 2002, sections 2.1 and 2.3)."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.geometry.distances import squared_distances
+from ssl_ppl.core.rows.data import Data
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.runtime.numerics import safe_log
+from ssl_ppl.models.parts.bases.landmarks import LinearBasis
+from ssl_ppl.models.parts.bases.scaling import Scaler
+from ssl_ppl.models.parts.classifiers.experts import ExpertModel, observe_experts
+from ssl_ppl.models.parts.densities.clusters import ClusterModel, Clusters
+from ssl_ppl.storage.forms import saved
+
+_SAMPLE = 2048
+
+
+@saved("state.regions")
+class Regions(NamedTuple):
+    clusters: Clusters
+    basis: LinearBasis
+    centres: Floats  #: [component, basis]
+    width: float  #: the root-mean-square distance from a row to its centre
+
+
+@saved("model.local-experts")
+@dataclass(frozen=True, kw_only=True)
+class LocalExperts(ClusterModel, ExpertModel):
+    """Within each cluster of the inputs the classes are split by a plane, or not at all.
+
+    The gate is a mixture fitted without the labels, by default of two components a class.
+    """
+
+    def prepare(self, dataset: Dataset) -> Regions:
+        clusters = self.clusters(dataset, 2 * len(dataset.classes) or 4)
+        basis = LinearBasis.of(dataset, Scaler.of(dataset, self.scaling))
+        rows, _ = dataset.sample(_SAMPLE)
+        features, mass = basis(rows), clusters(rows) * rows.weight[:, None] + 1e-300
+        centres = (mass / mass.sum(0)).T @ features
+        variance = np.average(squared_distances(features, centres), weights=mass)
+        return Regions(clusters, basis, centres, max(float(variance), 1e-4) ** 0.5)
+
+    def encode(self, dataset: Dataset, state: Regions) -> tuple[Dataset, Any]:
+        X = np.hstack([state.clusters(dataset), state.basis(dataset)])
+        return dataset.with_features(X), (state.centres, state.width)
+
+    def program(self, data: Data) -> None:
+        centres, width = data.state
+        gate, features = jnp.split(data.X, [len(centres)], 1)
+        observe_experts(data, safe_log(gate), self.experts(data, features, centres, width))

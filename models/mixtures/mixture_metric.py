@@ -1,0 +1,79 @@
+"""Distances from a fitted mixture, after Tipping and Rattray (Seeger 2002, section 2.1)."""
+
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.models.parts.classifiers.neighbour_rule import Distances, NeighbourModel
+from ssl_ppl.models.parts.densities.clusters import ClusterModel, Clusters
+from ssl_ppl.storage.forms import saved
+
+
+@saved("model.mixture-metric")
+@dataclass(frozen=True, kw_only=True)
+class MixtureMetric(NeighbourModel, ClusterModel):
+    """Rows are near, and share a label, if a chain of overlapping clusters joins them.
+
+    A step is measured by the precision of the components at its ends, and a path may stop at any
+    of their centres. By default there are six components a class, or one for every 30 rows if
+    that is fewer.
+
+    Args:
+        power: a path's length is this norm of its steps. Above one, many short steps along a
+            cluster cost less than a leap across a gap.
+    """
+
+    power: float = 6.0
+
+    def distances(self, dataset: Dataset, examples: Dataset) -> Distances:
+        if not 1 <= self.power <= 10:
+            raise ValueError(f"power must be from 1 to 10, not {self.power}.")
+        count = min(6 * len(dataset.classes), 1 + len(dataset) // 30)
+        return Paths.to(examples, self.clusters(dataset, count), self.power)
+
+
+@saved("state.paths")
+@dataclass(frozen=True, eq=False)
+class Paths:
+    """The shortest paths from any row to the examples. A step costs its length to the `power`."""
+
+    clusters: Clusters
+    power: float
+    examples: Floats  #: [example, axis]
+    onward: Floats  #: [component, example]: the least cost from each centre
+
+    @classmethod
+    def to(cls, examples: Dataset, clusters: Clusters, power: float) -> "Paths":
+        scores = clusters.principal(examples)
+        between = _steps(clusters, clusters.loc, clusters.loc) ** power
+        for k in range(len(between)):  # Floyd and Warshall's algorithm
+            between = np.minimum(between, between[:, k, None] + between[k])
+        onward = _cheapest(between, _steps(clusters, clusters.loc, scores) ** power)
+        return cls(clusters, power, scores, onward)
+
+    def __call__(self, dataset: Dataset) -> Floats:
+        clusters, scores = self.clusters, self.clusters.principal(dataset)
+        direct = _steps(clusters, scores, self.examples) ** self.power
+        by_centres = _cheapest(_steps(clusters, scores, clusters.loc) ** self.power, self.onward)
+        return np.minimum(direct, by_centres)[..., None] ** (1 / self.power)
+
+
+def _cheapest(first: Floats, second: Floats) -> Floats:
+    """`min_k first[i, k] + second[k, j]`."""
+    return reduce(np.minimum, (a[:, None] + b for a, b in zip(first.T, second, strict=True)))
+
+
+def _steps(clusters: Clusters, A: Floats, B: Floats) -> Floats:
+    """The Mahalanobis distance from each of `A` to each of `B`, by the mean metric of the two."""
+    squares = (_local_squares(clusters, A, B) + _local_squares(clusters, B, A).T) / 2
+    return np.sqrt(np.clip(squares, 0, 1e50))
+
+
+def _local_squares(clusters: Clusters, A: Floats, B: Floats) -> Floats:
+    # (a - b)' G(a) (a - b), where G(a) = sum_k P(k | a) precision_k
+    G = np.tensordot(clusters.responsibilities(A), clusters.precision, 1)
+    GA, BB = np.einsum("aij,aj->ai", G, A), np.einsum("bi,bj->bij", B, B)
+    return (GA * A).sum(1, keepdims=True) - 2 * GA @ B.T + np.tensordot(G, BB, ((1, 2), (1, 2)))

@@ -1,0 +1,75 @@
+"""A model of which rows get labelled (Seeger 2002, section 5.3)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import numpyro.distributions as dist
+
+from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.contract.selection import observe_selected
+from ssl_ppl.core.model import Model
+from ssl_ppl.core.rows.data import Data
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.models.parts.densities.mixture import MixtureModel, with_unlabeled_weight
+from ssl_ppl.models.parts.priors import Prior, parameter, proportions
+from ssl_ppl.storage.forms import saved
+
+
+@saved("model.selected-labels")
+@dataclass(frozen=True, kw_only=True)
+class SelectedLabels(MixtureModel):
+    """Each class is one cluster, and some classes are labelled more often than others.
+
+    The other fields are `MixtureModel`'s.
+
+    Args:
+        label_rates: the prior of each class's chance of being labelled, or their known values.
+            The default is a beta worth one label, with its mode at the share of labelled rows.
+    """
+
+    label_rates: Prior = None
+
+    back_ends = Model.back_ends
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (rates := self._known_rates) is not None and not ((rates >= 0) & (rates <= 1)).all():
+            raise ValueError(f"label_rates must lie between 0 and 1, not {self.label_rates}.")
+
+    def prepare(self, dataset: Dataset) -> Any:
+        self._require_possible(dataset)
+        weight = with_unlabeled_weight(dataset, self.unlabeled_weight).weight
+        odds_against = (weight[dataset.y < 0].sum() + 1) / (weight[dataset.y >= 0].sum() + 1)
+        return super().prepare(dataset), odds_against
+
+    def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
+        return super().encode(dataset, state[0])[0], state
+
+    def decode(self, X: Floats, state: Any) -> Floats:
+        return super().decode(X, state[0])
+
+    def program(self, data: Data) -> None:
+        (state, odds_against), each = data.state, {"class": data.num_classes}
+        weights = proportions("weights", self.weights, 2.0, data, **each)
+        default = dist.Beta(2.0, 1 + odds_against)
+        rates = parameter("label_rates", self.label_rates, default, data, **each)
+        observe_selected(data, weights, self.components(data, state, **each), rates)
+
+    @property
+    def _known_rates(self) -> Floats | None:
+        is_known = isinstance(self.label_rates, float | int | list | tuple | np.ndarray)
+        return np.asarray(self.label_rates, float) if is_known else None
+
+    def _require_possible(self, dataset: Dataset) -> None:
+        """Refuse rates of 0 or 1 that the labels contradict."""
+        if (rates := self._known_rates) is None or rates.size not in (1, len(dataset.classes)):
+            return
+        counts = np.bincount(dataset.y + 1, dataset.weight, len(dataset.classes) + 1)
+        if len(never := dataset.classes[(rates.ravel() == 0) & (counts[1:] > 0)]):
+            raise ValueError(
+                f"label_rates is 0 for the classes {never.tolist()}, but y labels rows with them. "
+                f"The rates go in the order {dataset.classes.tolist()}."
+            )
+        if (rates == 1).all() and counts[0]:
+            raise ValueError("label_rates is 1 for every class, but y has unlabelled rows.")

@@ -1,0 +1,43 @@
+"""Components that separate inputs from labels (Seeger 2002, sections 2.3 and 3.2, eq. 12)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ssl_ppl.core.contract.sites import observe_mixture
+from ssl_ppl.core.rows.data import Data
+from ssl_ppl.models.parts.densities.mixture import MixtureModel
+from ssl_ppl.models.parts.priors import Prior, proportions
+from ssl_ppl.storage.forms import saved
+
+
+@saved("model.separator-mixture")
+@dataclass(frozen=True, kw_only=True)
+class SeparatorMixture(MixtureModel):
+    """A class may be several clusters: `p(x, t) = sum_k weights_k p(x | k) table_kt`.
+
+    Args:
+        num_components: how many components; by default three a class.
+        centers_per_class: instead, tie this many components to each class, with no table to learn.
+        table: the prior of `P(t | k)`, or its known values.
+    """
+
+    num_components: int | None = None
+    centers_per_class: int | None = None
+    table: Prior = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if any(n is not None and n < 1 for n in (self.num_components, self.centers_per_class)):
+            raise ValueError("num_components and centers_per_class must be at least 1.")
+        if self.centers_per_class and (self.num_components or self.table is not None):
+            raise ValueError("centers_per_class fixes num_components and table; give it alone.")
+
+    def program(self, data: Data) -> None:
+        c, table = data.num_classes, self.table
+        k = self.num_components or (self.centers_per_class or 3) * c
+        if self.centers_per_class:
+            table = np.repeat(np.eye(c), self.centers_per_class, 0)
+        weights = proportions("weights", self.weights, 2.0, data, component=k)
+        table = proportions("table", table, 1 + 0.2 / c, data, component=k, class_=c)
+        observe_mixture(data, weights, self.components(data, data.state, component=k), table)

@@ -1,0 +1,67 @@
+"""Naive Bayes with EM for word counts (Seeger 2002, section 3.2, after Nigam et al.)."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import numpyro.distributions as dist
+
+from ssl_ppl.core.contract.sites import observe_mixture
+from ssl_ppl.core.model import Accepts, Model
+from ssl_ppl.core.rows.data import Data
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.models.parts.bases.words import (
+    inverse_document_frequency,
+    of_equal_length,
+    weighted_terms,
+)
+from ssl_ppl.models.parts.densities.mixture import with_unlabeled_weight
+from ssl_ppl.models.parts.priors import Prior, proportions, word_concentration
+from ssl_ppl.storage.forms import saved
+
+
+@saved("model.text-mixture")
+@dataclass(frozen=True, kw_only=True)
+class TextMixture(Model):
+    """Each class is one distribution over words.
+
+    Raw counts make such a model far too sure of itself. So counts are damped and weighted by
+    rarity (tf-idf), and every document is scaled to the same length. For raw counts, use
+    `JointMixture(family="multinomial")`.
+
+    Args:
+        weights: the prior of the class proportions, or their known values. The default pulls
+            them a third of the way towards equal shares.
+        probs: the prior of each class's word probabilities.
+        length: how many words a weighted document is worth. Longer is more confident.
+        smoothing: the default prior's mean pseudo-count, as a share of `length`. It is spread
+            over the words as they are in the pool.
+        unlabeled_weight: how much an unlabelled document counts, where a labelled one counts 1.
+    """
+
+    weights: Prior = None
+    probs: Prior = None
+    length: float = 10.0
+    smoothing: float = 0.003
+    unlabeled_weight: float = 1.0
+
+    back_ends = (*Model.back_ends, "gibbs")
+    needs_classes = True
+    accepts = Accepts(missing_cells=True)
+
+    def prepare(self, dataset: Dataset) -> Any:
+        return np.sqrt(inverse_document_frequency(dataset)), dataset.weight.sum()
+
+    def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
+        rarity, num_documents = state
+        X = of_equal_length(weighted_terms(dataset, rarity), self.length)
+        return with_unlabeled_weight(replace(dataset, X=X), self.unlabeled_weight), num_documents
+
+    def program(self, data: Data) -> None:
+        c, d = data.num_classes, data.num_features
+        prior = word_concentration(data.summary.mean, self.smoothing * self.length)
+        # Short documents are shared out softly, and a large class would go on growing.
+        concentration = 2 + self.unlabeled_weight * data.state / (2 * c)
+        weights = proportions("weights", self.weights, concentration, data, class_=c)
+        probs = proportions("probs", self.probs, prior, data, class_=c, feature=d)
+        observe_mixture(data, weights, dist.Multinomial(probs=probs))

@@ -1,0 +1,1 @@
+"""Maps from rows to features, which are learned once from the inputs."""

@@ -1,0 +1,75 @@
+"""Affine warps of images, and their joint alignment (Seeger 2002, section 4.3).
+
+A warp is six numbers: the departure of a 2 by 3 matrix from the identity, in coordinates that run
+from -1 to 1 across the image.
+"""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.scipy.ndimage import map_coordinates
+from jaxtyping import Float
+
+from ssl_ppl.core.arrays import Floats, Indices
+from ssl_ppl.core.runtime.compiling import jit
+from ssl_ppl.core.runtime.numerics import full_precision, padded_size
+
+_ROUNDS = 30
+_PRIOR_SCALE = 0.15  # of each number of a warp; it keeps images from shrinking to nothing
+_FREEDOM = 30.0  # Neighbouring pixels err together, so an image counts as this many at any size.
+
+
+def warp(image: Float[Array, "height width"], by: Float[Array, " 6"]) -> Array:
+    """Bilinear resampling. What lies beyond the edge is zero."""
+    half = (np.array(image.shape)[:, None] - 1) / 2
+    pixels = np.indices(image.shape).reshape(2, -1)
+    points = np.vstack([pixels / half - 1, np.ones(image.size)])
+    source = pixels + half * (by.reshape(2, 3) @ points)
+    return map_coordinates(image, list(source), order=1)
+
+
+def warped(images: Floats, warps: Floats) -> Floats:
+    """Every image under every warp, as `[image, warp, pixel]`."""
+    with full_precision():
+        return np.array([_under_each(image, warps) for image in images], np.float32)
+
+
+_under_each = jit(jax.vmap(warp, (None, 0)))
+
+
+def congeal(images: Floats, group: Indices) -> Floats:
+    """For each image, the warp that brings it closest to the others of its group."""
+    extra = padded_size(len(images)) - len(images)
+    padded = np.pad(images, ((0, extra), (0, 0), (0, 0)))
+    members = np.pad(group[:, None] == np.unique(group), ((0, extra), (0, 0))).astype(float)
+    with full_precision():
+        return np.asarray(_congeal(padded, members))[: len(images)]
+
+
+@jit
+def _congeal(images: Float[Array, "image height width"], members: Array) -> Array:
+    def group_mean(values: Array) -> Array:
+        return members @ ((members / members.sum(0)).T @ values)
+
+    def gauss_newton(warps: Array, _: None) -> tuple[Array, None]:
+        aligned = jax.vmap(warp)(images, warps)
+        slopes = jax.vmap(_slopes)(images, warps)
+        residual = aligned - group_mean(aligned)
+        noise = jnp.sum(residual**2) / members.sum() / _FREEDOM + 1e-12
+        ridge = noise / _PRIOR_SCALE**2
+        curvature = slopes @ slopes.mT + ridge * jnp.eye(6)
+        gradient = slopes @ residual[..., None] + ridge * warps[..., None]
+        warps -= 0.5 * jnp.linalg.solve(curvature, gradient)[..., 0]
+        return warps - group_mean(warps), None  # A group as a whole may not drift.
+
+    return lax.scan(gauss_newton, jnp.zeros((len(images), 6)), length=_ROUNDS)[0]
+
+
+def _slopes(image: Array, by: Array) -> Float[Array, "6 pixel"]:
+    """Central differences over half a pixel: the derivative itself jumps at every pixel."""
+    step = 1 / max(image.shape)
+    at = jax.vmap(partial(warp, image))
+    return (at(by + step * jnp.eye(6)) - at(by - step * jnp.eye(6))) / (2 * step)

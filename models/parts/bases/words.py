@@ -1,0 +1,80 @@
+"""Word counts as tf-idf weights."""
+
+import numpy as np
+from scipy import sparse
+
+from ssl_ppl.core.arrays import Floats, Matrix
+from ssl_ppl.core.families.discrete import require_range
+from ssl_ppl.core.geometry.distances import squared_norms
+from ssl_ppl.core.rows.dataset import Dataset
+
+#: A mostly empty table with fewer columns may well count other things than words.
+VOCABULARY = 1000
+
+
+def is_text(dataset: Dataset) -> bool:
+    """Whether the table is like word counts: many columns, mostly zero, and never negative.
+
+    Indicators beside measurements are not, and nor are a few hundred columns of amounts.
+    """
+    return dataset.pool.cached("is_text", lambda: _is_text(dataset.pool))
+
+
+def _is_text(dataset: Dataset) -> bool:
+    if dataset.num_features < 100:
+        return False
+    X = dataset.sample(1000)[0].X
+    X = sparse.csr_array(X if dataset.is_sparse else np.nan_to_num(X))
+    if X.nnz > 0.1 * X.shape[0] * X.shape[1] or _holds_amounts(X) or _holds_measurements(X):
+        return False
+    return bool(
+        np.fmin.reduce(dataset.X.data if dataset.is_sparse else dataset.X, None, initial=0) >= 0
+    )
+
+
+def _holds_amounts(X: Matrix) -> bool:
+    """Fractions are weights of words only in a large vocabulary, or in rows of one length."""
+    if X.shape[1] >= VOCABULARY or X.dtype.kind != "f" or not (X.data % 1).any():
+        return False
+    lengths = X.sum(1), squared_norms(X)
+    return not any(np.allclose(own[own > 0], own.max(), rtol=1e-3) for own in lengths)
+
+
+def _holds_measurements(X: Matrix) -> bool:
+    """Whether a column that most rows fill with more than a flag stands among flags.
+
+    In a text whose commonest words repeat so, many rarer words repeat too.
+    """
+    filled, beyond_flag = (
+        np.bincount(X.indices[cells], minlength=X.shape[1])
+        for cells in (X.data != 0, (X.data != 0) & (X.data != 1))
+    )
+    is_measured = beyond_flag > X.shape[0] / 2
+    return is_measured.any() and (beyond_flag[~is_measured] > 0).sum() < 0.05 * (filled > 0).sum()
+
+
+def inverse_document_frequency(dataset: Dataset, drop_singles: bool = False) -> Floats:
+    """With `drop_singles`, a word of one document only, which links no two rows, gets zero."""
+    containing = dataset.weight @ (_counts(dataset) > 0)
+    idf = np.log((1 + dataset.weight.sum()) / (1 + containing)) + 1
+    shared = containing > dataset.weight.min()
+    return idf * shared if drop_singles and shared.any() else idf
+
+
+def weighted_terms(dataset: Dataset, idf: Floats) -> Matrix:
+    """Sparse rows of `log(1 + count) * idf`."""
+    X = _counts(dataset).astype(float)
+    X.data = np.log1p(X.data) * idf[X.indices]
+    return X
+
+
+def of_equal_length(X: Matrix, length: float) -> Matrix:
+    """Sparse rows scaled in place to sum to `length`. An empty row stays empty."""
+    X.data *= np.repeat(length / np.maximum(X.sum(1), 1e-300), np.diff(X.indptr))
+    return X
+
+
+def _counts(dataset: Dataset) -> Matrix:
+    """The counts in sparse form. A missing cell is a word that was not seen."""
+    require_range(dataset.X, "counts")
+    return sparse.csr_array(np.nan_to_num(dataset.X) if dataset.has_missing else dataset.X)

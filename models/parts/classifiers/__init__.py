@@ -1,0 +1,1 @@
+"""Classifiers on features, which several entries have in common."""

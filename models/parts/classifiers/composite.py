@@ -1,0 +1,119 @@
+"""Models that hold feature models as parts, and keep all that each part's own program does."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float
+from numpyro import handlers
+from numpyro.primitives import Messenger
+
+from ssl_ppl.core.contract.sites import COEFFICIENTS, SITE
+from ssl_ppl.core.model import Accepts, Model
+from ssl_ppl.core.rows.data import Data
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.rows.moments import ColumnSummary
+from ssl_ppl.core.rows.tiles import DenseRows
+from ssl_ppl.models.parts.bases.basis import Bases
+from ssl_ppl.models.parts.bases.views import by_view
+from ssl_ppl.models.parts.classifiers.features import FeatureModel
+
+
+class Composite(Model):
+    """It applies where all its parts do. The first part's sites are `part0.strength` and so on."""
+
+    parts: Sequence[FeatureModel]
+
+    @property
+    def accepts(self) -> Accepts:  # type: ignore[override]
+        return Accepts.of(*self.parts)
+
+    def options(self, method: str) -> Mapping[str, Any]:
+        return {name: x for part in self.parts for name, x in part.options(method).items()}
+
+    def bases(self, dataset: Dataset, least: int) -> Bases:
+        if len(self.parts) < least or not all(isinstance(p, FeatureModel) for p in self.parts):
+            raise ValueError(
+                f"{type(self).__name__} needs {('one', 'two')[least - 1]} or more feature models, "
+                "such as parts=[Logistic(), GP()]."
+            )
+        return Bases.of(dataset, [part.prepare(dataset) for part in self.parts])
+
+    def starts_of_parts(self, bases: Bases) -> dict[str, Any]:
+        return {
+            f"part{index}.{name}": value
+            for index, (part, basis) in enumerate(zip(self.parts, bases.bases, strict=True))
+            for name, value in part.start(basis).items()
+            if name != COEFFICIENTS
+        }
+
+    def draw_parts(self, data: Data, features: Array, state: Any) -> list["DrawnPart"]:
+        """Sample each part's prior on its own block of the `features`."""
+        summaries = zip(*(by_view(moment, state) for moment in data.summary), strict=True)
+        blocks = zip(by_view(features, state), state[1], summaries, strict=True)
+        drawn = []
+        for index, (part, (block, own, summary)) in enumerate(zip(self.parts, blocks, strict=True)):
+            rows = DenseRows(block[: data.num_rows, :, None], data.rows.has_missing)
+            seen = replace(data, rows=rows, state=own, summary=ColumnSummary(*summary))
+            drawn.append(DrawnPart.of(part, f"part{index}", seen, block))
+        return drawn
+
+
+@dataclass(frozen=True, eq=False)
+class DrawnPart:
+    """A part whose prior has been sampled."""
+
+    part: FeatureModel
+    name: str
+    data: Data  #: as the part alone would see it
+    features: Float[Array, "row basis"]
+    scale: Float[Array, " basis"]
+    values: dict[str, Any]  #: of the prior's sites
+
+    @classmethod
+    def of(cls, part: FeatureModel, name: str, data: Data, block: Array) -> "DrawnPart":
+        with handlers.scope(prefix=name, divider="."), Recorder() as recorder:
+            features, scale = part.prior(data, block, data.state)
+        scale = jnp.broadcast_to(scale, features.shape[1:])
+        return cls(part, name, data, features, scale, recorder.values)
+
+    def add_own_sites(self, slopes: Array, intercept: Array, **shared: Any) -> None:
+        """Run the rest of the part's program, such as a penalty, at these standard `slopes`.
+
+        `shared` are sites that the whole has already sampled, such as a real target's noise.
+        """
+        if type(self.part).program is FeatureModel.program:
+            return
+        standard = jnp.vstack([slopes, intercept / (self.part.intercept_scale or 1)])
+        given = {**self.values, **shared, COEFFICIENTS: standard}
+        with (
+            handlers.scope(prefix=self.name, divider="."),
+            handlers.block(hide=[*given, SITE]),
+            handlers.substitute(data=given),
+            Recorder() as recorder,
+        ):
+            self.part.program(self.data)
+        if COEFFICIENTS not in recorder.values:
+            raise ValueError(
+                f"{type(self.part).__name__} cannot be a part, because its program does not "
+                "call observe_features."
+            )
+
+
+class Recorder(Messenger):
+    """The values of sites, under the names that they have inside any enclosing scope."""
+
+    def __enter__(self) -> "Recorder":
+        self._sites: dict[str, Any] = {}
+        super().__enter__()
+        return self
+
+    def process_message(self, msg: dict[str, Any]) -> None:
+        if "name" in msg:
+            self._sites[msg["name"]] = msg
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return {name: site["value"] for name, site in self._sites.items()}

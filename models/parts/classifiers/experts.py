@@ -1,0 +1,71 @@
+"""Logistic experts and the gates that choose among them (Seeger 2002, sections 2.1 and 5.2)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpyro.distributions as dist
+from jax import Array
+from jax.scipy.special import logsumexp
+from jaxtyping import Float
+
+from ssl_ppl.core.contract.sites import normal_target, observe_labels
+from ssl_ppl.core.model import GRADIENT_BASED, Accepts, Model
+from ssl_ppl.core.rows.data import Data
+from ssl_ppl.core.runtime.numerics import safe_log
+from ssl_ppl.models.parts.bases.scaling import Scaling
+from ssl_ppl.models.parts.priors import Prior, scaled_normal
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExpertModel(Model):
+    """`p(t | x) = sum_k P(k | x) softmax(x @ shared + (x - centre_k) @ own_k + bias_k)`.
+
+    An expert that sees no label falls back on the shared slopes. Each scale below is a fixed
+    value or a prior, for rows of total variance one.
+
+    Args:
+        strength: the scale of the slopes that the experts share.
+        spread: the scale of each expert's own slopes.
+        bias_scale: the scale of each expert's intercepts.
+    """
+
+    strength: Prior = None
+    spread: Prior = None
+    bias_scale: Prior = None
+    scaling: Scaling = "standard"
+
+    accepts = Accepts(missing_cells=True)
+    back_ends = GRADIENT_BASED
+
+    def experts(
+        self, data: Data, features: Array, centres: Any, width: Any = 1.0
+    ) -> Float[Array, "row expert class"]:
+        """The logits of experts whose rows lie about `width` from their `centres`."""
+        (k, d), c = centres.shape, data.num_classes
+        shared = scaled_normal("shared", "strength", self.strength, 5.0, data, basis=d, class_=c)
+        own = scaled_normal("own", "spread", self.spread, 3.0, data, basis=d, expert=k, class_=c)
+        bias = scaled_normal("bias", "bias_scale", self.bias_scale, 2.0, data, expert=k, class_=c)
+        offset = bias - jnp.einsum("kd,dkc->kc", centres, own) / width
+        return jnp.tensordot(features, shared[:, None] + own / width, 1) + offset
+
+
+def linear_gate(data: Data, count: int, scale: Prior) -> Float[Array, "row expert"]:
+    """`log P(k | x)` by softmax regression. The last row of the site "gate" is the intercept."""
+    d = data.num_features
+    gate = scaled_normal("gate", "gate_scale", scale, 5.0, data, gate_basis=d + 1, expert=count)
+    return jax.nn.log_softmax(data.X @ gate[:-1] + gate[-1])
+
+
+def observe_experts(data: Data, log_gate: Array, logits: Array) -> Float[Array, "row expert"]:
+    """End a program with the choice of expert summed out. Gives `log p(label | x, k)`, or zero."""
+    if data.target is None:
+        log_p = jax.nn.log_softmax(logits)
+        observe_labels(data, logsumexp(log_gate[..., None] + log_p, 1))
+        of_label = logsumexp(log_p + safe_log(data.label_likelihood()).T[:, None], 2)
+    else:
+        normal, _ = normal_target(data, logits[..., 0])
+        observe_labels(data, dist.MixtureSameFamily(dist.Categorical(logits=log_gate), normal))
+        of_label = normal.log_prob(data.target[:, None])
+    return jnp.where(data.y[:, None] >= 0, of_label, 0)

@@ -1,0 +1,56 @@
+"""One classifier for all the conditional priors: a Gaussian process on features of a row.
+
+A prior `P(theta | mu)` is a part. From the pool it learns a `Basis`, which gives features for any
+row, seen or new. In the program it samples its strengths and says how much variance each feature
+gets. Every part is a model by itself, and `Combined` adds several up.
+"""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+from jax import Array
+
+from ssl_ppl.core.contract.sites import observe_features
+from ssl_ppl.core.model import Accepts, Model
+from ssl_ppl.core.rows.data import Data
+from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
+from ssl_ppl.models.parts.bases.basis import Basis
+from ssl_ppl.models.parts.priors import Prior
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeatureModel(Model):
+    """
+    Args:
+        strength: the prior of the typical size of a logit, or its fixed value.
+        bias_scale: the prior standard deviation of each class's intercept.
+    """
+
+    strength: Prior = None
+    bias_scale: float = 1.0
+
+    pool_rows = POOL_SAMPLE
+    accepts = Accepts(missing_cells=True)
+
+    @abstractmethod
+    def prepare(self, dataset: Dataset) -> Basis: ...
+
+    @abstractmethod
+    def prior(self, data: Data, features: Array, state: Any) -> tuple[Array, Array]:
+        """The features as the logits use them, and the prior standard deviation of each slope."""
+
+    def encode(self, dataset: Dataset, state: Basis) -> tuple[Dataset, Any]:
+        return dataset.with_features(state(dataset)), state.state
+
+    @property
+    def intercept_scale(self) -> float:
+        return self.bias_scale
+
+    def features_by_view(self, data: Data) -> list[Array]:
+        """If rows have views: the features as each one sees them, for EM with quotas."""
+        return []
+
+    def program(self, data: Data) -> None:
+        prior, views = self.prior(data, data.X, data.state), self.features_by_view(data)
+        observe_features(data, *prior, bias_scale=self.bias_scale, views=views)

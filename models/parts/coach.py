@@ -1,0 +1,68 @@
+"""A coaching variable `z`, which training rows may have and new rows lack."""
+
+import numbers
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ssl_ppl.core.arrays import Floats, Indices
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.models.parts.levels import codes, distinct_names, required_extra
+from ssl_ppl.storage.forms import saved
+
+COACH = "coach"
+_FEW, _MOST = 10, 64
+
+
+@saved("state.partition")
+@dataclass(frozen=True, eq=False)
+class Partition:
+    """Groups of rows by `z`: its levels, or equally full ranges if it is a quantity.
+
+    Numbers are a quantity if they take more than ten values. Anything else names levels.
+    """
+
+    levels: list[str]
+    cuts: Floats | None  #: between the ranges of a quantity
+
+    @classmethod
+    def of(cls, dataset: Dataset, num_ranges: int) -> "Partition":
+        z = quantity(dataset)
+        if len(np.unique(z := z[~np.isnan(z)])) > _FEW:
+            return cls([], np.quantile(z, np.arange(1, num_ranges) / num_ranges))
+        levels = distinct_names(_coach(dataset))
+        if len(levels) > _MOST:
+            raise ValueError(
+                f"extras['coach'] has {len(levels):,} levels, and may have up to {_MOST}. "
+                "Merge the rare ones, or give a quantity as numbers."
+            )
+        return cls(levels, None)
+
+    @property
+    def size(self) -> int:
+        return max(len(self.levels), 1) if self.cuts is None else len(self.cuts) + 1
+
+    def __call__(self, dataset: Dataset) -> Indices:
+        """Each row's group; -1 where `z` is unknown."""
+        if COACH not in dataset.extras:
+            return np.full(len(dataset), -1, np.int32)
+        if self.cuts is None:
+            return codes(_coach(dataset), self.levels)
+        z = quantity(dataset)
+        return np.where(np.isnan(z), -1, np.searchsorted(self.cuts, z)).astype(np.int32)
+
+
+def quantity(dataset: Dataset) -> Floats:
+    """`z` as numbers, with NaN where it is unknown or no number."""
+    z = _coach(dataset)
+    if z.dtype.kind not in "biuf":
+        z = np.array([value if isinstance(value, numbers.Real) else np.nan for value in z])
+    if np.isinf(z := z.astype(float)).any():
+        raise ValueError("extras['coach'] holds infinity. Use NaN where it is unknown.")
+    return z
+
+
+def _coach(dataset: Dataset) -> NDArray[Any]:
+    return required_extra(dataset, COACH, "a number or a level a row, NaN where it is unknown")

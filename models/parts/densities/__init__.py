@@ -1,0 +1,1 @@
+"""Component families with their priors, and models of the inputs alone."""

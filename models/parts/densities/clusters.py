@@ -1,0 +1,96 @@
+"""A Gaussian mixture fitted to the inputs alone (Seeger 2002, section 2.1)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from scipy.special import softmax
+
+from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.geometry.distances import squared_norms
+from ssl_ppl.core.model import GRADIENT_BASED, Accepts, Model
+from ssl_ppl.core.rows.data import Data
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.runtime.arguments import require_counts
+from ssl_ppl.models.parts.bases.scaling import PCA, Scaling
+from ssl_ppl.models.parts.densities.components import Gaussian
+from ssl_ppl.models.parts.densities.idle_columns import without_idle_categories
+from ssl_ppl.models.parts.densities.inputs import FittedInputs
+from ssl_ppl.models.parts.densities.mixture import MixtureDensity
+from ssl_ppl.storage.forms import saved
+
+_SAMPLE = 8192
+
+
+@saved("state.clusters")
+@dataclass(frozen=True, eq=False)
+class Clusters:
+    """Components with full covariances, on the leading principal components of the rows."""
+
+    principal: PCA
+    weights: Floats
+    loc: Floats  #: [component, axis]
+    precision: Floats  #: [component, axis, axis]
+
+    @classmethod
+    def of(cls, dataset: Dataset, count: int, num_axes: int, scaling: Scaling) -> "Clusters":
+        rows, _ = without_idle_categories(dataset).without_labels().sample(_SAMPLE)
+        principal = PCA.of(rows, scaling, num_axes)
+        unit = np.sqrt(principal.variance.mean())
+        scores = rows.with_features(principal(rows) / unit)
+        family = Gaussian("full", variance=_narrow(count))
+        draws = FittedInputs.of(_Cover(num_components=count, family=family), scores, "em").draws
+        weights, loc, covariance = (np.array(draws[n][0]) for n in ("weights", "loc", "covariance"))
+        return cls(principal, weights, loc * unit, np.linalg.inv(covariance) / unit**2)
+
+    def __call__(self, dataset: Dataset) -> Floats:
+        """The responsibilities `P(k | x)`, as `[row, component]`."""
+        return self.responsibilities(self.principal(dataset))
+
+    def responsibilities(self, scores: Floats) -> Floats:
+        roots = np.linalg.cholesky(self.precision)
+        squares = [squared_norms((scores - m) @ L) for m, L in zip(self.loc, roots, strict=True)]
+        log_heights = np.log(self.weights) + np.linalg.slogdet(roots).logabsdet
+        return softmax(log_heights - np.column_stack(squares) / 2, 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterModel(Model):
+    """
+    Args:
+        num_components: how many components the mixture of the inputs has.
+        num_axes: on how many principal components it is fitted.
+    """
+
+    num_components: int | None = None
+    num_axes: int = 10
+    scaling: Scaling = "capped"
+
+    accepts = Accepts(missing_cells=True)
+    back_ends = GRADIENT_BASED
+
+    def clusters(self, dataset: Dataset, default_count: int) -> Clusters:
+        count = default_count if self.num_components is None else self.num_components
+        require_counts(num_components=count, num_axes=self.num_axes)
+        return Clusters.of(dataset, count, self.num_axes, self.scaling)
+
+
+class _Cover(MixtureDensity):
+    """Overlapping components drift for long after they have covered the rows."""
+
+    def options(self, method: str) -> Mapping[str, Any]:
+        return {"tol": 3e-4}
+
+
+def _narrow(count: int) -> Any:
+    """A prior of the covariances under which `count` components share the pool's volume."""
+
+    def prior(data: Data) -> Any:
+        d = data.num_features
+        width = data.summary.scale / count ** (1 / d)
+        return dist.InverseWishart(d + 2.0, scale_tril=jnp.diag(width * np.sqrt(d / 2)))
+
+    return prior

@@ -1,0 +1,97 @@
+"""Models of the inputs alone, for the conditional priors to build on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from jax import Array, lax
+
+from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.contract.sites import observe_inputs
+from ssl_ppl.core.families.discrete import require_range
+from ssl_ppl.core.model import Accepts, Model
+from ssl_ppl.core.rows.data import Data
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.rows.tiles import Static
+from ssl_ppl.models.parts.priors import Prior, parameter, proportions
+from ssl_ppl.storage.forms import saved
+
+
+@saved("model.hidden-markov")
+@dataclass(frozen=True, kw_only=True)
+class HiddenMarkov(Model):
+    """Each row is a sequence. It ends where NaN begins, or at `extras["lengths"]`.
+
+    Args:
+        num_states: how many hidden states.
+        emission: "categorical" for symbols 0, 1, 2, ..., or "gaussian" for real numbers.
+        initial: the prior of the first state.
+        transition: the prior of each row of the transition matrix.
+    """
+
+    num_states: int = 4
+    emission: Literal["categorical", "gaussian"] = "categorical"
+    initial: Prior = None
+    transition: Prior = None
+
+    accepts = Accepts(any_width=True)
+
+    def prepare(self, dataset: Dataset) -> Any:
+        if dataset.is_sparse or self.emission not in ("categorical", "gaussian"):
+            raise ValueError(
+                "HiddenMarkov needs dense rows, and 'categorical' or 'gaussian' emissions."
+            )
+        steps = _within(dataset.X.astype(float), dataset.extras, np)
+        if self.emission == "gaussian":
+            return np.nanmean(steps), np.nanstd(steps) or 1.0
+        require_range(steps, "symbols 0, 1, 2, ... below 10,000", high=9_999, whole=True)
+        return Static(max(2, int(np.nanmax(steps)) + 1))
+
+    def program(self, data: Data) -> None:
+        k = self.num_states
+        initial = proportions("initial", self.initial, 2.0, data, state=k)
+        transition = proportions("transition", self.transition, 2.0, data, state=k, next_state=k)
+        steps = _within(data.X, data.extras, jnp).T
+        emit = self._emitter(data)
+
+        def forward(carry: tuple[Array, Array], x: Array) -> tuple[tuple[Array, Array], None]:
+            belief, log_density = carry
+            log_emission = jnp.where(jnp.isnan(x), 0, emit(jnp.nan_to_num(x)))
+            top = lax.stop_gradient(log_emission.max(0))
+            joint = belief * jnp.exp(log_emission - top)
+            total = joint.sum(0)
+            return (transition.T @ (joint / total), log_density + top + jnp.log(total)), None
+
+        start = jnp.broadcast_to(initial[:, None], (k, data.num_rows)), jnp.zeros(data.num_rows)
+        observe_inputs(data, lax.scan(forward, start, steps)[0][1])
+
+    def _emitter(self, data: Data) -> Any:
+        """A function from one step of every row to its log probability under each state."""
+        k = self.num_states
+        if self.emission == "gaussian":
+            mean, width = data.state
+            loc = parameter("loc", None, dist.Normal(mean, 2 * width), data, state=k)
+            variance = parameter("variance", None, dist.InverseGamma(2.0, width**2), data, state=k)
+            return dist.Normal(loc[:, None], jnp.sqrt(variance)[:, None]).log_prob
+        symbols = data.state.value
+        log_probs = jnp.log(proportions("emission", None, 1.5, data, state=k, symbol=symbols))
+        # A symbol never seen in training counts as missing.
+        return lambda x: jnp.where((x >= 0) & (x < symbols), log_probs[:, x.astype(int)], 0)
+
+
+def _within(X: Any, extras: Any, xp: Any) -> Any:
+    """The sequences, with NaN beyond their lengths."""
+    if "lengths" not in extras:
+        return X
+    return xp.where(xp.arange(X.shape[1]) < extras["lengths"][:, None], X, xp.nan)
+
+
+def pad_sequences(sequences: Sequence[Sequence[float]]) -> Floats:
+    """Sequences of varying length as the rows of one array, filled out with NaN."""
+    X = np.full((len(sequences), max(map(len, sequences))), np.nan)
+    for row, sequence in zip(X, sequences, strict=True):
+        row[: len(sequence)] = sequence
+    return X

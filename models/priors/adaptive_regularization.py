@@ -1,0 +1,143 @@
+"""Overfitting shows as a function that is wilder on the pool (Seeger 2002, section 3.4)."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+from jax import Array
+from numpy.polynomial import legendre
+
+from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.contract.sites import observe_features, pool_penalty
+from ssl_ppl.core.model import GRADIENT_BASED
+from ssl_ppl.core.rows.data import Data
+from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
+from ssl_ppl.models.parts.bases.basis import Basis
+from ssl_ppl.models.parts.bases.scaling import PCA, Scaling
+from ssl_ppl.models.parts.classifiers.features import FeatureModel
+from ssl_ppl.models.parts.priors import parameter
+from ssl_ppl.storage.forms import saved
+
+_MOST_TERMS, _MOST_CANDIDATES = 256, 64
+_ROUNDING = 0.03  # of the kink where the two distances are equal
+CRITERIA = ("multiplicative", "additive", "tri", "adj", None)
+
+
+@saved("model.adaptive-regularization")
+@dataclass(frozen=True, kw_only=True)
+class AdaptiveRegularization(FeatureModel):
+    """A function should vary as much on the pool as it does on the labelled rows.
+
+    It is a sum of polynomials in the principal components. With `d` and `d_l` its root mean
+    squares on the pool and on the `n` labelled rows, the log density loses `n |log(d / d_l)|` or
+    `n |d - d_l|`.
+
+    Args:
+        criterion: "multiplicative" or "additive" for those penalties. "tri" (eq. 15) and "adj"
+            instead choose how many terms to keep. None does neither.
+        degree: by default as high as the labels can determine, up to 10.
+    """
+
+    criterion: Literal["multiplicative", "additive", "tri", "adj"] | None = "multiplicative"
+    degree: int | None = None
+    scaling: Scaling = "standard"
+
+    back_ends = GRADIENT_BASED
+    pool_rows = 1  # The moments in the state stand for the pool.
+
+    def __post_init__(self) -> None:
+        if self.criterion not in CRITERIA:
+            raise ValueError(f"criterion must be one of {CRITERIA}, not {self.criterion!r}.")
+        if self.degree is not None and self.degree < 1:
+            raise ValueError(f"degree must be at least 1, not {self.degree}.")
+
+    def prepare(self, dataset: Dataset) -> Basis:
+        pool, labelled = dataset.sample(4 * POOL_SAMPLE)[0], dataset[np.flatnonzero(dataset.y >= 0)]
+        principal = PCA.of(dataset, self.scaling)
+        degree = self.degree or int(np.clip((len(labelled) - 2) // len(principal.variance), 1, 10))
+        reach = np.abs(principal(pool)).max(0) + 1e-12
+        basis = Polynomials(principal, reach, degree, min(degree * len(reach), _MOST_TERMS))
+        if self.criterion in ("tri", "adj") and len(labelled):
+            basis = replace(basis, num_terms=_select(self.criterion, basis, pool, labelled))
+        state = Moments(_moments(basis, pool), _moments(basis, labelled), labelled.weight.sum())
+        return replace(basis, state=state)
+
+    def prior(self, data: Data, features: Array, state: Any) -> tuple[Array, Array]:
+        return features, parameter("strength", self.strength, 10.0, data)
+
+    def program(self, data: Data) -> None:
+        features, strength = self.prior(data, data.X, data.state)
+        weights = observe_features(data, features, strength, bias_scale=self.bias_scale)
+        if self.criterion in ("tri", "adj"):
+            numpyro.deterministic("num_terms", jnp.asarray(features.shape[1]))
+        elif self.criterion is not None:
+            *moments, count = data.state
+            d, d_l = (jnp.sqrt(jnp.sum(weights * (m @ weights)) + 1e-6) for m in moments)
+            gap = jnp.log(d / d_l) if self.criterion == "multiplicative" else d - d_l
+            pool_penalty("mismatch", -count * jnp.hypot(gap, _ROUNDING))
+
+
+@saved("state.moments")
+class Moments(NamedTuple):
+    """Second moments of the terms and a constant."""
+
+    pool: Any
+    labelled: Any
+    num_labels: Any
+
+
+@saved("state.polynomials")
+@dataclass(frozen=True, eq=False)
+class Polynomials:
+    """Legendre polynomials by rising degree, each as large as its component's share of variance."""
+
+    principal: PCA
+    reach: Floats
+    degree: int
+    num_terms: int
+    state: Moments | None = None
+
+    def __call__(self, dataset: Dataset) -> Floats:
+        variance, degrees = self.principal.variance, np.arange(1, self.degree + 1)
+        scores = np.clip(self.principal(dataset) / self.reach, -100, 100)
+        terms = legendre.legvander(scores, self.degree)[..., 1:] * np.sqrt(2 * degrees + 1)
+        terms *= np.sqrt(variance / variance.sum())[:, None]
+        return terms.mT.reshape(len(dataset), -1)[:, : self.num_terms]
+
+
+def _with_constant(basis: Polynomials, rows: Dataset) -> Floats:
+    """The terms, and a constant, scaled so that sums of squares are weighted means."""
+    if not len(rows):
+        return np.zeros((0, basis.num_terms + 1))
+    terms = np.column_stack([basis(rows), np.ones(len(rows))])
+    return terms * np.sqrt(rows.weight / rows.weight.sum())[:, None]
+
+
+def _moments(basis: Polynomials, rows: Dataset) -> Floats:
+    terms = _with_constant(basis, rows)
+    return terms.T @ terms
+
+
+def _select(rule: str, basis: Polynomials, pool: Dataset, labelled: Dataset) -> int:
+    """How many terms to keep, from the least-squares fits with none, one, two and so on."""
+    on_pool, on_labelled = (np.roll(_with_constant(basis, r), 1, 1) for r in (pool, labelled))
+    is_real = labelled.target is not None
+    values: Any = labelled.target if is_real else np.eye(len(labelled.classes))[labelled.y]
+    targets = values.reshape(len(labelled), -1) * on_labelled[:, :1]
+    fits = np.zeros(
+        (min(*on_labelled.shape, _MOST_CANDIDATES), basis.num_terms + 1, targets.shape[1])
+    )
+    for size, fit in enumerate(fits, 1):
+        fit[:size] = np.linalg.lstsq(on_labelled[:, :size], targets)[0]
+    loss = np.linalg.norm(on_labelled @ fits - targets, axis=(1, 2))
+    d, d_l = (
+        np.linalg.norm(np.linalg.qr(terms).R @ (fits[:, None] - fits), axis=(2, 3))
+        for terms in (on_pool, on_labelled)
+    )
+    if rule == "tri":
+        broken = np.tril(d > loss[:, None] + loss, -1).any(1)
+        return max(1, int(np.append(broken, True).argmax()) - 1)
+    adjusted = np.maximum(loss, 1e-9 * loss[0]) * np.tril(d / (d_l + 1e-300), -1).max(1, initial=1)
+    return max(1, int(adjusted[: max(len(labelled) - 1, 1)].argmin()))

@@ -1,0 +1,36 @@
+"""A Gaussian process with an RBF kernel: a labels-only baseline (Seeger 2002, section 1.3.2)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from jax import Array
+
+from ssl_ppl.core.rows.data import Data
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.models.parts.bases.basis import Basis
+from ssl_ppl.models.parts.bases.landmarks import RadialBasis, radial_features
+from ssl_ppl.models.parts.bases.scaling import Scaler, Scaling
+from ssl_ppl.models.parts.classifiers.features import FeatureModel
+from ssl_ppl.models.parts.priors import Prior, positive
+from ssl_ppl.storage.forms import saved
+
+
+@saved("model.gp")
+@dataclass(frozen=True, kw_only=True)
+class GP(FeatureModel):
+    """Logits that are smooth in the columns. Unlabelled rows set only the columns' units.
+
+    Args:
+        length_scale: its prior, in units of the labelled rows' root-mean-square radius.
+    """
+
+    length_scale: Prior = None
+    scaling: Scaling = "standard"
+
+    def prepare(self, dataset: Dataset) -> Basis:
+        return RadialBasis.of(dataset, Scaler.of(dataset, self.scaling))
+
+    def prior(self, data: Data, features: Array, state: Any) -> tuple[Array, Array]:
+        strength = positive("strength", self.strength, 10.0, 0.5, data)
+        length_scale = positive("length_scale", self.length_scale, 1.0, 0.5, data)
+        return radial_features(features, state, length_scale), strength

@@ -1,0 +1,29 @@
+"""Softmax regression: a labels-only baseline (Seeger 2002, section 1.3.2)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from jax import Array
+
+from ssl_ppl.core.rows.data import Data
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.models.parts.bases.basis import Basis
+from ssl_ppl.models.parts.bases.landmarks import LinearBasis
+from ssl_ppl.models.parts.bases.scaling import Scaler, Scaling
+from ssl_ppl.models.parts.classifiers.features import FeatureModel
+from ssl_ppl.models.parts.priors import positive
+from ssl_ppl.storage.forms import saved
+
+
+@saved("model.logistic")
+@dataclass(frozen=True, kw_only=True)
+class Logistic(FeatureModel):
+    """Logits that are linear in the columns. Unlabelled rows set only the columns' units."""
+
+    scaling: Scaling = "standard"
+
+    def prepare(self, dataset: Dataset) -> Basis:
+        return LinearBasis.of(dataset, Scaler.of(dataset, self.scaling))
+
+    def prior(self, data: Data, features: Array, state: Any) -> tuple[Array, Array]:
+        return features, positive("strength", self.strength, 5.0, 0.5, data)

@@ -1,0 +1,51 @@
+"""The classes differ along the directions in which the pool varies most."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.rows.data import Data
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.models.parts.bases.basis import Basis
+from ssl_ppl.models.parts.bases.scaling import PCA, Scaling
+from ssl_ppl.models.parts.classifiers.features import FeatureModel
+from ssl_ppl.models.parts.priors import Prior, positive, spectrum
+from ssl_ppl.storage.forms import saved
+
+
+@saved("model.principal-prior")
+@dataclass(frozen=True, kw_only=True)
+class PrincipalPrior(FeatureModel):
+    """Linear logits, to which a principal component adds a power of its variance.
+
+    Args:
+        power: its prior. A power of one is plain logistic regression.
+    """
+
+    power: Prior = None
+    scaling: Scaling = "standard"
+
+    def prepare(self, dataset: Dataset) -> Basis:
+        return _Whitened(PCA.of(dataset, self.scaling))
+
+    def prior(self, data: Data, features: Array, state: Any) -> tuple[Array, Array]:
+        strength = positive("strength", self.strength, 5.0, 0.5, data)
+        power = positive("power", self.power, 1.5, 1.0, data)
+        return features, spectrum(strength, power * jnp.log(state))
+
+
+@saved("state.whitened")
+@dataclass(frozen=True, eq=False)
+class _Whitened:
+    principal: PCA
+
+    @property
+    def state(self) -> Floats:
+        return self.principal.variance
+
+    def __call__(self, dataset: Dataset) -> Floats:
+        return self.principal(dataset) / np.sqrt(self.principal.variance)

@@ -1,0 +1,1 @@
+"""Entries that learn from coaching variables, related tasks or related images."""

@@ -1,0 +1,113 @@
+"""A prior over warps, learned from related images (Seeger 2002, section 4.3)."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ssl_ppl.core.arrays import Floats, Indices
+from ssl_ppl.core.geometry.distances import squared_distances
+from ssl_ppl.core.geometry.k_means import lloyd, spread_seeds
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.runtime.arguments import require_counts
+from ssl_ppl.models.parts.bases.congealing import congeal, warped
+from ssl_ppl.models.parts.classifiers.neighbour_rule import Distances, NeighbourModel
+from ssl_ppl.storage.forms import saved
+
+_IMAGES, _PIXELS = 512, 2**18  # the most that congealing aligns
+_COPIES = 2**13  # of all the examples together
+
+
+@saved("model.transformation-prior")
+@dataclass(frozen=True, kw_only=True)
+class TransformationPrior(NeighbourModel):
+    """Rows are images, and each is a labelled example under a warp like those of related images.
+
+    Args:
+        shape: the height and width of an image. By default it is square.
+        related: `(X, y)`, labelled images of other classes, from which congealing learns the
+            warps. By default it aligns clusters of the pool.
+        num_copies: how many warped copies stand for each example.
+    """
+
+    shape: tuple[int, int] | None = None
+    related: Any = None
+    num_copies: int = 256
+
+    def distances(self, dataset: Dataset, examples: Dataset) -> Distances:
+        require_counts(num_copies=self.num_copies)
+        canvas = Canvas.of(dataset, self.shape)
+        warps = congeal(*self._groups(dataset, canvas))
+        count = max(1, min(self.num_copies, _COPIES // len(examples)))
+        # An example and a new image each lie one warp away from their class's ideal.
+        first, second = np.random.default_rng(0).choice(warps, (2, count))
+        between = (first - second) * (np.arange(count) > 0)[:, None]
+        return Copies(canvas, warped(canvas(examples), between))
+
+    def _groups(self, dataset: Dataset, canvas: "Canvas") -> tuple[Floats, Indices]:
+        """Images to align, and which of them show the same thing."""
+        limit = int(np.clip(_PIXELS // dataset.num_features, 32, _IMAGES))
+        if self.related is not None:
+            rows, _ = _read_related(self.related, dataset.num_features).sample(limit)
+            return canvas(rows), rows.y
+        rows, _ = dataset.without_labels().sample(limit)
+        images, rng = canvas(rows), np.random.default_rng(0)
+        flat = images.reshape(len(rows), -1)
+        seeds = spread_seeds(flat, rows.weight, flat[:0], len(dataset.classes), rng)
+        return images, lloyd(flat, rows.weight, seeds)[0]
+
+
+@saved("state.canvas")
+@dataclass(frozen=True, eq=False)
+class Canvas:
+    """Rows as images whose background is zero. A missing pixel takes the pool's mean."""
+
+    mean: Floats  #: [height, width]
+    background: float
+    unit: float
+
+    @classmethod
+    def of(cls, dataset: Dataset, shape: tuple[int, int] | None) -> "Canvas":
+        size = dataset.num_features
+        sides = (math.isqrt(size),) * 2 if shape is None else tuple(np.ravel(shape))
+        if len(sides) != 2 or math.prod(sides) != size or min(sides) < 2:
+            found = "which is no square" if shape is None else f"but shape is {shape}"
+            raise ValueError(
+                f"transformation-prior needs rows that are images. X has {size} columns, {found}. "
+                "Give TransformationPrior(shape=(height, width)), at least 2 by 2."
+            )
+        mean, scale = dataset.summary
+        image = mean.reshape(sides)
+        edge = np.r_[image[0], image[-1], image[:, 0], image[:, -1]]
+        return cls(image, float(np.median(edge)), float(scale.max()))
+
+    def __call__(self, dataset: Dataset) -> Floats:
+        X = (dataset.X.toarray() if dataset.is_sparse else dataset.X).reshape(-1, *self.mean.shape)
+        images = (np.where(np.isnan(X), self.mean, X) - self.background) / self.unit
+        return np.clip(images, -1e9, 1e9)
+
+
+@saved("state.copies")
+@dataclass(frozen=True, eq=False)
+class Copies:
+    """The distances from any image to warped copies of the examples."""
+
+    canvas: Canvas
+    pixels: Floats  #: [example, copy, pixel]
+
+    def __call__(self, dataset: Dataset) -> Floats:
+        flat = self.pixels.reshape(-1, self.pixels.shape[2]).astype(float)
+        squares = squared_distances(self.canvas(dataset).reshape(len(dataset), -1), flat)
+        return np.sqrt(squares, out=squares).reshape(len(dataset), *self.pixels.shape[:2])
+
+
+def _read_related(related: Any, num_pixels: int) -> Dataset:
+    if not isinstance(related, tuple | list) or len(related) != 2:
+        raise ValueError("related must be a pair (X, y) of images and their labels.")
+    rows = Dataset.from_arrays(*related)
+    if rows.num_features != num_pixels:
+        raise ValueError(f"The related images have {rows.num_features} pixels, not {num_pixels}.")
+    if np.bincount(rows.y[rows.y >= 0], minlength=1).max() < 2:
+        raise ValueError("The related images must hold at least two of some class.")
+    return rows[np.flatnonzero(rows.y >= 0)]

@@ -1,0 +1,1 @@
+"""Entries in which two or more views of a row, or two classifiers, must agree."""

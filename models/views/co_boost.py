@@ -1,0 +1,109 @@
+"""Co-boosting (Seeger 2002, section 3.3; Collins and Singer)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ssl_ppl.core.arrays import Floats, Indices
+from ssl_ppl.core.rows.data import Data
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.runtime.arguments import require_at_least
+from ssl_ppl.models.parts.bases.basis import Basis
+from ssl_ppl.models.parts.bases.views import by_view, view_bases
+from ssl_ppl.models.parts.classifiers.balanced import (
+    BALANCE,
+    PoolModel,
+    balanced_intercept,
+    margins,
+    observe_latent_labels,
+    slopes,
+)
+from ssl_ppl.models.parts.priors import Prior, parameter
+from ssl_ppl.storage.forms import saved
+
+_CUTS = 7
+_STEEPEST = 5.0
+
+
+@saved("model.co-boost")
+@dataclass(frozen=True)
+class CoBoost(PoolModel):
+    """A few simple rules classify each view, and the views' votes agree on the pool.
+
+    A row costs the exponential loss of every view. For an unlabelled row, they share one label.
+
+    Args:
+        views: the columns of each view, as slices or as lists of numbers or names.
+        num_rules: how many rules a view chooses among, at most.
+        strength: the scale of the sparse prior on the rules' votes, or a prior for it.
+        intercept: the prior of each class's mean vote, or its fixed value.
+        pool_weight: how much the unlabelled rows count together, relative to the labelled ones.
+    """
+
+    views: Sequence[Any] = ()
+    num_rules: int = 512
+    strength: Prior = None
+    intercept: Prior = None
+    pool_weight: float = 5.0
+
+    def basis(self, dataset: Dataset) -> Basis:
+        require_at_least(1, num_rules=self.num_rules)
+        return view_bases(self, dataset, lambda view: Stumps.of(view, self.num_rules))
+
+    def program(self, data: Data) -> None:
+        pool, mass = data.state, data.state.mass(self.pool_weight)
+        strength = parameter("strength", self.strength, 1.0, data)
+        weights = strength * slopes(data, data.num_features, norm=1)
+        intercept = balanced_intercept(data, self.intercept, BALANCE * mass)
+        rules = by_view(data.X - data.summary.mean, pool.basis_state)
+        own = by_view(weights, pool.basis_state, axis=0)
+        votes = [2 * (h @ w + intercept) for h, w in zip(rules, own, strict=True)]
+        loss = jnp.stack([_exponential(-margins(vote)) for vote in votes]).sum(0)
+        observe_latent_labels(data, jnp.stack(votes).sum(0), loss, mass)
+
+
+def _exponential(x: Array) -> Array:
+    """`exp`, continued by its tangent so that one stray row cannot overflow."""
+    capped = jnp.minimum(x, _STEEPEST)
+    return jnp.exp(capped) * (1 + x - capped)
+
+
+@saved("state.stumps")
+@dataclass(frozen=True, eq=False)
+class Stumps:
+    """Whether a column exceeds a threshold: for word counts, whether a word is present.
+
+    On a missing cell a rule abstains, and takes its mean.
+    """
+
+    columns: Indices
+    thresholds: Floats
+    mean: Floats
+
+    @classmethod
+    def of(cls, dataset: Dataset, count: int) -> "Stumps":
+        """The rules that split the pool most evenly, from a few quantiles of each column."""
+        rows, _ = dataset.sample(2048)
+        filled = np.asarray((rows.X != 0).sum(0))
+        columns = np.sort(np.argsort(-filled, kind="stable")[: 4 * count])
+        X = _cells(rows, columns)
+        known = np.where(np.isnan(X).all(0), 0, X)
+        cuts = np.nanquantile(known, np.arange(_CUTS + 1) / (_CUTS + 1), 0, method="lower")
+        is_new = np.diff(cuts, axis=0, append=np.inf) > 0
+        which, cuts = np.nonzero(is_new)[1], cuts[is_new]
+        mean = rows.weight @ (X[:, which] > cuts) / (rows.weight @ ~np.isnan(known))[which]
+        kept = np.argsort(np.abs(mean - 0.5), kind="stable")[:count]
+        return cls(columns[which[kept]], cuts[kept], mean[kept])
+
+    def __call__(self, dataset: Dataset) -> Floats:
+        X = _cells(dataset, self.columns)
+        return np.where(np.isnan(X), self.mean, self.thresholds < X)
+
+
+def _cells(dataset: Dataset, columns: Indices) -> Floats:
+    X = dataset.X[:, columns]
+    return (X.toarray() if dataset.is_sparse else X).astype(float)

@@ -1,0 +1,113 @@
+"""A mixture a view, each taught by the others (Seeger 2002, section 3.3, after Nigam and Ghani)."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import numpyro.distributions as dist
+from numpyro import handlers
+from scipy import sparse
+
+from ssl_ppl.core.contract.sites import observe_mixture
+from ssl_ppl.core.model import Accepts, Model
+from ssl_ppl.core.rows.data import Data
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.rows.tiles import Static
+from ssl_ppl.models.parts.bases.words import (
+    inverse_document_frequency,
+    is_text,
+    of_equal_length,
+    weighted_terms,
+)
+from ssl_ppl.models.parts.densities.components import Gaussian
+from ssl_ppl.models.parts.densities.mixed_columns import MixedColumns
+from ssl_ppl.models.parts.priors import Prior, parameter, proportions, word_concentration
+from ssl_ppl.storage.forms import saved
+
+
+@saved("model.co-em")
+@dataclass(frozen=True)
+class CoEM(Model):
+    """Views are independent given the class, and each is enough to tell it.
+
+    The program is a mixture whose components are products over the views. EM teaches each view
+    with the responsibilities of the others, so that no view confirms its own mistakes. The other
+    back ends fit the same mixture in the ordinary way. The sites of the first view are named
+    `view0.probs` and so on.
+
+    Args:
+        views: the columns of each view, as slices or as lists of numbers or names.
+        weights: the prior of the class proportions, or their known values. The default pulls
+            them a third of the way towards the shares of the labels.
+        gaussian: the components of a view that is not word counts.
+        length: for a view of word counts, how many words a document is worth, as in `TextMixture`.
+        smoothing: for such a view, the prior's mean pseudo-count, as a share of `length`.
+    """
+
+    views: Sequence[Any] = ()
+    weights: Prior = None
+    gaussian: Gaussian = Gaussian()
+    length: float = 5.0
+    smoothing: float = 0.03
+
+    back_ends = (*Model.back_ends, "gibbs")
+    accepts = Accepts(missing_cells=True)
+
+    def options(self, method: str) -> Mapping[str, Any]:
+        return {"co_teach": True} if method == "em" else {}
+
+    def prepare(self, dataset: Dataset) -> Any:
+        if len(self.views) < 2:
+            raise ValueError("co-em needs two or more views: CoEM(views=[columns, columns]).")
+        columns = tuple(dataset.column_numbers(view) for view in self.views)
+        views = [dataset.select(own) for own in columns]
+        rarities = [np.sqrt(inverse_document_frequency(v)) if is_text(v) else None for v in views]
+        priors = [
+            MixedColumns(self.gaussian).prepare(view) if rarity is None else None
+            for view, rarity in zip(views, rarities, strict=True)
+        ]
+        labels = np.bincount(dataset.y + 1, dataset.weight, len(dataset.classes) + 1)[1:] + 0.1
+        return Static(columns), rarities, (priors, dataset.weight.sum() * labels / labels.sum())
+
+    def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
+        """The views side by side."""
+        columns, rarities, for_priors = state
+        blocks = [
+            self._cells(dataset.select(own), rarity, prior)
+            for own, rarity, prior in zip(columns.value, rarities, for_priors[0], strict=True)
+        ]
+        widths = Static(tuple(block.shape[1] for block in blocks))
+        return replace(dataset, X=_side_by_side(blocks), columns=None), (widths, *for_priors)
+
+    def program(self, data: Data) -> None:
+        widths, priors, sizes = data.state  # sizes: of the classes, going by the labels
+        weights = proportions("weights", self.weights, 2 + sizes / 2, data, class_=len(sizes))
+        groups, views = np.split(np.arange(data.num_features), np.cumsum(widths.value)[:-1]), []
+        for index, (columns, prior) in enumerate(zip(groups, priors, strict=True)):
+            with handlers.scope(prefix=f"view{index}", divider="."):
+                views.append((columns, self._components(data, index, columns, prior, sizes)))
+        observe_mixture(data, weights, views)
+
+    def _cells(self, view: Dataset, rarity: Any, prior: Any) -> Any:
+        if rarity is None:
+            return MixedColumns(self.gaussian).encode(view, prior).X
+        return of_equal_length(weighted_terms(view, rarity), self.length)
+
+    def _components(self, data: Data, index: int, columns: Any, prior: Any, sizes: Any) -> Any:
+        each = {"class": data.num_classes}
+        if prior is not None:
+            return MixedColumns(self.gaussian)(data, prior, **each)
+        # With equal pseudo-counts a rare class would be the smoothest, and win every unseen word.
+        pseudo_count = self.smoothing * self.length * sizes[:, None] / sizes.mean()
+        default = dist.Dirichlet(word_concentration(data.summary.mean[columns], pseudo_count))
+        each[f"word{index}"] = len(columns)
+        return dist.Multinomial(probs=parameter("probs", None, default, data, **each))
+
+
+def _side_by_side(blocks: list[Any]) -> Any:
+    """Sparse if any block is, unless a missing cell needs a dense array."""
+    dense = [block for block in blocks if not sparse.issparse(block)]
+    if len(dense) < len(blocks) and not any(np.isnan(block).any() for block in dense):
+        return sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")
+    return np.hstack([block.toarray() if sparse.issparse(block) else block for block in blocks])

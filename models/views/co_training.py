@@ -1,0 +1,129 @@
+"""The compatibility prior between views of a row (Seeger 2002, sections 2.4 and 3.3)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.geometry.distances import squared_norms
+from ssl_ppl.core.rows.data import Data
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.models.parts.bases.basis import Basis
+from ssl_ppl.models.parts.bases.scaling import PCA
+from ssl_ppl.models.parts.classifiers.features import FeatureModel
+from ssl_ppl.models.parts.priors import Prior, positive, spectrum
+from ssl_ppl.storage.forms import saved
+
+_SAMPLE, _OWN, _PER_VIEW, _SHARED = 10_000, 384, 128, 64
+_RIDGE = 0.1  # of a view's largest variance: minor directions agree only by chance
+
+
+@saved("model.co-training")
+@dataclass(frozen=True)
+class CoTraining(FeatureModel):
+    """Linear functions on which the views agree across the pool get more prior variance.
+
+    They are the canonical directions between the views' principal components. These have mean
+    zero on the pool, so constant classifiers gain nothing by agreeing.
+
+    A row may lack views: those whose cells are all NaN, those of word counts with no word, and
+    those marked in `extras["absent"]`, of shape `[rows, views]`.
+
+    Args:
+        views: the columns of each view, as slices or as lists of numbers or names.
+        agreement: the prior of the agreeing functions' size relative to the views' own. At zero
+            the views are independent.
+        decay: the prior of the power of a direction's correlation that gives its variance.
+    """
+
+    views: Sequence[Any] = ()
+    agreement: Prior = None
+    decay: Prior = None
+
+    def prepare(self, dataset: Dataset) -> Basis:
+        if len(self.views) < 2:
+            raise ValueError(
+                "co-training needs two or more views: CoTraining(views=[columns, columns])."
+            )
+        columns = [dataset.column_numbers(view) for view in self.views]
+        return dataset.cached_for_pool(("views", *columns), lambda pool: _Views.of(pool, columns))
+
+    def prior(self, data: Data, features: Array, state: Any) -> tuple[Array, Array]:
+        strength = positive("strength", self.strength, 10.0, 1.0, data)
+        agreement = positive("agreement", self.agreement, 1.0, 0.15, data)
+        decay = positive("decay", self.decay, 4.0, 0.7, data)
+        shared = spectrum(agreement, decay * jnp.log(state.correlation), state.power)
+        scale = strength / jnp.sqrt(1 + agreement**2) * jnp.concatenate([state.own, shared])
+        return state.features(features), scale
+
+    def features_by_view(self, data: Data) -> list[Array]:
+        return [data.state.features(data.X * member) for member in data.state.members]
+
+
+@saved("state.agreement")
+class _Agreement(NamedTuple):
+    members: Any  #: [view, score]: which scores are each view's
+    own: Any  #: the scale of each score that gives the views equal shares of a variance of one
+    directions: Any  #: [score, direction]
+    correlation: Any  #: between the views along each direction, relative to the best
+    power: Any  #: the pool's variance along each direction
+
+    @classmethod
+    def of(cls, scores: Floats, weight: Floats, views: Sequence[PCA]) -> "_Agreement":
+        sizes = [len(view.variance) for view in views]
+        members = np.repeat(np.eye(len(views)), sizes, 1)
+        own = np.repeat([(len(views) * view.variance.sum()) ** -0.5 for view in views], sizes)
+        whiten = np.concatenate([(v.variance + _RIDGE * v.variance[0]) ** -0.5 for v in views])
+        covariance = (scores.T * (weight / weight.sum())) @ scores
+        between = whiten[:, None] * covariance * whiten * (1 - members.T @ members)
+        values, vectors = np.linalg.eigh(between)
+        top = np.argsort(-values)[: min(_SHARED, sum(sizes) - max(sizes))]
+        directions = whiten[:, None] * vectors[:, top]
+        power = np.maximum((directions * (covariance @ directions)).sum(0), 1e-12)
+        return cls(
+            members, own, directions, np.clip(values[top] / (values[-1] or 1), 1e-6, 1), power
+        )
+
+    def features(self, scores: Array) -> Array:
+        """The scores and the agreeing directions. The views present speak for those absent."""
+        present = (jnp.abs(scores) @ self.members.T > 0).sum(1, keepdims=True)
+        scores = scores * len(self.members) / jnp.maximum(present, 1)
+        return jnp.hstack([scores, scores @ self.directions])
+
+
+@saved("state.views")
+@dataclass(frozen=True, eq=False)
+class _Views:
+    """Each view's principal scores, exactly zero where the view is absent."""
+
+    columns: Sequence[tuple[int, ...]]
+    principals: Sequence[PCA]
+    state: Any = None
+
+    @classmethod
+    def of(cls, pool: Dataset, columns: Sequence[tuple[int, ...]]) -> "_Views":
+        rows, _ = pool.sample(_SAMPLE)
+        size = min(_PER_VIEW, _OWN // len(columns))
+        principals = [PCA.of(rows.select(own), "standard", size) for own in columns]
+        views = cls(columns, principals)
+        return replace(views, state=_Agreement.of(views(rows), rows.weight, principals))
+
+    def __call__(self, dataset: Dataset) -> Floats:
+        shape = len(dataset), len(self.columns)
+        absent = np.array(dataset.extras.get("absent", np.zeros(shape)), bool)
+        if absent.shape != shape:
+            raise ValueError(f"extras['absent'] must have shape {shape}, not {absent.shape}.")
+        scores = []
+        for columns, principal, gone in zip(self.columns, self.principals, absent.T, strict=True):
+            view = dataset.select(columns)
+            points = principal.space(view)
+            if principal.space.is_text:
+                gone |= squared_norms(points) == 0
+            elif view.has_missing:
+                gone |= np.isnan(view.X).all(1)
+            scores.append((points @ principal.axes - principal.offset) * ~gone[:, None])
+        return np.hstack(scores)

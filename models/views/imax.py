@@ -1,0 +1,132 @@
+"""IMAX (Seeger 2002, section 3.3, eq. 14; Becker and Hinton), and de Sa's variant."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any, Literal
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from jax import Array
+from jax.nn import softmax
+from jax.scipy.special import entr
+from jaxtyping import Float
+
+from ssl_ppl.core.contract.sites import observe_labels, pool_penalty
+from ssl_ppl.core.geometry.distances import unit_rows
+from ssl_ppl.core.geometry.k_means import group_means
+from ssl_ppl.core.rows.data import Data
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.runtime.arguments import require_at_least
+from ssl_ppl.core.runtime.numerics import safe_log
+from ssl_ppl.models.parts.bases.basis import Basis
+from ssl_ppl.models.parts.bases.kernels import Rescaled
+from ssl_ppl.models.parts.bases.scaling import PCA
+from ssl_ppl.models.parts.bases.views import by_view, view_bases
+from ssl_ppl.models.parts.classifiers.balanced import Pool, PoolModel
+from ssl_ppl.models.parts.priors import Prior, parameter
+from ssl_ppl.storage.forms import saved
+
+_COMPONENTS = 32
+_FLOOR = 1e-12
+
+
+def mutual_information(joint: Float[Array, "group group"]) -> Array:
+    return entr(joint.sum(0)).sum() + entr(joint.sum(1)).sum() - entr(joint).sum()
+
+
+def agreement_above_chance(joint: Float[Array, "group group"]) -> Array:
+    return jnp.trace(joint) - joint.sum(0) @ joint.sum(1)
+
+
+_CRITERIA = {"information": mutual_information, "disagreement": agreement_above_chance}
+
+
+@saved("model.imax")
+@dataclass(frozen=True)
+class Imax(PoolModel):
+    """The class is what the views have in common, so their outputs share most information.
+
+    A small network a view sorts the rows into groups, which needs no labels. Labels say which
+    group is which class.
+
+    Args:
+        views: the columns of each view, as slices or as lists of numbers or names.
+        criterion: "information", or "disagreement" to minimise that instead, relative to chance.
+        num_hidden: the hidden units of each view.
+        strength: the typical size of a unit's input under the prior, or a prior for it.
+        table: the prior of `P(class | group)`, or its fixed value.
+        pool_weight: how much each row of the sample counts in the criterion.
+    """
+
+    views: Sequence[Any] = ()
+    criterion: Literal["information", "disagreement"] = "information"
+    num_hidden: int = 16
+    strength: Prior = None
+    table: Prior = None
+    pool_weight: float = 1.0
+
+    sample_rows = 2048
+    pool_rows = 256  # The criterion reads the sample instead.
+
+    def basis(self, dataset: Dataset) -> Basis:
+        if self.criterion not in _CRITERIA:
+            raise ValueError(f"criterion must be one of {list(_CRITERIA)}, not {self.criterion!r}.")
+        require_at_least(1, num_hidden=self.num_hidden)
+        require_at_least(0, pool_weight=self.pool_weight)
+        return view_bases(
+            self, dataset, lambda v: Rescaled.of(v, PCA.of(v, "standard", _COMPONENTS))
+        )
+
+    def start(self, state: tuple[Basis, Pool]) -> Mapping[str, Any]:
+        """Random weights, with each unit leaning towards the labelled mean of one class.
+
+        Annealing would shrink them to zero, where the criterion is flat.
+        """
+        rng, pool = np.random.default_rng(0), state[1]
+        count = len(pool.counts)
+        axes = self._axes(pool.sample.shape[1], count)
+        start = {name: rng.normal(0, 0.2, tuple(dims.values())) for name, dims in axes.items()}
+        means, totals = group_means(pool.sample, pool.sample_share, pool.sample_y, count)
+        favours = np.eye(count)[np.arange(self.num_hidden) % count] * (totals > 0)
+        start["hidden"] += 0.4 * (favours @ unit_rows(means)).T
+        start["output"] += 0.2 * favours
+        return start
+
+    def program(self, data: Data) -> None:
+        pool, count = data.state, data.num_classes
+        groups = self._groups(data, jnp.vstack([data.X, pool.sample]))
+        new, sample = jnp.split(groups, [data.num_rows], 1)
+        joint = jnp.einsum("r,urj,vrk->uvjk", pool.sample_share, sample, sample) + _FLOOR
+        pairs = combinations(range(len(joint)), 2)
+        coherence = sum(_CRITERIA[self.criterion](joint[pair]) for pair in pairs)
+        rows = jnp.minimum(pool.size + pool.counts.sum(), self.sample_rows)
+        pool_penalty("coherence", self.pool_weight * rows * coherence)
+
+        # Views number their groups as they like, so each of the others speaks through the first's.
+        given_first = joint[0, 1:] / joint[0, 1:].sum(2, keepdims=True)
+        lift = jnp.einsum("vrk,vjk->vrj", new[1:] / joint[0, 1:].sum(1)[:, None], given_first)
+        belief = softmax(safe_log(new[0]) + jnp.log(lift).sum(0))
+        leaning = dist.Dirichlet(1 + 0.01 / count + 0.2 * jnp.eye(count))
+        table = parameter("table", self.table, leaning, data, group=count, class_=count)
+        observe_labels(data, safe_log(belief @ table))
+
+    def _axes(self, width: int, count: int) -> dict[str, dict[str, int]]:
+        views, units = len(self.views), self.num_hidden
+        return {
+            "hidden": {"basis": width, "unit": units},
+            "bias": {"view": views, "unit": units},
+            "output": {"view": views, "unit": units, "group": count},
+        }
+
+    def _groups(self, data: Data, features: Array) -> Float[Array, "view row group"]:
+        strength = parameter("strength", self.strength, 8.0, data)
+        hidden, bias, output = (
+            parameter(name, None, dist.Normal(), data, **dims)
+            for name, dims in self._axes(data.num_features, data.num_classes).items()
+        )
+        state = data.state.basis_state
+        own = zip(by_view(features, state), by_view(hidden, state, axis=0), strict=True)
+        units = jnp.tanh(strength * (jnp.stack([x @ w for x, w in own]) + bias[:, None] / 2))
+        return softmax(strength / 2 * units @ output)

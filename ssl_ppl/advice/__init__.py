@@ -1,0 +1,1 @@
+"""What to do with a fit: compare it with others, and choose the next rows to label."""

@@ -1,0 +1,63 @@
+"""Which rows to label next (Seeger 2002, sections 3.2 and 4.1). See docs/active-learning.md."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+from ssl_ppl.advice.active.candidates import Candidates, read_mask
+from ssl_ppl.advice.active.strategies import choose, require_strategy
+from ssl_ppl.core.arrays import Extras, Indices
+from ssl_ppl.fitting.predictor import Predictor
+from ssl_ppl.tables.alignment import aligned
+from ssl_ppl.tables.training import read_training
+
+__all__ = ["Candidates", "choose", "require_strategy", "suggest"]
+
+
+def suggest(
+    posterior: Any,
+    X: Any,
+    k: int = 10,
+    *,
+    strategy: str = "variance",
+    labeled: Any = None,
+    extras: Extras = None,
+    column_types: Mapping[str, str] | None = None,
+    seed: int | None = 0,
+) -> Indices:
+    """The positions in `X` of the `k` rows most worth labelling next, the best first.
+
+    No two are equal, and none equals a row whose label the fit has seen.
+
+    Args:
+        posterior: a `Posterior`, an `Ensemble` or an estimator. None, or an estimator that is not
+            yet fitted, gives the first rows to label.
+        X: the training table, or any other rows with its columns.
+        strategy: "variance", "committee", "information" or "density"; or the plain baselines
+            "margin" and "random".
+        labeled: a mask or the positions of more rows that have a label, or are about to get one.
+        extras: as in `predict`.
+        column_types: as in `fit`, for a frame that no fit has typed yet.
+        seed: of everything random; None for a fresh one.
+    """
+    require_strategy(strategy)
+    if hasattr(posterior, "suggest"):
+        options = {"strategy": strategy, "labeled": labeled, "extras": extras, "seed": seed}
+        types = {} if column_types is None else {"column_types": column_types}
+        return posterior.suggest(X, k, **options, **types)
+    if not (posterior is None or isinstance(posterior, Predictor)):
+        raise TypeError(
+            f"suggest needs a Posterior, an Ensemble, an estimator or None, not {posterior!r}."
+        )
+    if not isinstance(k, Integral) or k < 1:
+        raise ValueError(f"k must be a whole number of rows, at least 1, not {k!r}.")
+    if posterior is None:
+        sample, whole, _ = read_training(X, None, column_types, (), extras=extras)
+        rows = sample if whole is None else whole
+    else:
+        rows = posterior._read(X, extras=extras)
+    mask = None if labeled is None else read_mask(aligned(X, labeled, "labeled"), len(rows))
+    chosen = choose(Candidates.of(posterior, rows, mask, k, seed), k, strategy)
+    if len(chosen) < k:
+        raise ValueError(f"k is {k}, but X has only {len(chosen)} distinct rows without a label.")
+    return chosen

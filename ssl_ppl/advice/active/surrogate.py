@@ -1,0 +1,125 @@
+"""A Gaussian process on the candidates' neighbour graph, which says what a label would teach.
+
+Its covariance depends on where the labels are and not on what they say. So it serves every
+model, and it can count a row as labelled as soon as that row joins the batch.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ssl_ppl.advice.active.candidates import NODES, Candidates
+from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.geometry.distances import squared_norms, unit_rows
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.models.parts.bases import graphs
+from ssl_ppl.models.priors.graph_prior import GraphPrior, embedding
+
+NOISE = 0.25  #: the variance of a label about the function, whose prior variance is one
+_FUNCTIONS, _NEIGHBOURS, _CLOSEST = 128, 20, 6
+_OFFSET, _DECAY = 2e-3, 1.5  # An eigenfunction has variance (eigenvalue + offset)^-decay.
+
+
+@dataclass(frozen=True, eq=False)
+class Surrogate:
+    """The function is `features @ w`. Given the labels so far, `w` is standard normal."""
+
+    features: Floats  #: [row, basis]
+    radius: Floats  #: each row's distance to its few closest neighbours
+
+    @classmethod
+    def of(cls, candidates: Candidates) -> Self:
+        values, functions, radius = _spectrum(candidates)
+        functions = functions - functions.mean(0)
+        functions /= np.maximum(functions.std(0), 1e-30)
+        prior = unit_rows(functions * (values + _OFFSET) ** (-_DECAY / 2))
+        known = prior[candidates.anchors]
+        precision = np.eye(prior.shape[1]) + known.T @ known / NOISE
+        return cls(prior @ np.linalg.cholesky(np.linalg.inv(precision)), radius)
+
+    @cached_property
+    def variance(self) -> Floats:
+        return squared_norms(self.features) + 1e-12
+
+    def crowding(self, share: float) -> Floats:
+        """One for that share of the rows which has the closest neighbours, and less beyond."""
+        return np.minimum(np.quantile(self.radius, share) / self.radius, 1) ** 2
+
+    @property
+    def typicality(self) -> Floats:
+        """Near zero for an outlier."""
+        return self.crowding(0.9) ** 2
+
+    def novelty(self, row: int) -> Floats:
+        """The share of each row's variance that the function's value at `row` leaves open."""
+        covariance = self.features @ self.features[row]
+        return np.maximum(1 - covariance**2 / (self.variance * self.variance[row]), 1e-6)
+
+    def draw(self, rng: np.random.Generator, count: int) -> Floats:
+        """`[row, count]`: independent functions about the posterior mean."""
+        return self.features @ rng.normal(size=(self.features.shape[1], count))
+
+
+class Reduction:
+    """How much a label at each row would lower `sum_j weight[j] var f(x_j)` (Cohn et al. 1996).
+
+    With features `a`, weights of covariance `S` and `M = sum_j weight[j] a_j a_j^T`, that is
+    `a^T S M S a / (a^T S a + noise)`.
+    """
+
+    def __init__(self, features: Floats, weight: Floats) -> None:
+        self._features, self._M = features, features.T * weight @ features
+        self._S = np.eye(features.shape[1])
+        self._variance = squared_norms(features)
+        self._reach = np.einsum("ij,ij->i", features @ self._M, features)
+
+    @property
+    def gain(self) -> Floats:
+        return np.maximum(self._reach, 0) / (self._variance + NOISE)
+
+    def observe(self, row: int) -> None:
+        # S <- S - s s^T
+        s = self._S @ self._features[row] / np.sqrt(self._variance[row] + NOISE)
+        change, cross = np.stack([s, self._S @ (self._M @ s)]) @ self._features.T
+        self._reach += change * (change * (s @ self._M @ s) - 2 * cross)
+        self._variance -= change**2
+        self._S -= np.outer(s, s)
+
+
+def _spectrum(candidates: Candidates) -> tuple[Floats, Floats, Floats]:
+    """The graph's lowest eigenvalues, its eigenfunctions at each row, and each row's radius."""
+    table, rows = candidates.table, candidates.rows
+    if "graph" in table.extras and table.extras["graph"].shape == (len(table), len(table)):
+        basis = GraphPrior().prepare(table)
+        return basis.state, basis(rows).astype(float), np.ones(len(rows))
+    graph = rows[:NODES].cached_for_pool("surrogate", _Graph.of)
+    points = graph.embed(rows)
+    functions = graph.neighbours.links(points)[0] @ graph.at_nodes
+    return graph.values, functions, _radius(graph.neighbours, points)
+
+
+class _Graph(NamedTuple):
+    embed: Callable[[Dataset], Floats]
+    neighbours: graphs.Neighbours
+    values: Floats
+    at_nodes: Floats
+
+    @classmethod
+    def of(cls, nodes: Dataset) -> "_Graph":
+        for _ in range(2):  # A wild row would set the columns' units, so look again without it.
+            embed = embedding(nodes, "capped")
+            points, weight = embed(nodes), nodes.weight
+            neighbours = graphs.Neighbours.of(points, weight, _NEIGHBOURS)
+            radius = _radius(neighbours, points)
+            if (is_tame := radius <= 5 * np.quantile(radius, 0.9)).all():
+                break
+            nodes = nodes[np.flatnonzero(is_tame)]
+        spectrum = graphs.landmark_spectrum(*neighbours.links(points), weight, _FUNCTIONS)
+        return cls(embed, neighbours, *spectrum)
+
+
+def _radius(neighbours: graphs.Neighbours, points: Floats) -> Floats:
+    return neighbours.index.kneighbors(points, min(_CLOSEST, neighbours.count))[0][:, -1] + 1e-30

@@ -1,0 +1,135 @@
+"""The report's tables: the classes, and short lists of rows that deserve a look."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ssl_ppl.advice.active import Candidates, choose
+from ssl_ppl.app.report.rows import ScoredRows, take
+from ssl_ppl.auto.held_out import scored_rows
+from ssl_ppl.auto.summary import Summary, looks_mislabelled
+from ssl_ppl.core.arrays import Indices
+from ssl_ppl.fitting.posterior import Posterior
+from ssl_ppl.fitting.predictor import Predictor
+
+_MOST_LISTED, _MOST_COLUMNS, _MOST_CLASSES, _MOST_LETTERS = 25, 12, 50, 120
+_SUGGESTED = 10
+
+
+class Listing(NamedTuple):
+    total: int  #: how many rows there were to list
+    columns: list[str]
+    hidden_columns: int
+    rows: list[tuple[Any, Any, list[str]]]  #: a row's name, what was found of it, and its cells
+
+
+class ClassLine(NamedTuple):
+    code: int
+    labelled: int
+    predicted: int  #: among the scored rows that have no label
+    share: float
+
+
+def classes(fitted: Predictor, scored: ScoredRows) -> list[ClassLine]:
+    """The largest classes, in their own order."""
+    count, shares = len(scored.classes), fitted.class_proportions
+    labelled = np.bincount(scored.codes[scored.codes >= 0], minlength=count)
+    predicted = np.bincount(scored.p.argmax(1)[scored.y < 0], minlength=count)
+    largest = np.sort(np.argsort(-shares)[:_MOST_CLASSES]).tolist()
+    return [ClassLine(k, int(labelled[k]), int(predicted[k]), float(shares[k])) for k in largest]
+
+
+def columns(fitted: Predictor) -> list[Any]:
+    """How each column was read, but for those that were ignored."""
+    entries = () if fitted.columns is None else fitted.columns.entries
+    return [entry for entry in entries if entry.kind != "ignored"]
+
+
+def least_certain(scored: ScoredRows) -> Listing:
+    """Unlabelled rows, or any if all have labels, each with its two most probable classes."""
+    pool = np.flatnonzero((scored.y < 0) | (scored.y >= 0).all())
+    chosen = pool[np.argsort(scored.p.max(1)[pool], kind="stable")[:_MOST_LISTED]]
+    return _with_rivals(scored, chosen)
+
+
+def to_label(fitted: Predictor, scored: ScoredRows) -> Listing:
+    """The rows that `suggest` proposes, each with its two most probable classes."""
+    candidates = Candidates.of(fitted, scored.rows, scored.y >= 0, _SUGGESTED, seed=0)
+    return _with_rivals(scored, choose(candidates, _SUGGESTED))
+
+
+def suspects(looks_like: Mapping[int, Any], scored: ScoredRows) -> Listing:
+    """Rows with their label and the class that they look like."""
+    code = {name: k for k, name in enumerate(scored.classes.tolist())}
+    pairs = [(scored.codes[row], code[name]) for row, name in looks_like.items()]
+    return _listing(scored, np.array(list(looks_like), int), pairs)
+
+
+def suspects_of_one(fitted: Posterior, scored: ScoredRows) -> tuple[Listing, bool]:
+    """The suspects of a single model, and whether it judged each without its label."""
+    positions, p, is_held_out = _judged(fitted, scored)
+    doubted = looks_mislabelled(p, scored.codes[positions])
+    names = scored.classes[p[doubted].argmax(1)].tolist()
+    return suspects(dict(zip(positions[doubted], names, strict=True)), scored), is_held_out
+
+
+def far_rows(summary: Summary, scored: ScoredRows) -> Listing:
+    return _listing(scored, np.array(summary.far_rows, int), summary.far_rows)
+
+
+def brief(value: Any) -> str:
+    """A cell or a name as text of bounded length."""
+    if pd.isna(value) is True:
+        return ""
+    is_real = isinstance(value, float | np.floating)
+    text = f"{value:.{15 if float(value).is_integer() else 6}g}" if is_real else str(value)
+    return text if len(text) <= _MOST_LETTERS else f"{text[: _MOST_LETTERS - 1]}…"
+
+
+def _with_rivals(scored: ScoredRows, chosen: Indices) -> Listing:
+    rivals = [[(k, p[k]) for k in np.argsort(-p, kind="stable")[:2]] for p in scored.p[chosen]]
+    return _listing(scored, scored.positions[chosen], rivals)
+
+
+def _judged(fitted: Posterior, scored: ScoredRows) -> tuple[Indices, Any, bool]:
+    """Labelled rows and their probabilities, without their own labels if that comes free."""
+    known, left_out = scored.y >= 0, fitted._result.left_out
+    positions, p = scored.positions[known], scored.p[known]
+    is_same_table = np.array_equal(fitted._positions[fitted._sample.y >= 0], positions)
+    if left_out is None or not is_same_table or len(positions) < scored.num_labeled:
+        return positions, p, False
+    y = scored.y[known]
+    tested = scored_rows(fitted._sample[np.flatnonzero(fitted._sample.y >= 0)])
+    has_peers = np.bincount(y)[y[tested]] > 1  # A class's only label cannot be left out.
+    p[tested[has_peers]] = np.exp(left_out[has_peers])
+    return positions, p, True
+
+
+def _listing(scored: ScoredRows, positions: Indices, findings: Sequence[Any]) -> Listing:
+    listed = positions[:_MOST_LISTED]
+    part = take(scored.cells, listed)
+    if sparse.issparse(part):
+        columns, hidden = ["largest cells (column: value)"], 0
+        cells = [[_largest_cells(part[[i]])] for i in range(len(listed))]
+    else:
+        numbered = [f"column {j}" for j in range(min(part.shape[1], _MOST_COLUMNS))]
+        names = list(getattr(part, "columns", numbered))
+        shown = [j for j, name in enumerate(names) if not scored.is_ignored(name)][:_MOST_COLUMNS]
+        columns, hidden = [brief(names[j]) for j in shown], part.shape[1] - len(shown)
+        cells = [[brief(row[j]) for j in shown] for row in _as_rows(part)]
+    rows = zip(scored.names(listed), findings[: len(listed)], cells, strict=True)
+    return Listing(len(positions), columns, hidden, list(rows))
+
+
+def _as_rows(part: Any) -> Any:
+    if isinstance(part, pd.DataFrame):
+        return part.itertuples(index=False, name=None)
+    return part.rows() if hasattr(part, "rows") else part
+
+
+def _largest_cells(row: Any) -> str:
+    top = np.argsort(-np.abs(row.data.astype(float)), kind="stable")[:8]
+    return ", ".join(f"{row.indices[j]}: {brief(row.data[j])}" for j in top)

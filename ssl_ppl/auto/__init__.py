@@ -1,0 +1,1 @@
+"""The default model, which weighs several candidates by their held-out predictions."""

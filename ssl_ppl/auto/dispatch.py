@@ -1,0 +1,47 @@
+"""Send a table to `auto` or to a single model, whichever the user chose."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Literal, TypeAlias
+
+import jax
+import numpy as np
+
+from ssl_ppl.auto.candidates import FOR_REAL_TARGETS, Auto
+from ssl_ppl.auto.ensemble import Ensemble
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.rows.duplicates import merged
+from ssl_ppl.core.runtime.threads import interruptible
+from ssl_ppl.fitting.posterior import Posterior
+from ssl_ppl.fitting.single import ModelChoice, fit_dataset, resolve
+
+#: What `fit` returns: one model's posterior, or a weighted average of several.
+Fitted: TypeAlias = Posterior | Ensemble
+Inputs: TypeAlias = Literal["plugin", "averaged", "joint"]
+
+
+@interruptible
+def fit_any(
+    model: ModelChoice | Auto,
+    dataset: Dataset,
+    method: str,
+    inputs: Inputs | None = None,
+    whole: Dataset | None = None,
+    devices: Sequence[jax.Device] = (),
+    **options: Any,
+) -> Fitted:
+    """Fit any model that `fit` takes. `whole` and `devices` are as in `infer`."""
+    is_default = isinstance(model, str) and model == "auto"
+    if is_default and dataset.target is not None:
+        distinct, destination = merged(dataset)
+        first = np.unique(destination, return_index=True)[1][-len(distinct) :]
+        fitted = fit_dataset(FOR_REAL_TARGETS, distinct, method, **options)
+        return fitted._renumbered(first, len(dataset))
+    chosen = model if isinstance(model, Auto) else Auto() if is_default else resolve(model)
+    if hasattr(chosen, "inputs") and inputs is not None:
+        chosen = replace(chosen, inputs=inputs)  # type: ignore[type-var]
+    elif inputs not in (None, "plugin"):
+        raise ValueError(f"inputs={inputs!r} needs InputDependent; other models are plug-in only.")
+    if isinstance(chosen, Auto):
+        return chosen.fit(dataset, method, **options)
+    return fit_dataset(chosen, dataset, method, whole=whole, devices=devices, **options)

@@ -1,0 +1,189 @@
+"""`Ensemble`: the fit of `auto`, a weighted average of posteriors."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ssl_ppl.auto import summary as findings
+from ssl_ppl.auto.stacking import ScoredLabels, Stack
+from ssl_ppl.auto.summary import Summary
+from ssl_ppl.core.arrays import Floats, Indices
+from ssl_ppl.core.labels.shares import read_proportions
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.runtime.threads import side_by_side
+from ssl_ppl.fitting.posterior import Posterior
+from ssl_ppl.fitting.predictor import Predictor, adjusted, equal_parts
+from ssl_ppl.storage.forms import saved
+
+_CHUNK = 16_384
+
+
+@saved("ensemble.member")
+class Member(NamedTuple):
+    posterior: Posterior
+    assumption: str
+    held_out: Floats  #: log probabilities of the scored rows
+    is_labels_only: bool
+    power: float = 1.0  #: calibrates a member that is too sure of itself
+
+
+@saved("ensemble.notes")
+class RowFindings(NamedTuple):
+    """What the summary says of particular training rows."""
+
+    num_labeled: int
+    num_unlabeled: int
+    suspect_labels: dict[int, Any]
+    far_rows: Indices
+    sample_is_far: Any  #: for each row of the bounded sample
+    failures: Sequence[tuple[str, str]] = ()  #: a candidate's name, and the reason
+
+
+@saved("ensemble")
+@dataclass(frozen=True, eq=False, repr=False)
+class Ensemble(Predictor):
+    """It predicts as a `Posterior` does. Each of its `members` is one."""
+
+    _members: dict[str, Member]
+    _labels: ScoredLabels
+    _stack: Stack
+    _schema: Dataset
+    _sample: Dataset
+    _notes: RowFindings | None = None
+    _shift: Any = 0.0
+    _known_proportions: Floats | None = None
+
+    @classmethod
+    def of(cls, members: dict[str, Member], labels: ScoredLabels, sample: Dataset) -> Self:
+        evidence = np.array([member.posterior.evidence for member in members.values()], float)
+        stack = Stack.of(
+            np.array([member.held_out for member in members.values()]), evidence, labels
+        )
+        return cls(members, labels, stack, sample[:0], sample)
+
+    @property
+    def members(self) -> dict[str, Posterior]:
+        """Every candidate's fit, by name."""
+        return {name: member.posterior for name, member in self._members.items()}
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """Every candidate's weight, heaviest first. One under 2% becomes zero."""
+        pairs = zip(self._members, self._stack.weights.tolist(), strict=True)
+        return dict(sorted(pairs, key=lambda pair: -pair[1]))
+
+    @property
+    def evidence(self) -> float:
+        """`log p(labels | all inputs)` under an even prior over the members that have one."""
+        known = [member.evidence for member in self.members.values() if member.evidence is not None]
+        return float(np.logaddexp.reduce(known) - np.log(len(known)))
+
+    @property
+    def concerns(self) -> tuple[str, ...]:
+        members = self.members
+        return tuple(
+            f"In {name}: {text}" for name in self._in_use for text in members[name].concerns
+        )
+
+    def summary(self) -> Summary:
+        """What won, the error to expect, and whether the unlabelled rows helped."""
+        assert self._notes is not None
+        ours, theirs = ((fit._held_out, fit._on_sample()) for fit in (self, self._labels_only()))
+        labels, share = self._labels, self._pool_share
+        # A shift says that the classes have other shares in the pool than among the labels.
+        is_shifted = np.any(self._shift)
+        tests = findings.standing_for(labels, share @ ours[1]) if is_shifted else labels.scored
+        error = findings.expected_error(ours[0], labels, tests, ours[1], share)
+        near = share * ~self._notes.sample_is_far  # No label can settle a dispute over the others.
+        gain, gain_interval, verdict = findings.gain_over(ours, theirs, labels.y, tests, near)
+        proportions = np.average(ours[1], 0, self._sample.weight).tolist()
+        return Summary(
+            self._notes.num_labeled,
+            self._notes.num_unlabeled,
+            self._in_use,
+            {name: self._members[name].assumption for name in self._in_use},
+            *error,
+            gain,
+            gain_interval,
+            verdict if self._notes.num_unlabeled else "did not help",
+            dict(zip(self.classes.tolist(), proportions, strict=True)),
+            self._notes.suspect_labels,
+            self._notes.far_rows.tolist(),
+            dict(self._notes.failures),
+        )
+
+    def with_class_proportions(self, proportions: Any) -> Self:
+        known = read_proportions(proportions, self.classes)
+        return replace(super().with_class_proportions(known), _known_proportions=known)
+
+    def following_the_pool(self) -> Self:
+        """With two classes, shift towards the pool's proportions if they are far from the labels'.
+
+        This is EM for a change of prior (Saerens et al. 2002). With more classes it is too noisy.
+        """
+        if len(self.classes) != 2 or (self._sample.y >= 0).all():
+            return self
+        p, share = self._on_sample(), self._pool_share
+        counts = np.bincount(self._labels.y, self._labels.weight, 2) + 1
+        proportions = before = counts / counts.sum()
+        if abs(p.argmax(1) @ share - before[1]) <= 0.2:
+            return self
+        for _ in range(20):
+            adjusted = p * proportions / before
+            proportions = 0.9 * (share / adjusted.sum(1)) @ adjusted + 0.1 * before
+        return replace(self, _shift=np.log(proportions / before))
+
+    def __repr__(self) -> str:
+        weights = ", ".join(f"{name}: {weight:.2f}" for name, weight in self._in_use.items())
+        return f"Ensemble({weights}; classes={self.classes.tolist()}, converged={self.converged})"
+
+    @property
+    def _in_use(self) -> dict[str, float]:
+        return {name: weight for name, weight in self.weights.items() if weight > 0}
+
+    @property
+    def _held_out(self) -> Floats:
+        """The scored rows' probabilities without their labels, shifted as predictions are."""
+        return adjusted(self._stack.held_out, np.zeros(1), shift=self._shift)[0]
+
+    @property
+    def _pool_share(self) -> Floats:
+        """Each unlabelled row's share of the sample; every row's, if none is unlabelled."""
+        unlabelled = self._sample.y < 0
+        weight = self._sample.weight * (unlabelled if unlabelled.any() else 1)
+        return weight / weight.sum()
+
+    def _labels_only(self) -> Self:
+        """What the labels-only candidates make of the labels, and of any known proportions."""
+        baselines = {name: own for name, own in self._members.items() if own.is_labels_only}
+        alone, known = self.of(baselines, self._labels, self._sample), self._known_proportions
+        return alone if known is None else alone.with_class_proportions(known)
+
+    def _renumbered(self, positions: Indices, num_rows: int) -> Self:
+        """The fit was to the rows at `positions` of a table of `num_rows`."""
+        assert self._notes is not None
+        suspects = self._notes.suspect_labels
+        notes = self._notes._replace(
+            num_unlabeled=self._notes.num_unlabeled + num_rows - len(positions),
+            suspect_labels={int(positions[row]): name for row, name in suspects.items()},
+            far_rows=positions[self._notes.far_rows],
+        )
+        return replace(self, _notes=notes)
+
+    def _on_sample(self) -> Floats:
+        return self._average(self._sample)[0]
+
+    def _averages(self, rows: Dataset) -> Iterator[tuple[Floats, Floats]]:
+        def weighted(job: tuple[str, float, Dataset]) -> tuple[Floats, Floats]:
+            name, weight, part = job
+            member = self._members[name]
+            p, entropy = adjusted(*member.posterior._average(part), member.power)
+            return weight * p, weight * entropy
+
+        for span, new in equal_parts(len(rows), _CHUNK):
+            part = rows[span]
+            terms = side_by_side(weighted, [(*pair, part) for pair in self._in_use.items()])
+            p, entropy = (np.sum(summands, 0)[new] for summands in zip(*terms, strict=True))
+            yield adjusted(p, entropy, self._stack.power, self._shift)

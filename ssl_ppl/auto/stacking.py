@@ -1,0 +1,86 @@
+"""Weights for several models, from how well each predicts labels that it has not seen.
+
+Stacking (Yao et al. 2018) lets models that err on different rows share the weight. With a handful
+of labels it is noisy, so the evidence supplies a prior on the weights.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from ssl_ppl.core.arrays import Floats, Indices
+from ssl_ppl.storage.forms import saved
+
+_PSEUDO_LABELS = 1.5  # what the evidence's opinion is worth
+_NEGLIGIBLE = 0.02
+
+
+@saved("ensemble.labels")
+class ScoredLabels(NamedTuple):
+    y: Indices
+    weight: Floats
+
+    @property
+    def scored(self) -> Floats:
+        """How often each label counts as a test. A class's only label cannot be left out."""
+        others = np.bincount(self.y, self.weight)[self.y] - np.minimum(self.weight, 1)
+        return self.weight * (others > 1e-9)
+
+    def own(self, values: Floats) -> Floats:
+        """From `[..., row, class]`, the value at each row's label."""
+        return values[..., np.arange(len(self.y)), self.y]
+
+
+@saved("ensemble.stack")
+class Stack(NamedTuple):
+    weights: Floats
+    power: float  #: the averaged probabilities are raised to it, to calibrate them
+    held_out: (
+        Floats  #: [row, class]: probabilities for which neither fits nor weights saw the label
+    )
+
+    @classmethod
+    def of(cls, log_probs: Floats, evidence: Floats, labels: ScoredLabels) -> "Stack":
+        """From held-out `log_probs[model, row, class]`, and each model's evidence or NaN."""
+        _, size, num_classes = log_probs.shape
+        p = np.maximum(np.exp(log_probs), 1e-30)
+        own, unit = labels.own(p), np.minimum(labels.weight, 1)
+        # Column i holds the weights that are learned without label i; the last uses every label.
+        without = np.pad(unit * np.log(own), ((0, 0), (0, 1)))
+        prior = _prior_shares(evidence[:, None] - without, num_classes)
+        uses = np.maximum(labels.scored - np.eye(size + 1, size) * unit, 0)
+        weights = np.ones_like(prior)
+        for _ in range(50):
+            weights = weights * (own @ (uses / (weights.T @ own)).T) + _PSEUDO_LABELS * prior
+            weights /= weights.sum(0)
+
+        log_held_out = np.log(np.einsum("mi,mic->ic", weights[:, :-1], p))
+        alone = np.mean(labels.scored == 0) if size else 0.0  # Lone labels leave a fit too timid.
+        power = calibrating_power(log_held_out, labels, -0.1 + alone * (0.5 - 1 / num_classes), 0.3)
+        kept = weights[:, -1] * (weights[:, -1] >= np.minimum(_NEGLIGIBLE, weights[:, -1].max()))
+        return cls(kept / kept.sum(), power, softmax(power * log_held_out, 1))
+
+
+def calibrating_power(
+    log_probs: Floats, labels: ScoredLabels, log_median: float, spread: float
+) -> float:
+    """The most probable power of held-out probabilities, under a log-normal prior."""
+    z = np.linspace(-5, 5, 61)
+    powers = np.exp(log_median + spread * z)
+    scores = [labels.own(log_softmax(power * log_probs, 1)) @ labels.scored for power in powers]
+    return float(powers[np.argmax(scores - z**2 / 2)])
+
+
+def _prior_shares(log_evidence: Floats, num_classes: int) -> Floats:
+    """Models with an evidence share by it, tempered to one free logit's worth.
+
+    The others were scored by folds, which take labels from every class at once. That handicap
+    grows with the classes, and so does their share.
+    """
+    known = np.isfinite(log_evidence[:, 0])
+    shares = np.full(log_evidence.shape, (num_classes - 1) / 2 / ((~known).sum() or 1))
+    shares[known] = softmax(log_evidence[known] / (num_classes - 1), 0) * (
+        1 if known.all() else 0.5
+    )
+    return shares

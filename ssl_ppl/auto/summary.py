@@ -1,0 +1,164 @@
+"""What a fit of `auto` found, in words and as data."""
+
+import textwrap
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import betaincinv
+
+from ssl_ppl.auto.stacking import ScoredLabels
+from ssl_ppl.core.arrays import Floats, Indices
+from ssl_ppl.core.geometry.distances import squared_distances
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.rows.wild_cells import without_wild_cells
+from ssl_ppl.models.parts.bases.scaling import Scaler
+
+Verdict = Literal["helped", "did not help", "cannot tell"]
+
+_WORTHWHILE = 0.02  # the least fall in the error that counts as help
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """Errors and gains are shares of rows. Row numbers count from zero in the training table."""
+
+    num_labeled: int
+    num_unlabeled: int
+    weights: dict[str, float]  #: of the candidates in use, heaviest first
+    assumptions: dict[str, str]
+    expected_error: float
+    error_interval: tuple[float, float]  #: 90%
+    gain: float  #: the error of the labels-only candidates, less ours
+    gain_interval: tuple[float, float]  #: 90%
+    verdict: Verdict  #: on the unlabelled rows
+    class_proportions: dict[Any, float]
+    suspect_labels: dict[int, Any]  #: row: the class that the other labels point to
+    far_rows: list[int]  #: unlabelled rows far from every class, farthest first
+    failures: dict[str, str]  #: why any of the user's own candidates could not be fitted
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __repr__(self) -> str:
+        low, high = self.error_interval
+        shares = ", ".join(f"{name}: {share:.0%}" for name, share in self.class_proportions.items())
+        suspects = [f"{row} (looks like {name})" for row, name in self.suspect_labels.items()]
+        paragraphs = [
+            f"{self.num_labeled:,} labelled and {self.num_unlabeled:,} unlabelled rows.",
+            self.verdict_in_words(),
+            f"Expected error: {self.expected_error:.0%} (90% interval {low:.0%} to {high:.0%}).",
+            "Assumptions, by weight:",
+            *(f"  {w:4.0%}  {name}: {self.assumptions[name]}" for name, w in self.weights.items()),
+            *(f"{name} failed with {reason}" for name, reason in self.failures.items()),
+            f"Class proportions: {shares}.",
+            f"Labelled rows that look mislabelled: {_listed(suspects)}.",
+            f"Unlabelled rows far from every class: {_listed(self.far_rows)}.",
+        ]
+        return "\n".join(textwrap.fill(text, 100, subsequent_indent="    ") for text in paragraphs)
+
+    def verdict_in_words(self) -> str:
+        low, high = (100 * end for end in self.gain_interval)
+        gain = f"{100 * self.gain:.1f} points of error (90% interval {low:.1f} to {high:.1f})"
+        if not self.num_unlabeled:
+            return "There were no unlabelled rows to help."
+        opening = f"The unlabelled rows {self.verdict}"
+        if self.verdict == "cannot tell":
+            opening = "The labels are too few to tell whether the unlabelled rows helped"
+        return f"{opening}. The gain over labels alone is {gain}."
+
+
+def _listed(items: list[Any], most: int = 8) -> str:
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(str, items[:most])) + rest if items else "none"
+
+
+def standing_for(labels: ScoredLabels, proportions: Floats) -> Floats:
+    """How often each label counts as a test of a pool with these class proportions.
+
+    The counts sum to the effective number of tests, which is less for unequal weights (Kish).
+    """
+    tests = labels.scored
+    ratio = proportions / np.maximum(np.bincount(labels.y, tests, len(proportions)), 1e-300)
+    ratio = np.where(tests > 0, ratio[labels.y], 0)
+    return tests * ratio * (tests @ ratio) / (tests @ ratio**2 or 1)
+
+
+def expected_error(
+    held_out: Floats, labels: ScoredLabels, tests: Floats, pool: Floats, share: Floats
+) -> tuple[float, Any]:
+    """The error and its 90% interval, from held-out labels and the confidence on the pool.
+
+    Leaving out one of a class's few labels is pessimistic, so that counts for little at first.
+    """
+    num_classes, worth = held_out.shape[1], tests.sum() / (labels.scored.sum() or 1)
+    spare = max(labels.weight.sum() - num_classes, 0) * worth
+    trust = spare / (spare + 8 * num_classes)
+    observed = (held_out.argmax(1) != labels.y) @ tests / (tests.sum() or 1)
+    error = float(trust * observed + (1 - trust) * (1 - pool.max(1) @ share))
+    size = 2 + spare**0.9
+    low, high = betaincinv(error * size + 0.5, (1 - error) * size + 0.5, [0.05, 0.95])
+    return error, (min(float(low), error), max(float(high), error))
+
+
+def gain_over(
+    ours: tuple[Floats, Floats],
+    alone: tuple[Floats, Floats],
+    y: Indices,
+    tests: Floats,
+    share: Floats,
+) -> tuple[float, tuple[float, float], Verdict]:
+    """The gain, its 90% interval and a verdict, from two fits' held-out and pool probabilities.
+
+    The pool shows how often the two disagree, and the held-out labels who is right when they do.
+    """
+    mine, theirs, pool_mine, pool_theirs = (
+        p.argmax(1) for pair in zip(ours, alone, strict=True) for p in pair
+    )
+    disputed, deciding = share * (pool_mine != pool_theirs), tests * (mine != theirs)
+    rows = np.arange(len(share))
+    claims = np.array([ours[1][rows, pool_mine], ours[1][rows, pool_theirs]]) @ disputed
+    claims /= disputed.sum() or 1
+    wins, losses = np.array([mine == y, theirs == y]) @ deciding + 2 * claims + 0.5
+    total = deciding.sum() + 3
+    edge = (wins - losses) / total
+    gain = float(disputed.sum() * edge)
+    sd = float(
+        np.hypot(disputed.sum() * np.sqrt(((wins + losses) / total - edge**2) / (total + 1)), 0.005)
+    )
+    verdict: Verdict = "cannot tell"
+    if tests.any() and (gain < _WORTHWHILE or gain > 1.28 * sd):
+        verdict = "did not help" if gain < _WORTHWHILE else "helped"
+    return gain, (gain - 1.645 * sd, gain + 1.645 * sd), verdict
+
+
+def looks_mislabelled(p: Floats, y: Indices, weight: Floats | None = None) -> NDArray[np.bool_]:
+    """Which of all the labelled rows have an improbable label, and a probable other class.
+
+    Every label of a rare class may be improbable. So it must also be so with equally common
+    classes, which leaves only what the row itself says.
+    """
+    if not len(y):
+        return np.zeros(0, bool)
+    evened = p / np.maximum(np.average(p, 0, weight), 1e-300)
+    evened /= evened.sum(1, keepdims=True)
+    return (np.maximum(p, evened)[np.arange(len(y)), y] < 0.1) & (p.max(1) > 0.5)
+
+
+def remoteness(dataset: Dataset, labelled: Indices) -> Floats:
+    """Each row's distance from the nearest label, where 1 is far by the labels' own spacing."""
+    if len(labelled) < 2:
+        return np.zeros(len(dataset))
+    tame, _ = without_wild_cells(dataset)
+    space = Scaler.of(tame, "standard")
+    known = space(tame[labelled])
+    unit = 1 if space.is_sparse else 1 / np.maximum(known.std(0), 0.5)
+
+    def distances(points: Any) -> Floats:
+        return squared_distances(points * unit, known * unit)
+
+    among = distances(known) + np.diag(np.full(len(labelled), np.inf))
+    parts = (space(dataset[start : start + 1024]) for start in range(0, len(dataset), 1024))
+    nearest = np.concatenate([distances(part).min(1) for part in parts])
+    return np.sqrt(nearest) / (1.5 * np.quantile(np.sqrt(among.min(1)), 0.9) or 1.0)

@@ -1,0 +1,172 @@
+"""The one pass over the rows that serves every back end.
+
+It gives a mixture's log likelihood and its expected statistics `S = sum_i r_i T(x_i)`. For EM
+that is the E-step. For the others, the gradient of the log likelihood is that of the expected
+complete log likelihood at fixed `S`, so no derivative has to visit the rows again.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Float
+
+from ssl_ppl.core.families.base import Family, RowFormat
+from ssl_ppl.core.rows.data import Data
+from ssl_ppl.core.rows.tiles import SparseRows
+from ssl_ppl.core.runtime.numerics import exact_products, rounded, safe_log
+
+
+class Statistics(NamedTuple):
+    """Sums over rows. Those of disjoint rows, at the same parameters, add up."""
+
+    counts: Float[Array, " component"]
+    table: Float[Array, "component class"] | None
+    family: Any
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Mixture:
+    """`p(x, t) = sum_k weights_k p(x | k) table_kt`. Without a table, component k is class k."""
+
+    weights: Float[Array, " component"]
+    table: Float[Array, "component class"] | None
+    family: Family
+
+    def expected(self, statistics: Statistics, anchor: Self) -> Array:
+        """EM's objective, from statistics taken at `anchor`. Its cost is free of the rows."""
+        value = statistics.counts @ safe_log(self.weights)
+        if self.table is not None and statistics.table is not None:
+            value += jnp.sum(statistics.table * safe_log(self.table))
+        return value + self.family.expected(statistics.family, anchor.family)
+
+
+def format_of(data: Data) -> RowFormat:
+    rows = data.rows
+    is_sparse = isinstance(rows, SparseRows)
+    return RowFormat(data.summary.mean, rows.dtype, is_sparse, rows.has_missing, data.own_centres)
+
+
+#: From a block's log joint `[component, row]`, its labels and its number, to each row's term of
+#: the objective and its responsibilities. Both are weighted.
+Assign: TypeAlias = Callable[[Array, Data, Array], tuple[Array, Array]]
+
+
+def posterior_shares(logits: Array, labels: Data, index: Any = None) -> tuple[Array, Array]:
+    """The exact E-step: each row's log likelihood, and `p(k | x, t)`."""
+    top = lax.stop_gradient(logits.max(0))
+    odds = jnp.exp(logits - top)
+    total = odds.sum(0)
+    rows = jnp.where(labels.weight > 0, labels.weight * (top + jnp.log(total)), 0)
+    return rows, odds * (labels.weight / total)
+
+
+def sweep(
+    mixture: Mixture, data: Data, share: Any = (0, 1), assign: Assign = posterior_shares
+) -> tuple[Array, Statistics]:
+    """The log likelihood, less `log_base`, and the statistics, of share i of n of the rows."""
+    return data.sum_over_devices(lambda own, device: _sweep(mixture, own, share, assign, device))
+
+
+def _sweep(
+    mixture: Mixture, data: Data, share: Any, assign: Assign, device: Any
+) -> tuple[Array, Statistics]:
+    with exact_products():
+        scorer = mixture.family.scorer(format_of(data))
+        exact_bias = scorer.bias + safe_log(mixture.weights)
+        bias = rounded(exact_bias, data.rows.dtype)
+        size = data.rows.block_size(scorer.width + len(bias))
+
+        def visit(index: Array) -> Any:
+            labels = _labels_of_block(data, index, size)
+            logits, collect = scorer.score(data.rows.block(index, size))
+            logits += bias.astype(logits.dtype)[:, None]
+            logits, collect_table = _admit_labels(logits, mixture.table, labels)
+            rows, r = assign(logits, labels, device * (data.num_rows // size) + index)
+            r = r.astype(data.rows.dtype)
+            return rows.sum(dtype=bias.dtype), r.sum(1), collect_table(r), collect(r)
+
+        value, counts, table, sums = _sum_over_blocks(visit, data.num_rows // size, share)
+        value += counts @ (exact_bias - bias)  # A million rows would multiply the rounding.
+        return value, Statistics(counts, table, scorer.finish(sums, counts))
+
+
+@jax.custom_jvp
+def log_likelihood(mixture: Mixture, data: Data) -> Array:
+    """`sum_i w_i log p(x_i, t_i)`, less `log_base`, with t summed out where it is unknown."""
+    return sweep(mixture, data)[0]
+
+
+@log_likelihood.defjvp
+def _log_likelihood_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    # The statistics and the anchor stay functions of the parameters, so second derivatives are
+    # those of the true likelihood and not of EM's bound.
+    mixture, data = primals
+    value, statistics = sweep(mixture, data)
+    _, slope = jax.jvp(lambda m: m.expected(statistics, mixture), (mixture,), (tangents[0],))
+    return value, slope.astype(value.dtype)
+
+
+def log_base(family: Family, data: Data) -> Array:
+    """The part of the log likelihood that no parameter touches, which optimisers skip."""
+    size = data.rows.block_size(1 if format_of(data).is_sparse else data.num_features)
+
+    def visit(index: Array) -> Array:
+        weight = _labels_of_block(data, index, size).weight
+        return jnp.sum(weight * family.log_base(data.rows.block(index, size)))
+
+    return _sum_over_blocks(visit, data.num_rows // size, (0, 1))
+
+
+def log_joint(mixture: Mixture, data: Data) -> Float[Array, "component row"]:
+    """`log p(x_i, k)`, less `log_base`, for every row. Labels play no part."""
+    with exact_products():
+        scorer = mixture.family.scorer(format_of(data))
+        size = data.rows.block_size(scorer.width + len(scorer.bias))
+        blocks = jnp.arange(data.num_rows // size)
+        logits = lax.map(lambda index: scorer.score(data.rows.block(index, size))[0], blocks)
+    bias = scorer.bias + safe_log(mixture.weights)
+    return logits.transpose(1, 0, 2).reshape(len(bias), -1) + bias[:, None]
+
+
+def _labels_of_block(data: Data, index: Array, size: int) -> Data:
+    return data.map_labels(lambda values: lax.dynamic_slice_in_dim(values, index * size, size))
+
+
+def _admit_labels(
+    logits: Array, table: Array | None, labels: Data
+) -> tuple[Array, Callable[[Array], Array | None]]:
+    """Mask the components by each row's label; also map responsibilities to the table's counts."""
+
+    def only(allowed: Array, logits: Array) -> Array:
+        component = jnp.arange(len(logits), dtype=allowed.dtype)[:, None]
+        return jnp.where((allowed < 0) | (allowed == component), logits, -jnp.inf)
+
+    if labels.clamp is not None:  # A guess does not hold a row in a component that excludes it.
+        clamped = only(labels.clamp, logits)
+        logits = jnp.where(clamped.max(0) > -jnp.inf, clamped, logits)
+    if table is None and labels.soft is None:
+        return only(labels.y, logits), lambda r: None
+    evidence = labels.label_likelihood()
+    if table is None:
+        return logits + jnp.where(labels.y >= 0, safe_log(evidence), 0), lambda r: None
+    beta = table.astype(evidence.dtype)
+    mask = jnp.where(labels.y >= 0, safe_log(beta @ evidence), 0)
+    return logits + mask, lambda r: beta * ((r * jnp.exp(jnp.minimum(-mask, 70))) @ evidence.T)
+
+
+def _sum_over_blocks(visit: Callable[[Array], Any], num_blocks: int, share: Any) -> Any:
+    """Add up `visit`, in the widest float that is enabled."""
+    visit = jax.jit(visit)  # Traced once, for its shapes and for the loop.
+    shapes = jax.eval_shape(visit, jnp.int32(0))
+    zero = jax.tree.map(lambda s: jnp.zeros(s.shape, jnp.result_type(float)), shapes)
+    part, parts = share
+
+    def add(index: Array, total: Any) -> Any:
+        return jax.tree.map(jnp.add, total, visit(jnp.asarray(index, jnp.int32)))
+
+    return lax.fori_loop(part * num_blocks // parts, (part + 1) * num_blocks // parts, add, zero)

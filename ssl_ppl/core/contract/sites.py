@@ -1,0 +1,186 @@
+"""The observation sites in which a program ends."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+from jaxtyping import Float
+
+from ssl_ppl.core.contract import kernel
+from ssl_ppl.core.contract.observations import (
+    InputObservation,
+    LabelObservation,
+    MixtureObservation,
+    TargetObservation,
+)
+from ssl_ppl.core.families import as_family, with_axes
+from ssl_ppl.core.rows.data import Data
+
+SITE = "observed"
+COEFFICIENTS = "coefficients"
+#: A real target's standard deviation in logits, so that the same strengths suit both tasks.
+TARGET_SPREAD = 5.0
+_CLASSES_ONLY = (
+    "This model predicts classes, and the targets are real. Use one that ends in observe_features, "
+    "such as 'gp' or 'graph-prior', or give observe_labels a distribution over the target."
+)
+
+
+def observe_mixture(data: Data, weights: Any, components: Any, table: Any = None) -> None:
+    """End a generative program: `p(x, t) = sum_k weights[k] components[k](x) table[k, t]`.
+
+    Labels are observed where known and summed out elsewhere (Seeger 2002, eq. 4 and 12), and
+    missing cells are marginalised.
+
+    Args:
+        weights: `P(k)`, of shape `[components]`.
+        components: `P(x | k)`, a distribution with batch shape `[components]` and event shape
+            `[columns]`; or a list of `(columns, distribution)` pairs, for their product.
+        table: `P(t | k)`, of shape `[components, classes]`. Without it, component k is class k.
+    """
+    if data.target is not None:
+        raise ValueError(_CLASSES_ONLY)
+    weights = with_axes(weights, 1)
+    count = data.num_classes if table is None and data.num_classes else weights.shape[-1]
+    if weights.shape != (count,):
+        raise ValueError(
+            f"The weights must have shape ({count},), but they have {weights.shape}. "
+            "Unless there is one component a class, pass table=."
+        )
+    if table is not None:
+        table = with_axes(table, 2)
+        if table.shape != (count, data.num_classes):
+            raise ValueError(
+                f"The table must have shape {(count, data.num_classes)}, components by classes, "
+                f"but it has {table.shape}."
+            )
+    mixture = kernel.Mixture(weights, table, as_family(components, (count, data.num_features)))
+    numpyro.sample(SITE, MixtureObservation(data, mixture, components), obs=jnp.zeros(()))
+
+
+def observe_labels(data: Data, prediction: Any, views: Sequence[Any] = ()) -> None:
+    """End a diagnostic program: only labelled rows add to the likelihood.
+
+    Args:
+        prediction: logits of shape `[rows, classes]`; with two classes, also log odds of shape
+            `[rows]`; or a distribution over class numbers with batch shape `[rows]`. For real
+            targets, a distribution over them.
+        views: each view's own prediction, for EM with quotas.
+    """
+    if data.target is not None:
+        if not isinstance(prediction, dist.Distribution):
+            raise ValueError(_CLASSES_ONLY)
+        _require_one_a_row("observe_labels", data, prediction.log_prob(data.target))
+        numpyro.sample(SITE, TargetObservation(data, prediction), obs=jnp.zeros(()))
+        return
+    logits = [_as_logits(data, one) for one in (prediction, *views)]
+    numpyro.sample(SITE, LabelObservation(data, logits[0], logits[1:]), obs=jnp.zeros(()))
+
+
+def observe_loss(data: Data, logits: Any, loss: Float[Array, "row class"]) -> None:
+    """End a diagnostic program with a loss in place of a likelihood: a generalised posterior.
+
+    Args:
+        logits: as in `observe_labels`. They only serve to predict.
+        loss: what each row would cost if it were labelled with each class.
+    """
+    counted = data.label_likelihood().T * data.weight[:, None]
+    add_row_terms("loss", -jnp.sum(jnp.where(counted > 0, loss, 0) * counted), "loss")
+    observe_labels(replace(data, weight=jnp.zeros_like(data.weight)), logits)
+
+
+def observe_features(
+    data: Data,
+    features: Float[Array, "row basis"],
+    scale: Any = 1.0,
+    *,
+    bias_scale: float = 1.0,
+    views: Sequence[Array] = (),
+) -> Float[Array, "basis+1 class"]:
+    """End a diagnostic program with a Gaussian process on `features` and a softmax.
+
+    Each class's logit is `(features * scale) @ w + bias_scale * b`, with `w` and `b` standard
+    normal: the site "coefficients", whose last row is `b`. This is `observe_labels` in a form
+    whose evidence the back ends compute fast. `views` are the features as each view sees them.
+
+    A real target is normal about that function, at five logits to its standard deviation, with
+    the inferred site "noise". Returns the slopes on `features`, and last the intercept.
+    """
+    if jnp.ndim(features) != 2 or len(features) != data.num_rows:
+        raise ValueError(
+            f"The features must have shape ({data.num_rows}, any), not {jnp.shape(features)}."
+        )
+    prior = dist.Normal().expand([features.shape[1] + 1, data.num_classes]).to_event(2)
+    standard = numpyro.sample(COEFFICIENTS, prior, infer={"dims": ["basis", "class"]})
+    bias_scale *= 1 if data.target is None else TARGET_SPREAD
+    slopes, bias = jnp.reshape(scale, (-1, 1)) * standard[:-1], bias_scale * standard[-1]
+    design = jnp.column_stack([features * scale, jnp.full(data.num_rows, bias_scale)])
+    logits = [seen @ slopes + bias for seen in (features, *views)]
+    observation: Any = LabelObservation(data, logits[0], logits[1:], design)
+    if data.target is not None:
+        normal, unit = normal_target(data, logits[0][:, 0])
+        observation = TargetObservation(data, normal, unit * design)
+    numpyro.sample(SITE, observation, obs=jnp.zeros(()))
+    return jnp.vstack([slopes, bias])
+
+
+def normal_target(data: Data, logits: Array) -> tuple[Any, Array]:
+    """Real targets about a function in logits, and a logit in their units. It samples "noise"."""
+    assert data.target_summary is not None
+    mean, width = data.target_summary
+    noise = numpyro.sample("noise", dist.LogNormal(jnp.log(0.3 * width), 1.0))
+    unit = width / TARGET_SPREAD
+    return dist.Normal(mean + unit * logits, noise), unit
+
+
+def observe_inputs(data: Data, density: Any) -> None:
+    """End a model of the inputs alone, with a distribution over rows or each row's log density."""
+    if isinstance(density, dist.Distribution):
+        density = density.log_prob(data.X)
+    _require_one_a_row("observe_inputs", data, density)
+    numpyro.sample(SITE, InputObservation(data, density), obs=jnp.zeros(()))
+
+
+def pool_factor(name: str, data: Data, log_terms: Float[Array, " row"]) -> None:
+    """Add one log term for each unlabelled row, respecting padding, weights and mini-batches."""
+    _require_one_a_row(name, data, log_terms)
+    counted = (data.y < 0) & (data.weight > 0)
+    add_row_terms(name, jnp.where(counted, log_terms, 0) @ data.weight, "penalty")
+
+
+def pool_penalty(name: str, log_term: Array) -> None:
+    """Add a term that is no sum over rows, such as a class balance or a mutual information.
+
+    Mini-batches would bias it, so compute it from a fixed sample of the pool in `data.state`.
+    """
+    add_row_terms(name, log_term, "penalty")
+
+
+def add_row_terms(name: str, total: Array, kind: Literal["penalty", "loss", "density"]) -> None:
+    """A factor that is a weighted sum over rows. Only a density is normalised."""
+    numpyro.sample(name, dist.Unit(total), obs=jnp.zeros(0), infer={"pool": kind})
+
+
+def _require_one_a_row(name: str, data: Data, terms: Array) -> None:
+    if jnp.shape(terms) != (data.num_rows,):
+        raise ValueError(
+            f"'{name}' needs one term a row, shape ({data.num_rows},), not {jnp.shape(terms)}."
+        )
+
+
+def _as_logits(data: Data, prediction: Any) -> Array:
+    if isinstance(prediction, dist.Distribution):
+        prediction = prediction.log_prob(jnp.arange(data.num_classes)[:, None]).T
+    logits = jnp.asarray(prediction)
+    if logits.ndim == 1 and data.num_classes == 2:
+        logits = jnp.stack([jnp.zeros_like(logits), logits], 1)
+    if logits.shape != (data.num_rows, data.num_classes):
+        raise ValueError(
+            f"The logits must have shape {(data.num_rows, data.num_classes)}, rows by classes, "
+            f"but they have {logits.shape}."
+        )
+    return logits

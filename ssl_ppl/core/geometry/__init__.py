@@ -1,0 +1,1 @@
+"""Rows as points: distances, neighbours, k-means, principal components and tf-idf."""

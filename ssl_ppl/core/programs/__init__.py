@@ -1,0 +1,1 @@
+"""Running a NumPyro program, and reading its structure from the trace."""

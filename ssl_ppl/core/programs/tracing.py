@@ -1,0 +1,167 @@
+"""Run a program at chosen parameter values."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeAlias
+
+import jax.numpy as jnp
+import numpyro
+from jax import Array
+from numpyro import handlers
+
+from ssl_ppl.core.contract.observations import Observation
+from ssl_ppl.core.programs.coordinates import Coordinates, standard
+from ssl_ppl.core.rows.data import Data, ModelLike
+
+Values: TypeAlias = Mapping[str, Any]
+
+_validation_lock = threading.RLock()
+
+
+@contextmanager
+def unvalidated() -> Iterator[None]:
+    """Trace without NumPyro's support checks, which would run at every step.
+
+    NumPyro's switch is global, so threads take turns.
+    """
+    with _validation_lock, numpyro.validation_enabled(False):
+        yield
+
+
+class Run(NamedTuple):
+    """One execution of a program."""
+
+    sites: dict[str, Any]  #: NumPyro's trace, without the observation site
+    observation: Observation
+    power: Any = 1.0  #: of the likelihood, from a scale handler around the observation site
+
+    @classmethod
+    def of(cls, trace: Mapping[str, Any]) -> "Run":
+        sites = dict(trace)
+        names = [name for name, site in sites.items() if _holds_observation(site.get("fn"))]
+        if len(names) > 1:
+            raise ValueError(f"A program has one observation site, but this one has {names}.")
+        if not names:
+            raise ValueError(
+                "The program must end in ssl_ppl.observe_mixture or ssl_ppl.observe_labels."
+            )
+        site = sites.pop(names[0])
+        _require_whole(site)
+        return cls(sites, site["fn"], 1.0 if site["scale"] is None else jnp.squeeze(site["scale"]))
+
+    @property
+    def latent(self) -> dict[str, Any]:
+        return {
+            name: site
+            for name, site in self.sites.items()
+            if site["type"] == "sample" and not site["is_observed"]
+        }
+
+    @property
+    def values(self) -> dict[str, Array]:
+        return {name: site["value"] for name, site in self.latent.items()}
+
+    @property
+    def deterministic(self) -> dict[str, Array]:
+        return {
+            n: site["value"] for n, site in self.sites.items() if site["type"] == "deterministic"
+        }
+
+    def terms(self) -> dict[str, Array]:
+        """The log density of each site but the observation: priors and factors."""
+        with unvalidated():
+            return {
+                name: jnp.sum(site["fn"].log_prob(site["value"]) * _scale(site))
+                for name, site in self.sites.items()
+                if site["type"] == "sample"
+            }
+
+    def log_prior(self) -> Array:
+        return sum(self.terms().values(), jnp.zeros(()))
+
+
+def run(model: ModelLike, data: Data, choose: Callable[[str, Any], Any]) -> Run:
+    """Run `model`, with `choose(name, prior)` giving the value of each latent site."""
+
+    def substitute(site: dict[str, Any]) -> Any:
+        name = site["name"]
+        if site["type"] in ("param", "mutable"):
+            raise ValueError(
+                f"Site '{name}' is a numpyro.{site['type']}. Sample it from a prior instead."
+            )
+        if site["type"] == "plate" and site["args"][1] not in (None, site["args"][0]):
+            raise ValueError(
+                f"The plate '{name}' subsamples. For mini-batches, fit with method='svi' and "
+                "batch_size=."
+            )
+        if site["type"] != "sample" or site["is_observed"]:
+            return None
+        if site["fn"].support.is_discrete:
+            raise ValueError(
+                f"Site '{name}' is a discrete latent variable. Classes and components are summed "
+                "out by observe_mixture; every sampled site must be continuous."
+            )
+        prior, shape = site["fn"], site["kwargs"].get("sample_shape", ())
+        return choose(name, prior.expand_by(shape) if shape else prior)
+
+    with unvalidated(), handlers.trace() as trace, handlers.substitute(substitute_fn=substitute):
+        model(data)
+    return Run.of(trace)
+
+
+def run_at(model: ModelLike, data: Data, values: Values) -> Run:
+    return run(model, data, lambda name, _: values[name])
+
+
+def run_anywhere(model: ModelLike, data: Data) -> Run:
+    """Run at values that mean nothing, to learn the sites and their shapes."""
+    return run(model, data, lambda _, prior: jnp.zeros(prior.shape()))
+
+
+def run_free(
+    model: ModelLike, data: Data, free: Values, fixed: Values, coordinates: Coordinates = standard
+) -> tuple[Run, Array]:
+    """Run with some sites in unconstrained coordinates; also give their log Jacobian."""
+
+    def choose(name: str, prior: Any) -> Array:
+        return coordinates(prior)(free[name]) if name in free else fixed[name]
+
+    result, log_jacobian = run(model, data, choose), jnp.zeros(())
+    for name, x in free.items():
+        site = result.sites[name]
+        log_jacobian += jnp.sum(coordinates(site["fn"]).log_abs_det_jacobian(x, site["value"]))
+    return result, log_jacobian
+
+
+def unconstrained(
+    model: ModelLike, data: Data, values: Values, coordinates: Coordinates = standard
+) -> dict[str, Array]:
+    """Each site's unconstrained coordinates. A value on a boundary moves just inside."""
+    latent = run_at(model, data, values).latent
+    free = {name: coordinates(site["fn"]).inv(values[name]) for name, site in latent.items()}
+    return {name: jnp.nan_to_num(x, posinf=30, neginf=-30) for name, x in free.items()}
+
+
+def _scale(site: dict[str, Any]) -> Any:
+    return 1.0 if site["scale"] is None else site["scale"]
+
+
+def _holds_observation(distribution: Any) -> bool:
+    while hasattr(distribution, "base_dist"):
+        distribution = distribution.base_dist
+    return isinstance(distribution, Observation)
+
+
+def _require_whole(site: dict[str, Any]) -> None:
+    """The observation site is one number for all the rows, so nothing can act on it by row."""
+    if site["cond_indep_stack"]:
+        raise ValueError(
+            f"The observation site is inside the plate '{site['cond_indep_stack'][0].name}'. It "
+            "covers every row by itself, so move it out of the plate."
+        )
+    if not isinstance(site["fn"], Observation):
+        raise ValueError(
+            "handlers.mask cannot pick out rows of the observation site, which stands for them "
+            "all. Pass sample_weight= to fit, with zero for a row to leave out."
+        )

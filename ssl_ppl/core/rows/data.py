@@ -1,0 +1,157 @@
+"""`Data`: the one argument of every program."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Float, Int
+
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.rows.moments import ColumnSummary
+from ssl_ppl.core.rows.tiles import DenseRows, Rows, SparseRows, aligned_empty, static
+from ssl_ppl.core.runtime.numerics import LEAST_ROWS, padded_size
+
+ROWS = "rows"  #: the axis of a mesh
+_LABELS = ("y", "weight", "soft", "extras", "clamp", "target")
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Data:
+    """Rows, labels and what was learned of the training pool, as a JAX pytree.
+
+    Rows are padded to one of a few sizes, and the padding has weight zero. So a program treats
+    each row by itself, and takes what it needs of the whole pool from `summary` or `state`.
+    """
+
+    rows: Rows
+    y: Int[Array, " row"]  #: class numbers, -1 where unlabelled
+    weight: Float[Array, " row"]
+    summary: ColumnSummary
+    num_classes: int = static()  #: one in regression
+    soft: Float[Array, "row class"] | None = None
+    extras: dict[str, Array] = field(default_factory=dict)
+    state: Any = None  #: what the model's `prepare` step returned; None before it has run
+    clamp: Int[Array, " row"] | None = None  #: for starts: each row's component, or -1
+    own_centres: bool = static(default=True)  #: centre each component by itself, at some cost
+    target: Float[Array, " row"] | None = None  #: in regression; the mean where it is unknown
+    target_summary: ColumnSummary | None = None  #: of the training targets
+    mesh: Any = static(default=None)  #: the devices that share the rows, if several do
+
+    @classmethod
+    def from_arrays(cls, X: Any, y: Any = None, **options: Any) -> "Data":
+        """Data for running a program under stock NumPyro.
+
+        Takes `sample_weight`, `classes`, `unlabeled`, `extras` and `task`, as `ssl_ppl.fit` does.
+        """
+        dataset = Dataset.from_arrays(X, y, **options)
+        numeric = {name: x for name, x in dataset.extras.items() if x.dtype.kind in "biuf"}
+        rows = replace(dataset, extras=numeric)  # The others wait for a model's `encode`.
+        data = cls.pack(rows, dataset.summary, jnp.result_type(float), None, dataset.target_summary)
+        vars(data)["source"] = dataset
+        return data
+
+    @classmethod
+    def pack(
+        cls,
+        dataset: Dataset,
+        summary: ColumnSummary,
+        dtype: Any,
+        state: Any = None,
+        target_summary: ColumnSummary | None = None,
+        size: int | None = None,
+        piece: int | None = None,
+        tiled: bool = True,
+    ) -> Self:
+        """Pad the rows to `size` and put them on the device. Sparse ones go in `piece`s."""
+        size = size or padded_size(max(len(dataset), LEAST_ROWS))
+
+        def pad(values: Any, dtype: Any, fill: Any) -> Array:
+            padded = aligned_empty((size, *values.shape[1:]), dtype)
+            padded[: len(values)], padded[len(values) :] = values, fill
+            return jax.device_put(padded)
+
+        target = None
+        if dataset.target is not None and target_summary is not None:
+            filled = np.where(dataset.y >= 0, dataset.target, target_summary.mean)
+            target = pad(filled, jnp.result_type(float), target_summary.mean)
+        rows: Rows
+        if dataset.is_sparse:
+            rows = SparseRows.pack(dataset.X, size, dtype, piece)
+        else:
+            lay_out = DenseRows.pack if tiled else DenseRows.untiled
+            rows = lay_out(dataset.X, size, dtype, dataset.has_missing)
+        return cls(
+            rows=rows,
+            y=pad(dataset.y, np.int32, -1),
+            weight=pad(dataset.weight, dtype, 0),
+            summary=jax.device_put(summary),
+            num_classes=len(dataset.classes) if target is None else 1,
+            soft=None if dataset.soft is None else pad(dataset.soft, dtype, 0),
+            extras={name: pad(v, v.dtype, v[0]) for name, v in dataset.extras.items()},
+            state=jax.device_put(state),
+            target=target,
+            target_summary=jax.device_put(target_summary),
+        )
+
+    def like(self, dataset: Dataset, size: int) -> Self:
+        """Other rows, laid out as these are."""
+        piece = self.rows.values.shape[1] if isinstance(self.rows, SparseRows) else None
+        learned = self.state, self.target_summary
+        return self.pack(dataset, self.summary, self.rows.dtype, *learned, size, piece)
+
+    @property
+    def X(self) -> Any:
+        """The rows: an array with NaN for missing cells, or a sparse matrix that supports `@`."""
+        return self.rows.matrix()
+
+    @property
+    def num_rows(self) -> int:
+        """The number of rows, padding included."""
+        return self.rows.shape[0]
+
+    @property
+    def num_features(self) -> int:
+        return self.rows.shape[1]
+
+    def aligned(self) -> dict[str, Any]:
+        """The fields that grow with the rows, along their first axes."""
+        return {name: getattr(self, name) for name in ("rows", *_LABELS)}
+
+    def map_labels(self, pick: Callable[[Array], Array]) -> Self:
+        """Apply `pick` to everything row-aligned but the rows themselves."""
+        return replace(self, **jax.tree.map(pick, {name: getattr(self, name) for name in _LABELS}))
+
+    def take(self, rows: Int[Array, " row"]) -> Self:
+        labels = self.map_labels(lambda values: values[rows])
+        return replace(labels, rows=self.rows.take(rows), mesh=None)
+
+    def sum_over_devices(self, function: Callable[["Data", Any], Any]) -> Any:
+        """Add up `function` of each device's share of the rows, and of the device's number."""
+        if self.mesh is None:
+            return function(self, 0)
+
+        def local(aligned: Any) -> Any:
+            own = replace(self, **aligned, mesh=None)
+            return lax.psum(function(own, lax.axis_index(ROWS)), ROWS)
+
+        specs: dict[str, Any] = {"in_specs": jax.P(ROWS), "out_specs": jax.P()}
+        return jax.shard_map(local, mesh=self.mesh, check_vma=False, **specs)(self.aligned())
+
+    def without_labels(self) -> Self:
+        soft = None if self.soft is None else jnp.zeros_like(self.soft)
+        return replace(self, y=jnp.full_like(self.y, -1), soft=soft)
+
+    def label_likelihood(self) -> Float[Array, "class row"]:
+        """How well each class explains each row's label; all zero for an unlabelled row."""
+        if self.soft is not None:
+            return self.soft.T
+        return (jnp.arange(self.num_classes)[:, None] == self.y).astype(self.weight.dtype)
+
+
+#: A NumPyro program: a function of `Data`, or a `Model`, that ends in an observation site.
+ModelLike: TypeAlias = Callable[[Data], None]

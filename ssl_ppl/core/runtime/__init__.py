@@ -1,0 +1,1 @@
+"""How the library runs: compilation, precision, threads, devices and memory."""

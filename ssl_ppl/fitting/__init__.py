@@ -1,0 +1,1 @@
+"""The fit of one model, and the `Posterior` that predicts with it."""

@@ -1,0 +1,280 @@
+"""`Posterior`: what every back end returns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, NamedTuple, Self
+
+import jax
+import numpy as np
+from jax import random
+from numpy.typing import ArrayLike, NDArray
+
+from ssl_ppl.core.arrays import Extras, Floats, Indices
+from ssl_ppl.core.geometry.distances import dense
+from ssl_ppl.core.model import Accepts, PreparedModel, inner_model
+from ssl_ppl.core.programs import prediction, simulation
+from ssl_ppl.core.programs.program import Program
+from ssl_ppl.core.rows.data import Data, ModelLike
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.runtime.numerics import floor_power_of_two, full_precision, on_cpu
+from ssl_ppl.core.runtime.threads import in_threads, interruptible, num_cores, one_blas_thread
+from ssl_ppl.fitting.export import to_data_tree
+from ssl_ppl.fitting.predictor import Predictor, adjusted, equal_parts
+from ssl_ppl.inference import Result
+from ssl_ppl.inference.run import Inferred, infer
+from ssl_ppl.storage.forms import saved, transient
+
+
+class Simulation(NamedTuple):
+    X: Floats | None  #: [draw, row, column]; None from a model that has no density over rows
+    y: NDArray[Any]  #: [draw, row]
+    parameters: dict[str, NDArray[Any]]  #: {site: [draw, ...]}
+
+
+@saved("posterior", settings=())
+@dataclass(frozen=True, eq=False, repr=False)
+class Posterior(Predictor):
+    """Draws of a model's parameters, and predictions averaged over them."""
+
+    method: str
+    _result: Result
+    _prepared: PreparedModel
+    _schema: Dataset  #: the training table without its rows
+    _sample: Dataset  #: a bounded sample of the training rows, encoded
+    _positions: Indices  #: of that sample among the training rows
+    _shift: Floats | float = 0.0  #: added to the log probability of each class
+    _program: Program = transient()
+
+    @classmethod
+    def of(cls, found: Inferred, dataset: Dataset) -> Self:
+        """The posterior of what a back end found on these training rows."""
+        method, result, prepared, sample, positions, program = found
+        schema = dataset[np.zeros(0, int)]
+        return cls(method, result, prepared, schema, sample, positions, _program=program)
+
+    def __post_init__(self) -> None:
+        if self._program is None:  # It holds traces, which are neither saved nor pickled.
+            with full_precision():
+                vars(self)["_program"] = self._prepared.bound.trace(self._sample)
+
+    @property
+    def model(self) -> ModelLike:
+        return self._prepared.model
+
+    @property
+    def draws(self) -> dict[str, NDArray[Any]]:
+        """`{site: array[chain, draw, ...]}`. A point estimate is one chain of one draw."""
+        return self._result.draws
+
+    @property
+    def concerns(self) -> tuple[str, ...]:
+        """Why the fit should not be trusted, in words; empty if it converged."""
+        return self._result.concerns
+
+    @property
+    def history(self) -> Floats:
+        """The objective at each step: the log posterior for EM and MAP, the ELBO for SVI."""
+        return self._result.history
+
+    @property
+    def sample_stats(self) -> dict[str, NDArray[Any]]:
+        """The sampler's statistics under ArviZ's names, each `[chain, draw]`."""
+        return self._result.sample_stats
+
+    @property
+    def evidence(self) -> float | None:
+        """`log p(labels | all inputs)` of a diagnostic program, by Laplace's method.
+
+        None for a mixture, and for a program with a penalty on the pool or an improper prior.
+        """
+        return self._result.evidence
+
+    @property
+    def class_proportions(self) -> Floats:
+        """The share of each class in the population, in the order of `classes`."""
+        if self._program.mixture is not None and not np.any(self._shift):
+            return self._at_each_draw("class_proportions", self._sample).mean((0, 1))
+        return super().class_proportions
+
+    def log_likelihood(self, X: Any = None, y: Any = None, *, extras: Extras = None) -> Floats:
+        """`log p(label | row, draw)` of the labelled rows, as `[chain, draw, row]`.
+
+        Without arguments, those of the training rows.
+        """
+        rows, _ = self._labelled(X, y, extras)
+        return self._at_each_draw("label_log_probs", rows)[..., : len(rows)]
+
+    def posterior_predictive(
+        self, X: Any = None, *, num_draws: int = 100, seed: int = 0, extras: Extras = None
+    ) -> Simulation:
+        """Simulated data sets of the size of `X`, by default of up to 1,000 training rows.
+
+        A mixture draws new rows and their labels; a diagnostic model draws labels for `X`.
+        """
+        draws = self._flat_draws()
+        total = len(next(iter(draws.values())))
+        chosen = np.random.default_rng(seed).permutation(total)[np.arange(num_draws) % total]
+        return self._simulate({n: x[chosen] for n, x in draws.items()}, X, num_draws, seed, extras)
+
+    def prior_predictive(
+        self, X: Any = None, *, num_draws: int = 100, seed: int = 0, extras: Extras = None
+    ) -> Simulation:
+        """As `posterior_predictive`, with parameters drawn from the prior."""
+        return self._simulate(None, X, num_draws, seed, extras)
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        unlabeled: Any = "auto",
+        extras: Extras = None,
+        seed: int | None = None,
+        **options: Any,
+    ) -> "Posterior":
+        """A new fit by EM to all the rows so far and these, without visiting the earlier ones.
+
+        Those keep the responsibilities that they had. `options` are EM's, and the seed is by
+        default that of the first fit.
+        """
+        if self._result.statistics is None:
+            raise ValueError(
+                "partial_fit needs a mixture that was fitted by EM, and whose components have "
+                "sufficient statistics. Student t and factor components have none."
+            )
+        batch = self._read(X, y, extras, sample_weight=sample_weight, unlabeled=unlabeled)[:]
+        batch = replace(batch, encoding=self.columns, columns=self._schema.columns)
+        batch = batch if seed is None else replace(batch, seed=seed)
+        found = interruptible(infer)(self._prepared, batch, "em", init=self._result, **options)
+        return Posterior.of(found, batch)
+
+    def thin(self, num_draws: int) -> Self:
+        """Keep at most `num_draws` evenly spaced draws a chain, for faster prediction."""
+        return replace(self, _result=self._result.thinned(num_draws))
+
+    def to_arviz(self, X: Any = None, y: Any = None, *, extras: Extras = None) -> Any:
+        """An xarray DataTree for ArviZ, whose log likelihood is that of `log_likelihood`."""
+        rows, positions = self._labelled(X, y, extras)
+        pointwise = self.log_likelihood(X, y, extras=extras) if len(rows) else None
+        return to_data_tree(self._program, self._result, self.method, rows, positions, pointwise)
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
+
+    def __repr__(self) -> str:
+        chains, draws = self._result.shape
+        model = inner_model(self.model) or self.model
+        name = getattr(model, "__name__", type(model).__name__)
+        classes = f"classes={self.classes.tolist()}, " if len(self.classes) else ""
+        return (
+            f"Posterior({name}, method={self.method!r}, chains={chains}, draws={draws}, "
+            f"{classes}converged={self.converged})"
+        )
+
+    @property
+    def _accepts(self) -> Accepts:
+        return Accepts.of(self.model)
+
+    def _site_shapes(self) -> dict[str, tuple[int, ...]]:
+        return {name: site.shape for name, site in self._program.sites.items()}
+
+    def _trial_outputs(self) -> list[ArrayLike]:
+        """What `load` compares, to tell whether the user's own code has changed since saving."""
+        rows = self._sample[:: 1 + len(self._sample) // 64]
+        p, _ = self._predict_encoded(rows, self._flat_draws())
+        encoded = dense(self._prepared.bound.encode(self._schema.row_of_ones()).X)
+        return [np.asarray(p), np.asarray(encoded)]
+
+    def _renumbered(self, positions: Indices, num_rows: int) -> Self:
+        """The fit was to the rows at `positions` of a table of `num_rows`."""
+        return replace(self, _positions=positions[self._positions])
+
+    def _encode(self, rows: Dataset) -> Dataset:
+        encoded = self._prepared.bound.encode(rows)
+        if self._program.mixture is not None:
+            self._program.mixture.family.validate(encoded.X)
+        return encoded
+
+    def _pack(self, encoded: Dataset) -> Data:
+        # In float64 a shared centre is accurate, and no finite row overflows.
+        return replace(
+            self._prepared.pack(encoded, tiled=not self._program.is_diagnostic), own_centres=False
+        )
+
+    def _labelled(self, X: Any, y: Any, extras: Extras) -> tuple[Dataset, Indices]:
+        if (X is None) != (y is None):
+            raise ValueError("Give both X and y, or neither.")
+        if X is None:
+            labelled = np.flatnonzero(self._sample.y >= 0)
+            return self._sample[labelled], self._positions[labelled]
+        rows = self._read(X, y, extras)
+        labelled = np.flatnonzero(rows.y >= 0)
+        return self._encode(rows[labelled]), labelled
+
+    def _flat_draws(self) -> dict[str, NDArray[Any]]:
+        return self._result.flat(self._program)
+
+    def _at_each_draw(self, question: str, encoded: Dataset) -> Floats:
+        if not len(encoded):
+            raise ValueError("There are no labelled rows to evaluate.")
+        with full_precision():
+            answers = prediction.at_each_draw(
+                self._program, question, self._flat_draws(), self._pack(encoded)
+            )
+            return np.asarray(answers).reshape(*self._result.shape, -1)
+
+    def _averages(self, rows: Dataset) -> Iterator[tuple[Floats, Floats]]:
+        """Mean probabilities and entropies, a bounded number of rows at a time."""
+        cells = max(self._sample.X.size // len(self._sample), 4 * len(self.classes))
+        step = min(max(floor_power_of_two(2**20 / cells), 256), 16_384) * (1 if on_cpu() else 16)
+        with full_precision():
+            draws = jax.device_put(self._flat_draws())
+
+        def one(item: tuple[slice, slice, Dataset]) -> tuple[Floats, Floats]:
+            part, new, block = item
+            p, entropy = self._predict_encoded(self._encode(block), draws)
+            if np.isnan(p).any():
+                raise ValueError(
+                    f"There is no prediction for row {part.start + np.isnan(p[:, 0]).argmax()}"
+                    ": the program does not handle its missing cells, its numbers are too large, "
+                    "or it lies outside the support of every component."
+                )
+            return p[new], entropy[new]
+
+        parts = ((part, new, rows[part]) for part, new in equal_parts(len(rows), step))
+        yield one(next(parts))  # Compiles once, before the threads set out.
+        while batch := list(islice(parts, 4 * num_cores())):
+            with one_blas_thread:
+                done = in_threads(one, batch)
+            yield from done
+
+    def _predict_encoded(self, encoded: Dataset, draws: Any) -> tuple[Floats, Floats]:
+        with full_precision():
+            averages = prediction.average(self._program, draws, self._pack(encoded))
+        p, entropy = jax.device_get(averages)
+        return adjusted(p[: len(encoded)], entropy[: len(encoded)], shift=self._shift)
+
+    def _on_sample(self) -> Floats:
+        return self._predict_encoded(self._sample, self._flat_draws())[0]
+
+    def _simulate(
+        self, draws: Any, X: Any, num_draws: int, seed: int, extras: Extras
+    ) -> Simulation:
+        rows = (
+            self._sample.sample(1000)[0]
+            if X is None
+            else self._encode(self._read(X, extras=extras)[:])
+        )
+        with full_precision():
+            data, keys = self._pack(rows), random.split(random.key(seed), (2, num_draws))
+            if draws is None:
+                draws = simulation.prior_draws(self._program, keys[0], data)
+            simulated = simulation.replicate(self._program, keys[1], draws, data)
+            X, codes = jax.tree.map(lambda x: np.asarray(x)[:, : len(rows)], simulated)
+        X = None if X is None else self._prepared.bound.decode(X)
+        return Simulation(
+            X, self.classes[codes] if rows.target is None else codes, jax.device_get(draws)
+        )

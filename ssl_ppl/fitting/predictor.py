@@ -1,0 +1,173 @@
+"""What a posterior and an ensemble of posteriors both offer: predictions for new rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import entr, softmax
+
+from ssl_ppl.core.arrays import Extras, Floats
+from ssl_ppl.core.labels.shares import matching_shift, read_proportions
+from ssl_ppl.core.model import Accepts
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.storage.files import PathLike
+from ssl_ppl.storage.saving import save
+from ssl_ppl.tables import new_features
+from ssl_ppl.tables.alignment import aligned_options
+from ssl_ppl.tables.sources import split_labels
+
+if TYPE_CHECKING:
+    from ssl_ppl.tables.columns import Columns
+
+
+class Uncertainty(NamedTuple):
+    """Each row's predictive entropy in nats, or a real target's variance; and its two parts."""
+
+    total: Floats
+    aleatoric: Floats  #: noise: the classes overlap here, whatever the parameters
+    epistemic: Floats  #: lack of knowledge: the draws, or the members, disagree
+
+
+class Predictor(ABC):
+    """Subclasses are frozen dataclasses with these fields."""
+
+    _schema: Dataset  #: the training table without its rows
+    _sample: Dataset  #: a bounded sample of the training rows
+    _shift: Any  #: added to the log probability of each class
+
+    @property
+    def classes(self) -> NDArray[Any]:
+        return self._schema.classes
+
+    @property
+    def columns(self) -> "Columns | None":
+        """How each column of the training frame was typed; None if the fit was to an array."""
+        return self._schema.encoding
+
+    @property
+    @abstractmethod
+    def concerns(self) -> tuple[str, ...]: ...
+
+    @property
+    def converged(self) -> bool:
+        return not self.concerns
+
+    @property
+    def class_proportions(self) -> Floats:
+        """The share of each class in the population, in the order of `classes`."""
+        return np.average(self._on_sample(), 0, self._sample.weight)
+
+    def with_class_proportions(self, proportions: Any) -> Self:
+        """The same fit, with its predictions shifted to have these shares on the pool."""
+        target = read_proportions(proportions, self.classes)
+        change = matching_shift(self._on_sample(), self._sample.weight, target)
+        return replace(self, _shift=self._shift + change)  # type: ignore[type-var]
+
+    def predict_proba(self, X: Any, *, extras: Extras = None) -> Floats:
+        """`P(class | row)`, averaged over the draws, with columns in the order of `classes`."""
+        return self._average(self._read(X, extras=extras))[0]
+
+    def predict_proba_blocks(self, X: Any, *, extras: Extras = None) -> Iterator[Floats]:
+        """The same a block of rows at a time, for more probabilities than fit in memory."""
+        return (p for p, _ in self._averages(self._read(X, extras=extras)))
+
+    def predict(self, X: Any, *, min_confidence: float = 0, extras: Extras = None) -> NDArray[Any]:
+        """The most probable class of each row.
+
+        Where its probability is under `min_confidence`, the row stays unlabelled: -1 among whole
+        numbers of zero or more, NaN among floats, and otherwise None.
+        """
+        if not 0 <= min_confidence <= 1:
+            raise ValueError(f"min_confidence must be from 0 to 1, not {min_confidence}.")
+        averages = self._averages(self._read(X, extras=extras))
+        codes = [np.where(p.max(1) >= min_confidence, p.argmax(1), -1) for p, _ in averages]
+        return (_with_blank(self.classes) if min_confidence else self.classes)[
+            np.concatenate(codes)
+        ]
+
+    def uncertainty(self, X: Any, *, extras: Extras = None) -> Uncertainty:
+        p, aleatoric = self._average(self._read(X, extras=extras))
+        total = entr(p).sum(1)
+        aleatoric = np.minimum(aleatoric, total)
+        return Uncertainty(total, aleatoric, total - aleatoric)
+
+    def save(self, path: PathLike) -> None:
+        """Write the fit to one file, which `ssl_ppl.load` reads."""
+        save(self, path)
+
+    def __getstate__(self) -> dict[str, object]:
+        """What a file leaves out, such as traces and devices, does not pickle either."""
+        return {name: x for name, x in vars(self).items() if name not in ("_program", "_device")}
+
+    @abstractmethod
+    def _averages(self, rows: Dataset) -> Iterator[tuple[Floats, Floats]]:
+        """Mean probabilities and mean entropies, a bounded number of rows at a time."""
+
+    @abstractmethod
+    def _on_sample(self) -> Floats:
+        """The probabilities of the rows of `_sample`."""
+
+    @property
+    def _accepts(self) -> Accepts:
+        return Accepts()
+
+    def _read(
+        self,
+        X: Any,
+        y: Any = None,
+        extras: Extras = None,
+        sample_weight: Any = None,
+        **options: Any,
+    ) -> Dataset:
+        X, y = split_labels(X, y)
+        options |= aligned_options(X, sample_weight, extras)
+        X = new_features(X, None if self._has_own_width(X) else self.columns)
+        task = "classification" if self._schema.target is None else "regression"
+        rows = Dataset.from_arrays(
+            X, y, classes=self.classes, task=task, seed=self._schema.seed, **options
+        )
+        return rows.like(self._schema, self._accepts.any_width, self._accepts.absent_extras)
+
+    def _has_own_width(self, X: Any) -> bool:
+        """Sequences in an array may be of any length, whatever the columns of the fit."""
+        if not (self._accepts.any_width and self.columns and isinstance(X, np.ndarray | list)):
+            return False
+        return np.shape(X)[1:] not in [(), (len(self.columns.entries),)]
+
+    def _average(self, rows: Dataset) -> tuple[Floats, Floats]:
+        width = len(self.classes) or 2  # Real targets have a mean and a variance.
+        p, entropy, done = np.empty((len(rows), width)), np.empty(len(rows)), 0
+        for part in self._averages(rows):
+            own = slice(done, done := done + len(part[0]))
+            p[own], entropy[own] = part
+        return p, entropy
+
+
+def adjusted(
+    p: Floats, entropy: Floats, power: float = 1.0, shift: Any = 0.0
+) -> tuple[Floats, Floats]:
+    """Probabilities raised to `power` and shifted. The noise keeps its share of their entropy."""
+    if power == 1 and not np.any(shift):
+        return p, entropy
+    q = softmax(power * np.log(np.maximum(p, 1e-300)) + shift, 1)
+    return q, entropy * entr(q).sum(1) / np.maximum(entr(p).sum(1), 1e-300)
+
+
+def equal_parts(size: int, step: int) -> Iterator[tuple[slice, slice]]:
+    """Slices of one length, which share compiled code, and the part of each that is new."""
+    for start in range(0, size, step):
+        first = max(0, min(start, size - step))
+        yield slice(first, first + step), slice(start - first, None)
+
+
+def _with_blank(classes: NDArray[Any]) -> NDArray[Any]:
+    if classes.dtype.kind in "iu" and classes.min() >= 0:
+        return np.append(classes.astype(np.int64), -1)
+    return (
+        np.append(classes, np.nan)
+        if classes.dtype.kind == "f"
+        else np.array([*classes.tolist(), None])
+    )

@@ -1,0 +1,40 @@
+"""The posterior of a fit to real targets."""
+
+from typing import Any, NoReturn
+
+import jax
+import numpy as np
+
+from ssl_ppl.core.arrays import Extras, Floats
+from ssl_ppl.core.programs import prediction
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.runtime.numerics import full_precision
+from ssl_ppl.fitting.posterior import Posterior
+from ssl_ppl.fitting.predictor import Uncertainty
+from ssl_ppl.storage.forms import saved
+
+
+@saved("posterior.regression", settings=())
+class RegressionPosterior(Posterior):
+    """It predicts a mean and a spread where a classifier's predicts probabilities."""
+
+    def predict(self, X: Any, *, return_std: bool = False, extras: Extras = None) -> Any:  # type: ignore[override]
+        """Each row's mean target; with `return_std`, also its standard deviation."""
+        moments, noise = self._average(self._read(X, extras=extras))
+        return (moments[:, 0], np.sqrt(moments[:, 1] + noise)) if return_std else moments[:, 0]
+
+    def uncertainty(self, X: Any, *, extras: Extras = None) -> Uncertainty:
+        moments, noise = self._average(self._read(X, extras=extras))
+        return Uncertainty(noise + moments[:, 1], noise, moments[:, 1])
+
+    def predict_proba(self, X: Any, *, extras: Extras = None) -> NoReturn:
+        raise ValueError("A fit to real targets has no classes. Use predict(X, return_std=True).")
+
+    def _on_sample(self) -> NoReturn:
+        raise ValueError("A fit to real targets has no class proportions.")
+
+    def _predict_encoded(self, encoded: Dataset, draws: Any) -> tuple[Floats, Floats]:
+        with full_precision():
+            averages = prediction.average_moments(self._program, draws, self._pack(encoded))
+        moments, noise = jax.device_get(averages)
+        return moments[: len(encoded)], noise[: len(encoded)]

@@ -1,0 +1,193 @@
+"""The classifiers that keep their boundary away from the pool, and Anderson's."""
+
+from itertools import product
+
+import jax
+import numpy as np
+import pytest
+from cases import blobs, error, point
+from numpyro.infer.util import log_density
+from scipy import optimize, special, stats
+from sklearn.svm import SVC
+
+import ssl_ppl
+from ssl_ppl.models.margins.anderson_logistic import AndersonLogistic
+from ssl_ppl.models.margins.max_entropy_discrimination import MaxEntropyDiscrimination
+from ssl_ppl.models.margins.null_category import NullCategory
+from ssl_ppl.models.margins.transductive_svm import TransductiveSVM
+
+pytestmark = pytest.mark.filterwarnings("error::ssl_ppl.ConvergenceWarning")
+
+LINEAR = {"kernel": "linear", "scaling": "none"}
+
+
+def unit_variance(X):
+    return (X - X.mean(0)) / np.sqrt(X.var(0).sum())
+
+
+def log_odds(fitted, X):
+    return np.diff(np.log(fitted.predict_proba(X)))[:, 0]
+
+
+def stripes():
+    """Two long clusters, with labels at opposite ends."""
+    truth = np.arange(200) % 2
+    X = np.random.default_rng(0).normal(size=(200, 2)) * [1, 0.15]
+    X[:, 1] += 2 * truth - 1
+    X[:2, 0] = -1.5, 1.5
+    return X, np.where(np.arange(200) < 2, truth, -1), truth
+
+
+class TestLogDensities:
+    """Three classes, with 3, 2 and 2 labels, and 13 unlabelled rows."""
+
+    X, _, truth = blobs(20, gap=1.0)
+    y = np.where(np.arange(20) < 7, truth, -1)
+    shares = np.array([4, 3, 3]) / 10
+    z, b = np.random.default_rng(0).normal(size=(2, 3)), np.array([0.5, 0.3, 0.1])
+
+    def density(self, model, **more):
+        with jax.enable_x64(True):
+            data = ssl_ppl.Data.from_arrays(self.X, self.y)
+            values = {"coefficients": self.z, "intercept": self.b, **more}
+            return float(log_density(model, (data,), {}, values)[0])
+
+    def priors(self, hold):
+        balance = stats.norm.logpdf(self.b, self.shares, (hold + 0.01) ** -0.5)
+        return stats.norm.logpdf(self.z).sum() + balance.sum()
+
+    def margins(self, weights, softness, gain=1):
+        f = gain * (unit_variance(self.X) @ weights + self.b)
+        rivals = [special.logsumexp(np.delete(f, t, 1) / softness, 1) for t in range(3)]
+        return f - softness * np.column_stack(rivals)
+
+    def losses(self, loss, softness):
+        unlabelled = softness * np.log(np.exp(-loss[7:] / softness).sum(1))
+        return 7 * unlabelled.mean() - loss[np.arange(7), self.y[:7]].sum()
+
+    @pytest.mark.parametrize("norm", [2, 1])
+    def test_transductive_svm(self, norm):
+        w = self.z if norm == 2 else np.sign(self.z) * np.sqrt((self.z**2 / 2 + 0.01) ** 2 - 1e-4)
+        hinge = 0.1 * np.log1p(np.exp((1 - self.margins(3 * w, 0.1)) / 0.1))
+        expected = self.priors(700) + self.losses(hinge, 0.1)
+        assert self.density(TransductiveSVM(norm=norm, **LINEAR)) == pytest.approx(expected)
+
+    def test_max_entropy_discrimination_is_the_conjugate_of_its_dual(self):
+        multiplier = np.linspace(0, 5, 50_000, endpoint=False)
+        shortfall = 1 - self.margins(2 * self.z, 0.2)[..., None]
+        loss = (multiplier * shortfall + np.log(1 - multiplier / 5)).max(-1)
+        expected = self.priors(700) + self.losses(loss, 1)
+        assert self.density(MaxEntropyDiscrimination(**LINEAR)) == pytest.approx(expected)
+
+    def test_null_category(self):
+        p = special.expit(self.margins(self.z, 1, gain=4) - 1)
+        assert p.sum(1).max() < 1
+        rows = np.log(p[np.arange(7), self.y[:7]]).sum() + np.log(p[7:].sum(1)).sum()
+        assert self.density(NullCategory(**LINEAR)) == pytest.approx(self.priors(1300) + rows)
+
+    def test_anderson_logistic(self):
+        pi = np.array([0.2, 0.5, 0.3])
+        ratio = np.exp(5 * unit_variance(self.X) @ self.z + self.b)
+        odds = np.column_stack([ratio * [3, 2, 2], 13 * ratio @ pi])  # The pool is sample -1.
+        expected = (
+            np.log(odds[np.arange(20), self.y] / odds.sum(1)).sum()
+            + stats.norm.logpdf(self.z).sum()
+            + stats.norm.logpdf(self.b, 0, 3).sum()
+            + stats.dirichlet.logpdf(pi, 1 + 12 * self.shares)
+        )
+        assert self.density(AndersonLogistic(scaling="none"), weights=pi) == pytest.approx(expected)
+
+
+def test_transductive_svm_finds_the_best_of_all_labellings():
+    X, y, _ = (part[:10] for part in stripes())
+    Z = unit_variance(X)
+
+    def svm(pool_labels):
+        """The least `|w|^2 / 2 + C sum(slack)`, with C = 2 strength^2 and no intercept."""
+        signed = np.array([-1, 1, *pool_labels])[:, None] * Z
+        found = optimize.minimize(
+            lambda v: v[:2] @ v[:2] / 2 + 18 * v[2:].sum(),
+            np.r_[0, 0, np.ones(10)],
+            jac=lambda v: np.r_[v[:2], np.full(10, 18)],
+            bounds=[(None, None)] * 2 + [(0, None)] * 10,
+            constraints=optimize.LinearConstraint(np.hstack([signed, np.eye(10)]), 1),
+        )
+        return found.fun, Z @ found.x[:2]
+
+    _, best = min(map(svm, product([-1, 1], repeat=8)), key=lambda pair: pair[0])
+    model = TransductiveSVM(pool_weight=4, intercept=0.5, smoothing=0.002, sharpness=1, **LINEAR)
+    np.testing.assert_allclose(log_odds(ssl_ppl.fit(model, X, y), X), best, atol=0.03)
+    assert (np.sign(best) != np.sign(Z @ (Z[1] - Z[0]))).any()  # The two labels alone differ.
+
+
+def test_the_one_norm_drops_idle_columns():
+    X, y, truth = blobs(200, columns=20, classes=2, per_class=5, gap=2.5)
+    fitted = ssl_ppl.fit(TransductiveSVM(norm=1, **LINEAR), X, y)
+    slopes = np.abs(log_odds(fitted, np.eye(20)) - log_odds(fitted, np.zeros((1, 20))))
+    assert slopes[1:].max() < 0.1 * slopes[0] and error(fitted, X, truth) < 0.03
+
+
+def test_the_kernel_svm_separates_rings_and_its_objective_climbs():
+    rng, truth = np.random.default_rng(0), np.arange(300) % 3
+    angle = rng.uniform(0, 2 * np.pi, 300)
+    X = np.column_stack([np.cos(angle), np.sin(angle)]) * truth[:, None]
+    X += rng.normal(0, 0.05, X.shape)
+    y = np.where(np.arange(300) < 60, truth, -1)
+    fitted = ssl_ppl.fit(TransductiveSVM(length_scale=0.5), X, y)
+    assert error(fitted, X, truth) < 0.02
+    assert len(fitted.history) > 2 and np.diff(fitted.history).min() >= 0
+
+
+def test_max_entropy_discrimination_nears_the_hard_margin_svm():
+    X, _, truth = blobs(40, classes=2, gap=3.0)
+    hard = SVC(kernel="linear", C=1e6, tol=1e-6).fit(X, truth).decision_function(X)
+    fits = (
+        ssl_ppl.fit(MaxEntropyDiscrimination(rate=rate, sharpness=1, **LINEAR), X, truth)
+        for rate in (5, 500)
+    )
+    soft, sharp = (np.abs(log_odds(fitted, X) - hard).max() for fitted in fits)
+    assert sharp < 0.02 and soft > 0.3
+
+
+def test_the_null_category_moves_the_boundary_into_the_gap():
+    X, y, truth = stripes()
+    banded, plain = (ssl_ppl.fit(NullCategory(gap=gap, **LINEAR), X, y) for gap in (1.0, 0.0))
+    assert error(banded, X, truth) == 0 and error(plain, X, truth) > 0.1
+
+
+def test_anderson_recovers_the_shares_of_the_pool():
+    rng = np.random.default_rng(0)
+    truth = np.r_[np.arange(400) % 2, rng.random(2000) < 0.15]
+    X = rng.normal(size=(2400, 2)) + 2 * truth[:, None]
+    fitted = ssl_ppl.fit(AndersonLogistic(), X, np.where(np.arange(2400) < 400, truth, -1))
+    assert point(fitted)["weights"][1] == pytest.approx(0.15, abs=0.03)
+    bayes = special.expit(2 * X.sum(1) - 4 + special.logit(0.15))
+    assert np.abs(fitted.predict_proba(X)[:, 1] - bayes).mean() < 0.02
+
+
+def test_anderson_never_predicts_a_class_without_labels():
+    X, y, truth = blobs(200, classes=2)
+    fitted = ssl_ppl.fit(AndersonLogistic(), X, y, classes=[0, 1, 2])
+    assert fitted.predict_proba(X)[:, 2].max() < 1e-6 and error(fitted, X, truth) < 0.02
+
+
+def test_real_targets_are_refused():
+    X = stripes()[0]
+    with pytest.raises(ValueError, match="needs classes"):
+        ssl_ppl.SemiSupervisedRegressor(TransductiveSVM()).fit(X, X[:, 0])
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (TransductiveSVM(kernel="cubic"), "kernel must be"),
+        (TransductiveSVM(norm=1), "1 with kernel='linear'"),
+        (TransductiveSVM(smoothing=0), "smoothing must be"),
+        (TransductiveSVM(pool_weight=-1), "pool_weight must be"),
+        (MaxEntropyDiscrimination(length_scale=0), "length_scale must be"),
+        (NullCategory(gap=-1), "gap must be"),
+    ],
+)
+def test_bad_fields_are_named(model, message):
+    with pytest.raises(ValueError, match=message):
+        ssl_ppl.fit(model, *stripes()[:2])

@@ -1,0 +1,219 @@
+"""Priors learned from a coaching variable, from other tasks and from other images."""
+
+from functools import cache
+
+import jax
+import numpy as np
+import pytest
+from cases import error, point
+from numpyro.infer.util import log_density
+from scipy import ndimage, special, stats
+from sklearn.datasets import load_digits
+from sklearn.neighbors import KNeighborsClassifier
+
+import ssl_ppl
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.models.parts.bases.congealing import congeal, warped
+from ssl_ppl.models.parts.coach import Partition
+from ssl_ppl.models.tasks.mixture_coaching import MixtureCoaching
+from ssl_ppl.models.tasks.multitask import Multitask
+from ssl_ppl.models.tasks.response_coaching import ResponseCoaching
+from ssl_ppl.models.tasks.transformation_prior import TransformationPrior
+
+ROWS = np.arange(600)
+rng = np.random.default_rng(0)
+X, static = rng.normal(size=(600, 12)), rng.normal(size=600)
+margin = X @ rng.normal(size=12) / 12**0.5
+PLANE, SWITCHED = 1 * (margin > 0), 1 * ((X[:, 0] > 0) ^ (X[:, 1] > 0))
+SIDE = np.where(ROWS % 5 == 0, np.nan, X[:, 0] > 0)
+READING = np.where(ROWS % 5 == 0, np.nan, margin + 0.3 * static)
+
+# Ten tasks of 40 rows and a new one, whose planes all turn about the same axis.
+TASK = np.minimum(ROWS // 40, 10)
+angle = np.r_[np.linspace(0, 2 * np.pi, 10, endpoint=False), 1.0][TASK]
+TURNED = 1 * (np.cos(angle) * X[:, :6].sum(1) + np.sin(angle) * X[:, 6:].sum(1) > 0)
+
+images, digit = load_digits(return_X_y=True)
+NEW, NEW_DIGIT = images[digit >= 5], digit[digit >= 5]
+WARPS = TransformationPrior(related=(images[digit < 5], digit[digit < 5]))
+
+
+def first(count, truth):
+    return np.where(np.arange(len(truth)) < count, truth, -1)
+
+
+CASES = {
+    "mixture-coaching": (MixtureCoaching(), X, first(60, SWITCHED), {"coach": SIDE}),
+    "response-coaching": (ResponseCoaching(), X, first(16, PLANE), {"coach": READING}),
+    "multitask": (Multitask(), X, first(408, TURNED), {"task": TASK}),
+    "transformation-prior": (WARPS, NEW, first(10, NEW_DIGIT), None),
+}
+
+
+@cache
+def fitted(name):
+    model, rows, y, extras = CASES[name]
+    return ssl_ppl.fit(model, rows, y, extras=extras)
+
+
+def log_joint(name):
+    model, rows, y, extras = CASES[name]
+    with jax.enable_x64(True):
+        data = model.prepared(ssl_ppl.Data.from_arrays(rows, y, extras=extras))
+        return float(jax.jit(lambda v: log_density(model, (data,), {}, v)[0])(point(fitted(name))))
+
+
+def features(count):
+    Z = X / X.std(0)
+    return (Z - Z[:count].mean(0)) / np.sqrt(Z[:count].var(0).sum())
+
+
+def standard_normal(*values):
+    return sum(stats.norm.logpdf(value).sum() for value in values)
+
+
+def labels_alone(count, truth):
+    return error(ssl_ppl.fit("logistic", X, first(count, truth)), X, truth)
+
+
+def test_mixture_coaching_helps_if_the_coach_is_informative_and_is_otherwise_harmless():
+    assert error(fitted("mixture-coaching"), X, SWITCHED) < 0.2 < 0.4 < labels_alone(60, SWITCHED)
+    idle = ssl_ppl.fit(MixtureCoaching(), X, first(60, PLANE), extras={"coach": static > 0})
+    assert error(idle, X, PLANE) < labels_alone(60, PLANE) + 0.02
+
+
+def test_the_log_density_of_mixture_coaching():
+    values = point(fitted("mixture-coaching"))
+    expected = standard_normal(*values.values())
+    for x, label, side in zip(features(60), first(60, SWITCHED), SIDE, strict=True):
+        joint = special.softmax(5 * np.r_[x, 1] @ values["gate"])
+        for k in range(2) if label >= 0 else ():
+            slopes = 5 * values["shared"] + 3 * values["own"][:, k]
+            joint[k] *= special.softmax(x @ slopes + 2 * values["bias"][k])[label]
+        expected += np.log(joint.sum() if np.isnan(side) else joint[int(side)])
+    assert log_joint("mixture-coaching") == pytest.approx(expected, abs=1e-6)
+
+
+def test_response_coaching_helps_if_the_coach_is_informative_and_is_otherwise_harmless():
+    alone = labels_alone(16, PLANE)
+    assert error(fitted("response-coaching"), X, PLANE) < alone / 2
+    for z in static, np.full(600, np.nan):
+        idle = ssl_ppl.fit(ResponseCoaching(), X, first(16, PLANE), extras={"coach": z})
+        assert error(idle, X, PLANE) < alone + 0.02
+
+
+def test_the_log_density_of_response_coaching():
+    values, known = point(fitted("response-coaching")), ~np.isnan(READING)
+    w, Z = values["coefficients"], (X - X.mean(0)) / X.std(0)
+    A, z = Z[known] - Z[known].mean(0), stats.zscore(READING[known])
+    shared = fitted("response-coaching")._prepared.state(Dataset.from_arrays(X))[:, 0]
+    # With hundreds of readings the ridge is slight.
+    np.testing.assert_allclose(shared, Z @ np.linalg.lstsq(A, z)[0], atol=0.03)
+    logits = values["coaching"] * np.outer(shared, w[0]) + w[-1]
+    logits += values["strength"] * features(16) @ w[1:-1]
+    expected = standard_normal(w) + special.log_softmax(logits, 1)[ROWS, PLANE][:16].sum()
+    expected += stats.lognorm.logpdf(values["strength"], 1.0, scale=3)
+    expected += stats.lognorm.logpdf(values["coaching"], 1.5, scale=2)
+    assert log_joint("response-coaching") == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("name", ["mixture-coaching", "response-coaching"])
+def test_prediction_ignores_the_coach(name):
+    given = fitted(name).predict_proba(X, extras=CASES[name][3])
+    np.testing.assert_array_equal(fitted(name).predict_proba(X), given)
+
+
+def test_a_quantity_is_cut_into_ranges_and_levels_are_kept():
+    def groups(z):
+        rows = Dataset.from_arrays(X[: len(z)], extras={"coach": z})
+        return Partition.of(rows, 3)(rows).tolist()
+
+    assert groups([*range(12), None]) == [0] * 4 + [1] * 4 + [2] * 4 + [-1]
+    assert groups([7, 2, np.nan, 7]) == groups(["b", "a", "", "b"]) == [1, 0, -1, 1]
+
+
+def test_a_new_task_needs_fewer_labels():
+    rows, truth = X[400:], TURNED[400:]
+    error_with_8 = np.mean(fitted("multitask").predict(rows, extras={"task": TASK[400:]}) != truth)
+    assert error_with_8 < error(ssl_ppl.fit("logistic", rows, first(24, truth)), rows, truth)
+
+
+def test_tasks_go_by_name_and_an_unseen_one_gets_the_common_rule():
+    def predict(names):
+        return fitted("multitask").predict_proba(X[:200], extras={"task": np.resize(names, 200)})
+
+    np.testing.assert_array_equal(predict([3.0]), predict([3]))
+    values = point(fitted("multitask"))
+    common = special.softmax(3 * np.c_[features(408), np.ones(600)] @ values["shared"], 1)
+    np.testing.assert_allclose(predict(["unseen", None, 11]), common[:200], atol=0.02)
+
+
+def test_the_log_density_of_multitask():
+    values, names = point(fitted("multitask")), sorted(range(11), key=str)
+    expected = standard_normal(*values.values())
+    for x, label, task in zip(features(408)[:408], TURNED, map(names.index, TASK), strict=False):
+        slopes = 2 * values["directions"] / np.sqrt([1, 2, 3, 4]) @ values["loadings"][task]
+        logits = 3 * np.r_[x, 1] @ values["shared"] + x @ slopes + 0.5 * values["bias"][task]
+        expected += special.log_softmax(logits)[label]
+    assert log_joint("multitask") == pytest.approx(expected, abs=1e-6)
+
+
+def test_one_example_a_class_beats_its_nearest_neighbour_on_digits():
+    gains = []
+    for nth in (0, 50, 100):
+        known = [np.flatnonzero(label == NEW_DIGIT)[nth] for label in range(5, 10)]
+        y = np.where(np.isin(np.arange(len(NEW)), known), NEW_DIGIT, -1)
+        plain = KNeighborsClassifier(1).fit(NEW[known], y[known])
+        gains.append(
+            error(plain, NEW, NEW_DIGIT) - error(ssl_ppl.fit(WARPS, NEW, y), NEW, NEW_DIGIT)
+        )
+    assert min(gains) > 0 and np.mean(gains) > 0.04
+
+
+def test_a_warp_is_an_affine_resampling():
+    image, by = images[0].reshape(8, 8), np.array([0.1, -0.2, 0.1, 0.15, 0, -0.3])
+    matrix = np.eye(2) + by.reshape(2, 3)[:, :2]
+    offset = 3.5 * (1 + by[2::3] - matrix.sum(1))
+    expected = ndimage.affine_transform(image, matrix, offset, order=1, mode="grid-constant")
+    np.testing.assert_allclose(warped([image], by[None])[0, 0], expected.ravel(), atol=1e-5)
+
+
+def test_congealing_undoes_known_shifts():
+    shifts = np.random.default_rng(0).uniform(-0.7, 0.7, (512, 2))
+    down, across = np.indices((8, 8))[:, None] - 3.5 - shifts.T[..., None, None]
+    found = congeal(np.exp(-(down**2 + across**2) / 3), np.arange(512) % 5)
+    np.testing.assert_allclose(3.5 * found[:, 2::3], shifts, atol=0.15)
+
+
+def test_the_transformation_prior_sums_over_the_copies_of_the_other_examples():
+    values = point(fitted("transformation-prior"))
+    copies, labels = fitted("transformation-prior")._prepared.state.distances, NEW_DIGIT[:10]
+    expected = stats.lognorm.logpdf(values["sharpness"], 0.7, scale=10)
+    expected += stats.beta.logpdf(values["noise"], 1.5, 20)
+    for i, image in enumerate(copies.canvas(Dataset.from_arrays(NEW[:10]))):
+        odds = {}
+        for label in range(5, 10):
+            others = copies.pixels[(labels == label) & (np.arange(10) != i)].reshape(-1, 64)
+            nearest = np.sort(np.linalg.norm(others - image.ravel(), axis=1))[:16]
+            odds[label] = np.sum(nearest ** -values["sharpness"])
+        vote = odds[labels[i]] / sum(odds.values())
+        expected += np.log((1 - values["noise"]) * vote + values["noise"] / 5)
+    assert log_joint("transformation-prior") == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("model", "extras", "message"),
+    [
+        (MixtureCoaching(), None, "needs extras={'coach'"),
+        (MixtureCoaching(), {"coach": ROWS.astype(str)}, "has 600 levels"),
+        (ResponseCoaching(), {"coach": X}, "one value a row"),
+        (ResponseCoaching(), {"coach": np.full(600, np.inf)}, "holds infinity"),
+        (Multitask(), None, "needs extras={'task'"),
+        (TransformationPrior(), None, "12 columns, which is no square"),
+        (TransformationPrior(shape=(3, 5)), None, r"but shape is \(3, 5\)"),
+        (TransformationPrior(shape=(3, 4), related=(images, digit)), None, "64 pixels, not 12"),
+    ],
+)
+def test_missing_structure_is_named(model, extras, message):
+    with pytest.raises(ValueError, match=message):
+        ssl_ppl.fit(model, X, first(16, PLANE), extras=extras)
