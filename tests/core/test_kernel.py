@@ -129,6 +129,7 @@ LAYOUTS = [(name, form, True) for name in FAMILIES for form in ("dense", "missin
 LAYOUTS += [
     (name, form, False) for name in ("diag", "tied") for form in ("dense", "missing", "sparse")
 ]
+LAYOUTS += [("spherical", form, False) for form in ("dense", "missing")]
 
 
 @pytest.mark.parametrize(("name", "form", "own_centres"), LAYOUTS)
@@ -281,3 +282,23 @@ def test_the_fast_forms_of_a_full_covariance_give_the_careful_sums(columns):
         sums = (jax.jit(kernel.sweep)(mixture, replace(data, own_centres=c)) for c in (False, True))
         for fast, own_centres in zip(*map(jax.tree.leaves, sums), strict=True):
             np.testing.assert_allclose(fast, own_centres, atol=1e-8)
+
+
+@pytest.mark.parametrize("scale_shape", [(K, 1), (1, 1)])
+def test_spheres_scored_by_squared_norms_agree_with_diagonal_components(scale_shape):
+    rng = np.random.default_rng(0)
+    dataset = Dataset.from_arrays(rng.normal(1000, 1, (300, 64)).astype(np.float32))
+    loc, scale = rng.normal(1000, 0.2, (K, 64)), rng.uniform(1, 1.1, scale_shape)
+
+    def sweep(scale, dtype):
+        data = replace(ssl_ppl.Data.pack(dataset, dataset.summary, dtype), own_centres=False)
+        family = as_family(dist.Normal(loc, scale).to_event(1), loc.shape)
+        return jax.jit(kernel.sweep)(kernel.Mixture(jnp.ones(K) / K, None, family), data)
+
+    with full_precision():
+        value, spheres = jax.device_get(sweep(scale, np.float32))
+        exact, diagonal = jax.device_get(sweep(scale * np.ones(64), np.float64))
+    assert value == pytest.approx(exact, rel=1e-7)
+    np.testing.assert_allclose(spheres.family.first, diagonal.family.first, atol=1e-3)
+    pooled = diagonal.family.second.sum(1, keepdims=True)
+    np.testing.assert_allclose(spheres.family.second, pooled, rtol=1e-5)

@@ -44,27 +44,62 @@ class Normal(Family):
     scale: Float[Array, "#component #column"]
     shape: tuple[int, int] = static()
 
+    @property
+    def is_spherical(self) -> bool:
+        return self.scale.shape[1] == 1
+
     def scorer(self, layout: RowFormat) -> Scorer:
         if layout.own_centres:
             return on_dense_blocks(self._own_centres, layout)
+        if self.is_spherical and not (layout.is_sparse or layout.has_missing):
+            return self._squared_norms(layout)
         return self._shared_centre(layout)
 
     def needs_own_centres(self, layout: RowFormat) -> Array:
         return cancels(self._offset(layout)[1] / self.scale, layout)
 
     def expected(self, statistics: Moments, anchor: Self) -> Array:
-        squares = self.squares(statistics, anchor)
-        return -jnp.sum(squares / (2 * self.scale**2) + statistics.mass * jnp.log(self.scale))
+        squares, mass = self.squares(statistics, anchor), self._pooled(statistics.mass)
+        return -jnp.sum(squares / (2 * self.scale**2) + mass * jnp.log(self.scale))
 
-    def squares(self, moments: Moments, anchor: Self) -> Float[Array, "component column"]:
-        """`sum_i r_ik (x_ij - loc_kj)^2`."""
+    def squares(self, moments: Moments, anchor: Self) -> Float[Array, "component #column"]:
+        """`sum_i r_ik (x_ij - loc_kj)^2`, added over the columns if the components are spheres."""
         shift = self.loc - anchor.loc
-        return moments.second - 2 * shift * moments.first + moments.mass * shift**2
+        moved = shift * (moments.mass * shift - 2 * moments.first)
+        return self._pooled(moments.second) + self._pooled(moved)
+
+    def _pooled(self, x: Array) -> Array:
+        """Add up over the columns where they share one scale."""
+        return x.sum(1, keepdims=True) if self.is_spherical else x
 
     def _offset(self, layout: RowFormat) -> tuple[Any, Array]:
         """The shared centre, and the means relative to it. Sparse rows cannot be centred."""
         centre = 0.0 if layout.is_sparse else rounded(layout.centre, layout.dtype)
         return centre, jnp.broadcast_to(self.loc - centre, self.shape)
+
+    def _squared_norms(self, layout: RowFormat) -> Scorer:
+        """Score spheres with one matrix product: `|x - loc|^2 = |x|^2 - 2 loc . x + |loc|^2`."""
+        centre, offset = self._offset(layout)
+        precision = rounded(self.scale**-2, layout.dtype)
+        slopes = rounded(offset * precision, layout.dtype)
+        bias = (jnp.log(precision) / 2 - HALF_LOG_TWO_PI - slopes**2 / (2 * precision)).sum(1)
+
+        def score(block: Any) -> tuple[Array, Collect]:
+            x = block.x - centre.astype(layout.dtype)[:, None]
+            norms = (x * x).sum(0)
+            logits = slopes.astype(x.dtype) @ x - precision.astype(x.dtype) / 2 * norms
+            return logits, lambda r: (jnp.einsum("kb,jb->kj", r, x), (r @ norms)[:, None])
+
+        def finish(sums: tuple[Array, Array], count: Array) -> Moments:
+            return self._about_means(count[:, None], *sums, offset)
+
+        return Scorer(bias, score, finish, self.shape[1])
+
+    def _about_means(self, mass: Array, total: Array, squares: Array, offset: Array) -> Moments:
+        """Turn sums about the shared centre into moments about each component's mean."""
+        first = total - mass * offset
+        second = self._pooled(squares) - self._pooled(offset * (total + first))
+        return Moments(jnp.broadcast_to(mass, self.shape), first, second)
 
     def _shared_centre(self, layout: RowFormat) -> Scorer:
         centre, offset = self._offset(layout)
@@ -83,9 +118,7 @@ class Normal(Family):
 
         def finish(collected: Array, weight: Array) -> Moments:
             count, sums = scorer.finish(collected, weight)
-            first = sums[:, 0] - count * offset
-            second = sums[:, 1] - offset * (sums[:, 0] + first)
-            return Moments(jnp.broadcast_to(count, self.shape), first, second)
+            return self._about_means(count, sums[:, 0], sums[:, 1], offset)
 
         return scorer._replace(finish=finish)
 
@@ -105,7 +138,7 @@ class Normal(Family):
                 count = r.sum(1, keepdims=True) if block.seen is None else r @ block.seen.T
                 weighted = u * r[:, None]
                 count = jnp.broadcast_to(count, self.shape)
-                return Moments(count, weighted.sum(2), (weighted * u).sum(2))
+                return Moments(count, weighted.sum(2), self._pooled((weighted * u).sum(2)))
 
             return logits, collect
 
