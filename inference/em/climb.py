@@ -11,7 +11,7 @@ from jax import Array
 
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.contract import kernel
-from ssl_ppl.core.families.product import Product
+from ssl_ppl.core.families.product import ProductFamily
 from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.programs.tracing import Values, run_at
 from ssl_ppl.core.rows.data import Data
@@ -40,7 +40,7 @@ class Climb(Loop):
     def turns(self) -> int:
         if not self.stage.co_teach:
             return self.stage.shares
-        assert self.program.mixture and isinstance(self.program.mixture.family, Product)
+        assert self.program.mixture and isinstance(self.program.mixture.family, ProductFamily)
         return len(self.program.mixture.family.parts)
 
     def e_steps(self, data: Data) -> Iterator[tuple[float, Any]]:

@@ -14,8 +14,8 @@ from jax import Array
 from ssl_ppl.core import families
 from ssl_ppl.core.arrays import Indices
 from ssl_ppl.core.contract import kernel
-from ssl_ppl.core.families.normal import Moments
-from ssl_ppl.core.families.product import Product
+from ssl_ppl.core.families.normal import CentredMoments
+from ssl_ppl.core.families.product import ProductFamily
 from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.programs.tracing import Values, run_at
 from ssl_ppl.core.rows.data import Data
@@ -82,7 +82,7 @@ def by_views(
     Gaussian views also speak for the absent one. Otherwise each lesson would be vaguer than the
     last, until the classes merge; counts are overconfident as they are.
     """
-    assert program.mixture is not None and isinstance(program.mixture.family, Product)
+    assert program.mixture is not None and isinstance(program.mixture.family, ProductFamily)
     is_gaussian = [_has_gaussian(part) for part in program.mixture.family.parts]
     voices = (1 - np.eye(count)) * np.where(is_gaussian, count / (count - 1), 1)
     lessons = [take(others) for others in voices]
@@ -97,14 +97,14 @@ def by_views(
 
 
 def _has_gaussian(family: families.Family) -> bool:
-    if isinstance(family, Product):
+    if isinstance(family, ProductFamily):
         return any(map(_has_gaussian, family.parts))
     return isinstance(family, _GAUSSIAN)
 
 
 def keeps_statistics(family: families.Family) -> bool:
     """Whether statistics taken at some values can still serve at others."""
-    if isinstance(family, Product):
+    if isinstance(family, ProductFamily):
         return all(map(keeps_statistics, family.parts))
     return isinstance(family, _GAUSSIAN + _DISCRETE)
 
@@ -161,10 +161,10 @@ def _carried(program: Program, data: Data, old: Expectation, values: Values) -> 
 
 
 def _recentred(now: Any, then: Any, statistics: Any) -> Any:
-    if isinstance(now, Product):
+    if isinstance(now, ProductFamily):
         return [_recentred(*each) for each in zip(now.parts, then.parts, statistics, strict=True)]
     if not isinstance(now, _GAUSSIAN):
         return statistics
     first = statistics.first - statistics.mass.reshape(now.shape[0], -1) * (now.loc - then.loc)
     second = now.squares if isinstance(now, families.Normal) else now.scatter
-    return Moments(statistics.mass, first, second(statistics, then))
+    return CentredMoments(statistics.mass, first, second(statistics, then))

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from ssl_ppl.core.contract import kernel
-from ssl_ppl.core.families.product import Product
+from ssl_ppl.core.families.product import ProductFamily
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.tiles import static
 
@@ -56,8 +56,8 @@ class Rule:
 
     def _as_seen(self, mixture: kernel.Mixture) -> kernel.Mixture:
         if self.voices is not None:
-            assert isinstance(mixture.family, Product)
-            mixture = replace(mixture, family=replace(mixture.family, voices=self.voices))
+            assert isinstance(mixture.family, ProductFamily)
+            mixture = replace(mixture, family=replace(mixture.family, exponents=self.voices))
         if self.chance is None:
             return mixture
         weights, table = jax.tree.map(

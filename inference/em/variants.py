@@ -8,7 +8,7 @@ import numpy as np
 
 from ssl_ppl.core.contract.kernel import Mixture
 from ssl_ppl.core.contract.selection import SelectedMixture
-from ssl_ppl.core.families.product import Product
+from ssl_ppl.core.families.product import ProductFamily
 from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
 from ssl_ppl.core.runtime.arguments import require_counts
@@ -101,7 +101,7 @@ def _obstacles(program: Program, asked: Mapping[str, Any]) -> Iterator[tuple[str
 
 
 def _lacks(mixture: Mixture) -> Iterator[tuple[str, str]]:
-    if not (isinstance(mixture.family, Product) and len(mixture.family.parts) > 1):
+    if not (isinstance(mixture.family, ProductFamily) and len(mixture.family.parts) > 1):
         yield "co_teach", "needs components that are a product over two or more views"
     if not keeps_statistics(mixture.family):
         for name in ("shares", "co_teach"):

@@ -22,7 +22,7 @@ from ssl_ppl.auto.summary import looks_mislabelled, remoteness
 from ssl_ppl.core.arrays import Indices
 from ssl_ppl.core.rows.data import ModelLike
 from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
-from ssl_ppl.core.rows.duplicates import merged
+from ssl_ppl.core.rows.duplicates import merge_duplicates
 from ssl_ppl.core.rows.wild_cells import without_wild_cells
 from ssl_ppl.core.runtime.memory import require_memory_for_labels
 from ssl_ppl.core.runtime.threads import side_by_side
@@ -127,7 +127,7 @@ class Auto:
             raise ValueError("init= needs a single model; auto fits several.")
         if method == "gibbs":
             raise ValueError("method='gibbs' needs a single mixture, such as 'joint-mixture'.")
-        distinct, destination = merged(dataset)
+        distinct, destination = merge_duplicates(dataset)
         require_memory_for_labels(int((distinct.y >= 0).sum()), _FEATURES_AT_ONCE)
         rows = scored_rows(distinct)
         labels = ScoredLabels(distinct.y[rows], np.array(distinct.weight[rows]))

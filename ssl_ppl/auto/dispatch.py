@@ -10,7 +10,7 @@ import numpy as np
 from ssl_ppl.auto.candidates import FOR_REAL_TARGETS, Auto
 from ssl_ppl.auto.ensemble import Ensemble
 from ssl_ppl.core.rows.dataset import Dataset
-from ssl_ppl.core.rows.duplicates import merged
+from ssl_ppl.core.rows.duplicates import merge_duplicates
 from ssl_ppl.core.runtime.threads import interruptible
 from ssl_ppl.fitting.posterior import Posterior
 from ssl_ppl.fitting.single import ModelChoice, fit_dataset, resolve
@@ -33,7 +33,7 @@ def fit_any(
     """Fit any model that `fit` takes. `whole` and `devices` are as in `infer`."""
     is_default = isinstance(model, str) and model == "auto"
     if is_default and dataset.target is not None:
-        distinct, destination = merged(dataset)
+        distinct, destination = merge_duplicates(dataset)
         first = np.unique(destination, return_index=True)[1][-len(distinct) :]
         fitted = fit_dataset(FOR_REAL_TARGETS, distinct, method, **options)
         return fitted._renumbered(first, len(dataset))

@@ -20,7 +20,7 @@ from ssl_ppl.core.programs.tracing import Values
 from ssl_ppl.core.rows.data import Data, ModelLike
 from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
 from ssl_ppl.core.rows.moments import ColumnSummary
-from ssl_ppl.core.rows.wild_cells import Fences, within, without_wild_cells
+from ssl_ppl.core.rows.wild_cells import Fences, within_fences, without_wild_cells
 from ssl_ppl.core.runtime.memory import require_memory_for_labels
 from ssl_ppl.core.runtime.snapshot import pickle_if_self_contained, snapshot
 from ssl_ppl.storage.forms import saved
@@ -139,7 +139,7 @@ class PreparedModel:
     def encode(self, dataset: Dataset) -> Dataset:
         if (inner := inner_model(self.model)) is None:
             return dataset
-        return inner.encode(within(dataset, self.fences), self.state)[0]
+        return inner.encode(within_fences(dataset, self.fences), self.state)[0]
 
     def encode_more(self, dataset: Dataset) -> Dataset:
         """Encode more training rows, which may hold wild cells where the first ones had none."""

@@ -17,7 +17,7 @@ from ssl_ppl.advice.active import Candidates, opinions
 from ssl_ppl.advice.active.surrogate import NOISE, Reduction, Surrogate
 from ssl_ppl.core import recent
 from ssl_ppl.core.rows.dataset import Dataset
-from ssl_ppl.core.rows.duplicates import merged
+from ssl_ppl.core.rows.duplicates import merge_duplicates
 from ssl_ppl.fitting.single import resolve
 from ssl_ppl.models.parts.bases import graphs
 
@@ -206,7 +206,7 @@ def test_the_pool_is_the_same_whatever_is_labelled():
     rows = np.random.default_rng(0).normal(size=(12_000, 2))
     for table in (rows, np.vstack([rows, rows[:5]]), rows[:50], np.vstack([rows[:50]] * 2)):
         labels = (np.where(np.arange(len(table)) < n, 0, -1) for n in (2, 9))
-        a, b = (merged(Dataset.from_arrays(table, y))[0].pool for y in labels)
+        a, b = (merge_duplicates(Dataset.from_arrays(table, y))[0].pool for y in labels)
         np.testing.assert_array_equal(a.X, b.X)
         np.testing.assert_array_equal(a.weight, b.weight)
 

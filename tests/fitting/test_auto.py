@@ -16,7 +16,7 @@ from sklearn.svm import SVC
 import ssl_ppl
 from ssl_ppl.auto.stacking import ScoredLabels, Stack
 from ssl_ppl.core.rows.dataset import Dataset
-from ssl_ppl.core.rows.duplicates import merged
+from ssl_ppl.core.rows.duplicates import merge_duplicates
 
 matplotlib.use("Agg")
 
@@ -170,7 +170,7 @@ def test_stacking_maximises_the_held_out_score_with_its_prior():
 )
 def test_merging_joins_equal_rows_and_no_others(rows, is_sparse):
     y = np.arange(30) % 3 - 1
-    distinct, destination = merged(
+    distinct, destination = merge_duplicates(
         Dataset.from_arrays(sparse.csr_array(rows) if is_sparse else rows, y)
     )
     assert (

@@ -11,10 +11,10 @@ from jax import Array
 from ssl_ppl.core.families.base import Family
 from ssl_ppl.core.families.discrete import Bernoulli, Categorical, Multinomial, Poisson
 from ssl_ppl.core.families.factors import FactorNormal, LowRankNormal
-from ssl_ppl.core.families.generic import Generic
+from ssl_ppl.core.families.generic import GenericFamily
 from ssl_ppl.core.families.multivariate import MultivariateNormal
 from ssl_ppl.core.families.normal import Normal
-from ssl_ppl.core.families.product import Product
+from ssl_ppl.core.families.product import ProductFamily
 from ssl_ppl.core.rows.dataset import column_numbers
 
 __all__ = [
@@ -71,7 +71,7 @@ def as_family(components: Any, shape: tuple[int, int]) -> Family:
         )
     base = unwrap(components)
     if type(base) not in _KNOWN:
-        return Generic.of(base, shape, is_columnwise=base.event_shape == ())
+        return GenericFamily.of(base, shape, is_columnwise=base.event_shape == ())
     family, axes = _KNOWN[type(base)]
     first, *rest = (with_axes(getattr(base, name), ndim) for name, ndim in axes.items())
     if family is MultivariateNormal:  # NumPyro lets one number stand for all of a mean.
@@ -85,7 +85,7 @@ def with_axes(value: Any, ndim: int) -> Array:
     return value.reshape((1,) * (ndim - value.ndim) + value.shape)
 
 
-def _product(pairs: Sequence[tuple[Any, Any]], shape: tuple[int, int]) -> Product:
+def _product(pairs: Sequence[tuple[Any, Any]], shape: tuple[int, int]) -> ProductFamily:
     groups = tuple(column_numbers(columns, shape[1]) for columns, _ in pairs)
     uses = np.bincount(np.concatenate(groups).astype(int), minlength=shape[1])
     if (uses != 1).any():
@@ -94,4 +94,4 @@ def _product(pairs: Sequence[tuple[Any, Any]], shape: tuple[int, int]) -> Produc
             f"{np.flatnonzero(uses != 1).tolist()} are in none or in several."
         )
     parts = (as_family(d, (shape[0], len(g))) for (_, d), g in zip(pairs, groups, strict=True))
-    return Product(tuple(parts), groups)
+    return ProductFamily(tuple(parts), groups)

@@ -22,7 +22,7 @@ from ssl_ppl.core.runtime.fingerprint import fingerprint
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Generic(Family):
+class GenericFamily(Family):
     """Its statistics are the gradient with respect to the parameters."""
 
     parameters: list[Array]

@@ -11,7 +11,7 @@ from jaxtyping import Float
 
 from ssl_ppl.core.families import quadratic
 from ssl_ppl.core.families.base import Family, RowFormat, Scorer, on_dense_blocks
-from ssl_ppl.core.families.normal import HALF_LOG_TWO_PI, Moments, cancels, residuals
+from ssl_ppl.core.families.normal import HALF_LOG_TWO_PI, CentredMoments, cancels, residuals
 from ssl_ppl.core.rows.blocks import Collect
 from ssl_ppl.core.rows.tiles import static
 from ssl_ppl.core.runtime.numerics import rounded
@@ -59,20 +59,20 @@ class MultivariateNormal(Family):
         squares = offset**2 + jnp.square(self.scale_tril).sum(2)
         return cancels(jnp.sqrt(squares * jnp.square(whiten).sum(1)), layout)
 
-    def expected(self, statistics: Moments, anchor: Self) -> Array:
+    def expected(self, statistics: CentredMoments, anchor: Self) -> Array:
         whiten = invert_lower(self.scale_tril)
         squares = jnp.sum(whiten @ self.scatter(statistics, anchor) * whiten)
         return -squares / 2 - jnp.sum(statistics.mass * log_diagonal(self.scale_tril))
 
-    def scatter(self, moments: Moments, anchor: Self) -> Array:
+    def scatter(self, moments: CentredMoments, anchor: Self) -> Array:
         """`sum_i r_ik (x_i - loc_k)(x_i - loc_k)^T`."""
         return self._shifted(moments, jnp.broadcast_to(self.loc - anchor.loc, self.shape)).second
 
-    def _shifted(self, moments: Moments, shift: Array) -> Moments:
+    def _shifted(self, moments: CentredMoments, shift: Array) -> CentredMoments:
         """The same moments about points `shift` further on."""
         first = moments.first - moments.mass[:, None] * shift
         cross = self._outer(shift[..., None], (moments.first + first)[..., None] / 2)
-        return Moments(moments.mass, first, moments.second - cross - cross.mT)
+        return CentredMoments(moments.mass, first, moments.second - cross - cross.mT)
 
     def _outer(self, a: Array, b: Array) -> Array:
         """Sum outer products over the last axis, and over components too when tied."""
@@ -86,9 +86,9 @@ class MultivariateNormal(Family):
         bias = log_diagonal(whiten) - self.shape[1] * HALF_LOG_TWO_PI
         return whiten.astype(layout.dtype), jnp.broadcast_to(bias, self.shape[:1])
 
-    def _unwhitened(self, moments: Moments) -> Moments:
+    def _unwhitened(self, moments: CentredMoments) -> CentredMoments:
         L = self.scale_tril
-        return Moments(
+        return CentredMoments(
             moments.mass, (L @ moments.first[..., None])[..., 0], L @ moments.second @ L.mT
         )
 
@@ -105,7 +105,9 @@ class MultivariateNormal(Family):
 
             return -(z * z).sum(1) / 2, collect
 
-        return Scorer(bias, score, lambda sums, n: self._unwhitened(Moments(n, *sums)), loc.size)
+        return Scorer(
+            bias, score, lambda sums, n: self._unwhitened(CentredMoments(n, *sums)), loc.size
+        )
 
     def _shared_centre(self, layout: RowFormat) -> Scorer:
         centre = rounded(layout.centre, layout.dtype)
@@ -115,7 +117,7 @@ class MultivariateNormal(Family):
         return Scorer(
             bias,
             lambda block: score(block.dense().x - centre.astype(layout.dtype)[:, None]),
-            lambda sums, count: self._shifted(Moments(count, *moments(sums)), offset),
+            lambda sums, count: self._shifted(CentredMoments(count, *moments(sums)), offset),
             width,
         )
 
@@ -129,8 +131,8 @@ class MultivariateNormal(Family):
             logits = means.astype(z.dtype) @ z - (z * z).sum(0) / 2
             return logits, lambda r: (r @ z.T, ((z * r.sum(0)) @ z.T)[None])
 
-        def finish(sums: tuple[Array, Array], count: Array) -> Moments:
-            return self._unwhitened(self._shifted(Moments(count, *sums), means))
+        def finish(sums: tuple[Array, Array], count: Array) -> CentredMoments:
+            return self._unwhitened(self._shifted(CentredMoments(count, *sums), means))
 
         return Scorer(bias - (means**2).sum(1) / 2, score, finish, 2 * self.shape[1])
 
@@ -162,4 +164,6 @@ class MultivariateNormal(Family):
             return logits, collect
 
         bias = jnp.broadcast_to(log_diagonal(whiten), self.shape[:1])
-        return Scorer(bias, score, lambda sums, n: Moments(n, *sums), 4 * precision.size + loc.size)
+        return Scorer(
+            bias, score, lambda sums, n: CentredMoments(n, *sums), 4 * precision.size + loc.size
+        )

@@ -17,7 +17,7 @@ from ssl_ppl.core.runtime.numerics import rounded
 HALF_LOG_TWO_PI = 0.9189385332046727
 
 
-class Moments(NamedTuple):
+class CentredMoments(NamedTuple):
     """Weighted moments of `x - loc`, about the means at which they were taken."""
 
     mass: Array
@@ -58,11 +58,11 @@ class Normal(Family):
     def needs_own_centres(self, layout: RowFormat) -> Array:
         return cancels(self._offset(layout)[1] / self.scale, layout)
 
-    def expected(self, statistics: Moments, anchor: Self) -> Array:
+    def expected(self, statistics: CentredMoments, anchor: Self) -> Array:
         squares, mass = self.squares(statistics, anchor), self._pooled(statistics.mass)
         return -jnp.sum(squares / (2 * self.scale**2) + mass * jnp.log(self.scale))
 
-    def squares(self, moments: Moments, anchor: Self) -> Float[Array, "component #column"]:
+    def squares(self, moments: CentredMoments, anchor: Self) -> Float[Array, "component #column"]:
         """`sum_i r_ik (x_ij - loc_kj)^2`, added over the columns if the components are spheres."""
         shift = self.loc - anchor.loc
         moved = shift * (moments.mass * shift - 2 * moments.first)
@@ -90,16 +90,18 @@ class Normal(Family):
             logits = slopes.astype(x.dtype) @ x - precision.astype(x.dtype) / 2 * norms
             return logits, lambda r: (jnp.einsum("kb,jb->kj", r, x), (r @ norms)[:, None])
 
-        def finish(sums: tuple[Array, Array], count: Array) -> Moments:
+        def finish(sums: tuple[Array, Array], count: Array) -> CentredMoments:
             return self._about_means(count[:, None], *sums, offset)
 
         return Scorer(bias, score, finish, self.shape[1])
 
-    def _about_means(self, mass: Array, total: Array, squares: Array, offset: Array) -> Moments:
+    def _about_means(
+        self, mass: Array, total: Array, squares: Array, offset: Array
+    ) -> CentredMoments:
         """Turn sums about the shared centre into moments about each component's mean."""
         first = total - mass * offset
         second = self._pooled(squares) - self._pooled(offset * (total + first))
-        return Moments(jnp.broadcast_to(mass, self.shape), first, second)
+        return CentredMoments(jnp.broadcast_to(mass, self.shape), first, second)
 
     def _shared_centre(self, layout: RowFormat) -> Scorer:
         centre, offset = self._offset(layout)
@@ -116,7 +118,7 @@ class Normal(Family):
         eta = jnp.stack([offset * precision, -precision / 2], 1)
         scorer = columnwise_scorer(eta, log_normaliser, features, layout)
 
-        def finish(collected: Array, weight: Array) -> Moments:
+        def finish(collected: Array, weight: Array) -> CentredMoments:
             count, sums = scorer.finish(collected, weight)
             return self._about_means(count, sums[:, 0], sums[:, 1], offset)
 
@@ -134,11 +136,11 @@ class Normal(Family):
             if block.seen is not None:
                 logits -= normaliser.astype(u.dtype) @ block.seen
 
-            def collect(r: Array) -> Moments:
+            def collect(r: Array) -> CentredMoments:
                 count = r.sum(1, keepdims=True) if block.seen is None else r @ block.seen.T
                 weighted = u * r[:, None]
                 count = jnp.broadcast_to(count, self.shape)
-                return Moments(count, weighted.sum(2), self._pooled((weighted * u).sum(2)))
+                return CentredMoments(count, weighted.sum(2), self._pooled((weighted * u).sum(2)))
 
             return logits, collect
 

@@ -16,11 +16,11 @@ from ssl_ppl.core.rows.tiles import static
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Product(Family):
+class ProductFamily(Family):
     parts: tuple[Family, ...]
     groups: tuple[tuple[int, ...], ...] = static()
     #: For co-EM, a factor on each part's log density. A silent part still gets its statistics.
-    voices: Array | None = None
+    exponents: Array | None = None
 
     @property
     def is_exponential(self) -> bool:
@@ -63,9 +63,9 @@ class Product(Family):
                 part.validate(X[:, list(group)])
 
     def _heard(self, terms: list[Array]) -> Array:
-        if self.voices is None:
+        if self.exponents is None:
             return _total(terms)
-        return _total([v.astype(x.dtype) * x for v, x in zip(self.voices, terms, strict=True)])
+        return _total([v.astype(x.dtype) * x for v, x in zip(self.exponents, terms, strict=True)])
 
     def _with_layouts(self, layout: RowFormat) -> list[tuple[Family, RowFormat]]:
         return [

@@ -21,7 +21,7 @@ def row_hashes(X: Matrix) -> NDArray[np.uint64]:
     return np.concatenate([_scramble(X[rows], salt).sum(1) for rows in row_slices(X)])
 
 
-def merged(dataset: Dataset) -> tuple[Dataset, Indices]:
+def merge_duplicates(dataset: Dataset) -> tuple[Dataset, Indices]:
     """Rows with the same cells and label as one weighted row, and where each row went.
 
     Rows of weight zero go to -1. Small tables also get an order that depends on their content

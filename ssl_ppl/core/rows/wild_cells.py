@@ -29,12 +29,12 @@ def without_wild_cells(dataset: Dataset) -> tuple[Dataset, Fences]:
     fences = dataset.cached("fences", lambda: _fences(dataset))
     if not fences:
         return dataset, fences
-    rows = dataset.cached("tamed", lambda: within(dataset, fences))
-    rows.cached("pool", lambda: within(dataset.pool, fences))
+    rows = dataset.cached("tamed", lambda: within_fences(dataset, fences))
+    rows.cached("pool", lambda: within_fences(dataset.pool, fences))
     return rows, fences
 
 
-def within(dataset: Dataset, fences: Fences | None) -> Dataset:
+def within_fences(dataset: Dataset, fences: Fences | None) -> Dataset:
     """The same rows with the cells beyond the fences missing or, in a sparse table, zero."""
     if not fences:
         return dataset
