@@ -17,9 +17,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import ssl_ppl
-from ssl_ppl.app import commands
-from ssl_ppl.tables.predictions import predictions
-from ssl_ppl.tables.writing import write_table
+from ssl_ppl.app.cli import actions
+from ssl_ppl.app.cli.inputs import Source
+from ssl_ppl.tables.datasets import read_dataset
+from ssl_ppl.tables.files.predictions import predictions
+from ssl_ppl.tables.files.writing.formats import write_table
 
 
 def on_labels_only(classifier, frame, known):
@@ -35,7 +37,7 @@ def on_labels_only(classifier, frame, known):
 def by_command(frame, known, folder):
     path, out = folder / "titanic.csv", folder / "out.csv"
     frame.assign(survived=frame.survived.astype("Int64").where(known)).to_csv(path, index=False)
-    commands.fit(commands.Source(path, "survived"), "auto", "auto", 0, out, None, None)
+    actions.fit(Source(path, "survived"), "auto", "auto", 0, out, None, None)
     return pd.read_csv(out).predicted
 
 
@@ -68,8 +70,8 @@ def stages(num_rows, folder):
     frame = large_table(num_rows)
     for suffix, write in {"csv": frame.write_csv, "parquet": frame.write_parquet}.items():
         write(path := folder / f"large.{suffix}")
-        reading, training = timed(commands.Source(path, "label").read)
-        typing, dataset = timed(ssl_ppl.tables.read_dataset, training.X, None, {})
+        reading, training = timed(Source(path, "label").read)
+        typing, dataset = timed(read_dataset, training.X, None, {})
         fitting, fitted = timed(ssl_ppl.fit, "auto", dataset.X, training.labels.y)
         predicting, p = timed(fitted.predict_proba, dataset.X)
         writing, _ = timed(write_with, folder / f"out.{suffix}", training.table, fitted.classes, p)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ssl_ppl.app.estimator import SemiSupervisedClassifier as SemiSupervisedClassifier
     from ssl_ppl.app.estimator import SemiSupervisedRegressor as SemiSupervisedRegressor
     from ssl_ppl.app.loading import load as load
-    from ssl_ppl.app.report import write_report as write_report
+    from ssl_ppl.app.report.page import write_report as write_report
     from ssl_ppl.app.splitting import LabeledKFold as LabeledKFold
     from ssl_ppl.auto.candidates import Auto as Auto
     from ssl_ppl.auto.ensemble import Ensemble as Ensemble
@@ -41,7 +41,7 @@ _EXPORTS = {
     "app.api": ["fit"],
     "app.estimator": ["SemiSupervisedClassifier", "SemiSupervisedRegressor"],
     "app.loading": ["load"],
-    "app.report": ["write_report"],
+    "app.report.page": ["write_report"],
     "app.splitting": ["LabeledKFold"],
     "auto.candidates": ["Auto"],
     "auto.ensemble": ["Ensemble"],

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ssl_ppl.core.arrays import Indices
-from ssl_ppl.core.labels import BLANK_WORDS
+from ssl_ppl.core.labels.markers import BLANK_WORDS
 from ssl_ppl.core.rows.dataset import Dataset
 
 

@@ -18,7 +18,7 @@ from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.core.labels.shares import stratified
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.fitting.single import model_name, require_classes
-from ssl_ppl.tables import read_dataset
+from ssl_ppl.tables.datasets import read_dataset
 
 _COLUMNS = (
     *("evidence", "log_loss", "log_loss_se", "error"),

@@ -17,7 +17,7 @@ from ssl_ppl.core.runtime.devices import gathered, own_devices, resolve_devices
 from ssl_ppl.fitting.posterior import Posterior
 from ssl_ppl.fitting.single import require_classes
 from ssl_ppl.inference.problem import ConvergenceWarning
-from ssl_ppl.tables.training import read_training
+from ssl_ppl.tables.datasets import read_training
 
 
 def fit(

@@ -24,15 +24,15 @@ from ssl_ppl.auto.candidates import Auto
 from ssl_ppl.auto.ensemble import Ensemble
 from ssl_ppl.auto.summary import Summary
 from ssl_ppl.core.arrays import Extras, Floats, Indices
-from ssl_ppl.core.labels import codes_among, read_labels, read_targets
+from ssl_ppl.core.labels.reading import codes_among, read_labels, read_targets
 from ssl_ppl.core.rows.data import ModelLike
 from ssl_ppl.storage.files import PathLike
 from ssl_ppl.storage.forms import Form, saved
 from ssl_ppl.storage.saving import save
-from ssl_ppl.tables.alignment import aligned
+from ssl_ppl.tables.alignment import aligned, split_labels
+from ssl_ppl.tables.disk import is_on_disk
 from ssl_ppl.tables.drift import DriftWarning
 from ssl_ppl.tables.frames import as_frame, is_frame
-from ssl_ppl.tables.sources import is_on_disk, split_labels
 
 
 class _Estimator(BaseEstimator):

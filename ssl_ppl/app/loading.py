@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-import ssl_ppl.tables.columns  # noqa: F401
+import ssl_ppl.tables.columns.encoding  # noqa: F401
 from ssl_ppl.app.estimator import SemiSupervisedClassifier, SemiSupervisedRegressor
 from ssl_ppl.auto.ensemble import Ensemble
 from ssl_ppl.fitting.posterior import Posterior

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator, StratifiedKFold
 
-from ssl_ppl.core.labels import read_labels
+from ssl_ppl.core.labels.reading import read_labels
 
 
 class LabeledKFold(BaseCrossValidator):

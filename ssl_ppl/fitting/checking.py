@@ -14,7 +14,7 @@ from ssl_ppl.core.runtime.numerics import full_precision
 from ssl_ppl.fitting.single import require_classes, resolve
 from ssl_ppl.inference import Problem, starts
 from ssl_ppl.inference.energy import Energy
-from ssl_ppl.tables import read_dataset
+from ssl_ppl.tables.datasets import read_dataset
 
 
 def check(model: ModelLike | str, X: Any, y: Any, **data_options: Any) -> None:

@@ -15,12 +15,11 @@ from ssl_ppl.core.model import Accepts
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.storage.files import PathLike
 from ssl_ppl.storage.saving import save
-from ssl_ppl.tables import new_features
-from ssl_ppl.tables.alignment import aligned_options
-from ssl_ppl.tables.sources import split_labels
+from ssl_ppl.tables.alignment import aligned_options, split_labels
+from ssl_ppl.tables.datasets import new_features
 
 if TYPE_CHECKING:
-    from ssl_ppl.tables.columns import Columns
+    from ssl_ppl.tables.columns.encoding import Columns
 
 
 class Uncertainty(NamedTuple):

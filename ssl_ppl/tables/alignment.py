@@ -1,11 +1,14 @@
 """Keep labels, weights and extras with their rows, where pandas has an index for both."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from ssl_ppl.tables.frames import is_pandas
+from ssl_ppl.tables.disk import opened
+from ssl_ppl.tables.frames import as_frame, is_frame, is_pandas, names_of, require_column
+from ssl_ppl.tables.lazy_frames import in_fixed_order, is_lazy, plain_errors, run_once
 
 
 def aligned(X: Any, values: Any, name: str) -> Any:
@@ -48,3 +51,31 @@ def _may_be_reset(index: Any) -> bool:
 
 def _remedy(name: str) -> str:
     return f"Pass {name}.loc[X.index] to match rows by index, or {name}.to_numpy() by position."
+
+
+def split_labels(X: Any, y: Any, in_any_order: bool = False) -> tuple[Any, Any]:
+    """The table and its labels, in the order of its rows. `y` may be or name one of its columns.
+
+    `in_any_order` accepts a lazy frame whose order is not fixed, if it holds its own labels.
+    """
+    if _is_column_of(X, y):  # As a feature, it would tell only which rows are labelled.
+        y = str(y.name)
+    if not isinstance(y, str):
+        return X, aligned(X, y, "y")
+    X = opened(X) if isinstance(X, str | os.PathLike) else as_frame(X)
+    if is_lazy(X):
+        with plain_errors():
+            X = run_once(X) if in_any_order else in_fixed_order(X)
+            y = require_column(y, X.collect_schema().names())
+            return X.drop(y), X.select(y).collect().to_series()
+    if not is_frame(X):
+        raise ValueError("y can name a column only of a table whose columns have names.")
+    names = names_of(X)
+    y = X.columns[names.index(require_column(y, names))]
+    return X.drop(columns=[y]) if is_pandas(X) else X.drop(y), X[y]
+
+
+def _is_column_of(X: Any, y: Any) -> bool:
+    if not (is_frame(X) and hasattr(y, "equals") and hasattr(y, "name") and y.name in X.columns):
+        return False
+    return type(X[y.name]) is type(y) and bool(y.equals(X[y.name]))

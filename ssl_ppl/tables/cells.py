@@ -10,8 +10,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ssl_ppl.core.labels import BLANK_WORDS
-from ssl_ppl.tables.frames import is_pandas, listed
+from ssl_ppl.core.labels.markers import BLANK_WORDS
+from ssl_ppl.tables.errors import listed
+from ssl_ppl.tables.frames import is_pandas
 
 _SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
 BLANKS = sorted({*BLANK_WORDS, "null", *_SPREADSHEET_ERRORS})

@@ -1,7 +1,8 @@
 """An error about one cell, which keeps the number of its row true when rows are read in parts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from ssl_ppl.core.arrays import Indices
 
@@ -27,3 +28,9 @@ def among_rows(numbers: Indices | Sequence[int]) -> Iterator[None]:
     except BadCell as error:
         column, fault, row, remedy = error.args
         raise BadCell(column, fault, int(numbers[row]), remedy) from None
+
+
+def listed(items: Iterable[Any], most: int = 12) -> str:
+    shown = [repr(item)[:60] for item in items]
+    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest

@@ -1,6 +1,6 @@
 """Data frames and their columns' names. Arrays pass through without importing pandas or Polars."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ssl_ppl.core.arrays import Indices, Matrix
+from ssl_ppl.tables.errors import listed
 
 
 def is_frame(X: Any) -> bool:
@@ -102,9 +103,3 @@ def require_column(name: str, names: Sequence[str]) -> str:
 def suggestion(name: str, names: Sequence[str]) -> str:
     close = get_close_matches(name, names, 1)
     return f"Did you mean {close[0]!r}?" if close else f"The columns are {listed(names)}."
-
-
-def listed(items: Iterable[Any], most: int = 12) -> str:
-    shown = [repr(item)[:60] for item in items]
-    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
-    return ", ".join(shown[:most]) + rest

@@ -245,8 +245,8 @@ def test_warnings_are_plain_lines_and_in_the_json(wines):
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_predict_names_a_changed_column_once_and_a_bad_cell_s_row(wines, monkeypatch, suffix):
-    monkeypatch.setattr("ssl_ppl.tables.reading._LOADED_CELLS", 0)
-    monkeypatch.setattr("ssl_ppl.tables.sources._CHUNK_CELLS", 0)
+    monkeypatch.setattr("ssl_ppl.tables.files.reading.formats._LOADED_CELLS", 0)
+    monkeypatch.setattr("ssl_ppl.tables.disk._CHUNK_CELLS", 0)
     run(f"{FIT} --save model")
     many = pd.concat([wines] * 15, ignore_index=True)
 

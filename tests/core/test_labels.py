@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ssl_ppl.app.splitting import LabeledKFold
-from ssl_ppl.core.labels import codes_among, read_labels
-from ssl_ppl.tables.labels import read_label_cells
+from ssl_ppl.core.labels.reading import codes_among, read_labels
+from ssl_ppl.tables.files.label_column import read_label_cells
 
 pytestmark = pytest.mark.filterwarnings("ignore:The label .* is taken to mark")
 

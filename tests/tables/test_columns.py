@@ -11,9 +11,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from ssl_ppl.tables import read_dataset
 from ssl_ppl.tables.columns.text import words_of
-from ssl_ppl.tables.kinds import fit_columns
+from ssl_ppl.tables.datasets import read_dataset
+from ssl_ppl.tables.detection.fitting import fit_columns
 
 rng = np.random.default_rng(0)
 ROW = np.arange(80)

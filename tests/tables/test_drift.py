@@ -6,9 +6,9 @@ import polars as pl
 import pytest
 
 import ssl_ppl
-from ssl_ppl.tables import sources
+from ssl_ppl.tables import disk
+from ssl_ppl.tables.detection.fitting import fit_columns
 from ssl_ppl.tables.drift import DriftWarning
-from ssl_ppl.tables.kinds import fit_columns
 
 
 def population(size, seed):
@@ -68,7 +68,7 @@ def test_a_changed_column_is_named(name, change, words):
 
 
 def test_one_call_warns_once_at_the_line_of_the_caller(monkeypatch):
-    monkeypatch.setattr(sources, "_CHUNK_CELLS", 1)
+    monkeypatch.setattr(disk, "_CHUNK_CELLS", 1)
     table = TABLE[["height", "income"]]
     fitted = ssl_ppl.fit("logistic", table, TABLE["flag"])
     changed = pd.concat([table] * 10) * 1000

@@ -6,8 +6,10 @@ import polars as pl
 import pyarrow.parquet
 import pytest
 
-from ssl_ppl.tables import new_features, read_dataset, sources, training
-from ssl_ppl.tables.sources import open_parquet, split_labels
+from ssl_ppl.tables import datasets, disk
+from ssl_ppl.tables.alignment import split_labels
+from ssl_ppl.tables.datasets import new_features, read_dataset
+from ssl_ppl.tables.lazy_frames import open_parquet
 
 ROW = np.arange(40)
 ORDER = np.random.default_rng(0).permutation(40)
@@ -15,7 +17,7 @@ X = pd.DataFrame({"id": ROW, "a": ROW / 3, "town": ["x", "y"] * 20, "b": -ROW / 
 
 
 def read_from_disk(table, y):
-    return training.read_training(table, y, None, (), classes=None, unlabeled="auto").rows
+    return datasets.read_training(table, y, None, (), classes=None, unlabeled="auto").rows
 
 
 @pytest.mark.parametrize(
@@ -53,7 +55,7 @@ def test_labels_that_are_still_in_the_table_are_no_feature(table):
 
 
 def test_a_lazy_frame_without_a_fixed_order(monkeypatch):
-    monkeypatch.setattr(sources, "_CHUNK_CELLS", 1)
+    monkeypatch.setattr(disk, "_CHUNK_CELLS", 1)
     table = pl.DataFrame({"a": np.arange(3000) + 0.5, "label": np.arange(3000) % 3})
     shuffled = table.lazy().sort(pl.col("a").shuffle())
     dataset = read_from_disk(shuffled, "label")

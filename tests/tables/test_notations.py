@@ -10,7 +10,7 @@ from babel.numbers import format_currency, format_decimal
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ssl_ppl.tables.kinds import fit_columns
+from ssl_ppl.tables.detection.fitting import fit_columns
 
 quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 

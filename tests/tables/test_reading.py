@@ -15,8 +15,8 @@ import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ssl_ppl.tables.reading import read_table, table_name
-from ssl_ppl.tables.reading.text import read_text
+from ssl_ppl.tables.files.reading.formats import read_table, table_name
+from ssl_ppl.tables.files.reading.text import read_text
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -12,7 +12,8 @@ from ssl_ppl.app.cli import app
 from ssl_ppl.core.rows import sharding
 from ssl_ppl.inference.checkpoint import Checkpoint
 from ssl_ppl.models import JointMixture
-from ssl_ppl.tables import reading, sources, training
+from ssl_ppl.tables import datasets, disk
+from ssl_ppl.tables.files.reading import formats
 
 X, y, truth = blobs(6000, columns=3, gap=2.5)
 ADAM = optax.adam(0.01)
@@ -21,9 +22,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::ssl_ppl.ConvergenceWarning")
 
 @pytest.fixture(autouse=True)
 def _small_parts(monkeypatch):
-    monkeypatch.setattr(training, "SAMPLE_ROWS", 500)
+    monkeypatch.setattr(datasets, "SAMPLE_ROWS", 500)
     monkeypatch.setattr(sharding, "_PART_CELLS", 1)
-    monkeypatch.setattr(sources, "_CHUNK_CELLS", 1)
+    monkeypatch.setattr(disk, "_CHUNK_CELLS", 1)
 
 
 @pytest.fixture
@@ -170,7 +171,7 @@ def test_a_killed_fit_resumes_to_the_same_result(model, options, tmp_path, monke
 
 @pytest.mark.parametrize("out", ["out.parquet", "out.csv"])
 def test_the_command_line_streams_a_large_pool(out, folder, tmp_path_factory, monkeypatch):
-    monkeypatch.setattr(reading, "_LOADED_CELLS", 1000)
+    monkeypatch.setattr(formats, "_LOADED_CELLS", 1000)
     monkeypatch.chdir(tmp_path_factory.mktemp("work"))
     table = pl.read_parquet(folder)
     table[:12].write_csv("few.csv")

@@ -9,8 +9,8 @@ import pytest
 from scipy import sparse
 
 import ssl_ppl
-from ssl_ppl.tables import read_dataset
-from ssl_ppl.tables.kinds import fit_columns
+from ssl_ppl.tables.datasets import read_dataset
+from ssl_ppl.tables.detection.fitting import fit_columns
 
 rng = np.random.default_rng(0)
 truth = np.arange(60) % 2

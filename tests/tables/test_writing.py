@@ -18,10 +18,10 @@ from hypothesis import strategies as st
 from python_calamine import CalamineWorkbook
 
 from ssl_ppl.storage.files import atomic_path
-from ssl_ppl.tables.joining import joined
-from ssl_ppl.tables.reading import read_table
-from ssl_ppl.tables.table import Table
-from ssl_ppl.tables.writing import require_writable, write_table
+from ssl_ppl.tables.files.joining import joined
+from ssl_ppl.tables.files.reading.formats import read_table
+from ssl_ppl.tables.files.table import Table
+from ssl_ppl.tables.files.writing.formats import require_writable, write_table
 
 posix = pytest.mark.skipif(os.name != "posix", reason="signals, locks and limits")
 

@@ -9,7 +9,7 @@ from ssl_ppl.advice.active.strategies import choose, require_strategy
 from ssl_ppl.core.arrays import Extras, Indices
 from ssl_ppl.fitting.predictor import Predictor
 from ssl_ppl.tables.alignment import aligned
-from ssl_ppl.tables.training import read_training
+from ssl_ppl.tables.datasets import read_training
 
 __all__ = ["Candidates", "choose", "require_strategy", "suggest"]
 

@@ -10,14 +10,14 @@ from scipy import sparse
 
 from ssl_ppl.auto.ensemble import Ensemble
 from ssl_ppl.core.arrays import Extras, Floats, Indices
-from ssl_ppl.core.labels import read_labels
+from ssl_ppl.core.labels.reading import read_labels
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.fitting.predictor import Predictor
 from ssl_ppl.tables import frames
-from ssl_ppl.tables.alignment import aligned_options
+from ssl_ppl.tables.alignment import aligned_options, split_labels
+from ssl_ppl.tables.disk import RowReader, is_on_disk
+from ssl_ppl.tables.files.row_numbers import RowNumbers
 from ssl_ppl.tables.frames import as_frame, folded
-from ssl_ppl.tables.row_numbers import RowNumbers
-from ssl_ppl.tables.sources import RowReader, is_on_disk, split_labels
 
 MOST_ROWS = 50_000
 

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from ssl_ppl.core import recent
 from ssl_ppl.core.arrays import Floats, Indices, Matrix
-from ssl_ppl.core.labels import Labels, read_labels, read_targets
+from ssl_ppl.core.labels.reading import Labels, read_labels, read_targets
 from ssl_ppl.core.rows.moments import ColumnSummary, summarise
 from ssl_ppl.storage.forms import saved
 

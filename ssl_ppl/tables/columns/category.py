@@ -16,7 +16,7 @@ from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.storage.forms import saved
 from ssl_ppl.tables.cells import BLANKS, as_keys
 from ssl_ppl.tables.drift import BLANK, Shares, allowance, are_many, has_gone_blank
-from ssl_ppl.tables.frames import listed
+from ssl_ppl.tables.errors import listed
 from ssl_ppl.tables.notations.numbers import TRUTHS
 
 MAX_LEVELS, _MAX_TELLING_LEVELS = 16, 64

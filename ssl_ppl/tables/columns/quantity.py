@@ -9,13 +9,12 @@ from numpy.typing import NDArray
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.storage.forms import saved
 from ssl_ppl.tables.drift import Range
-from ssl_ppl.tables.errors import BadCell, infinity_in
-from ssl_ppl.tables.frames import listed
+from ssl_ppl.tables.errors import BadCell, infinity_in, listed
 from ssl_ppl.tables.notations import units
 from ssl_ppl.tables.notations.clocks import CLOCKS
 from ssl_ppl.tables.notations.dates import as_counts, read_dates
-from ssl_ppl.tables.notations.formats import Reading
 from ssl_ppl.tables.notations.numbers import DECIMALS, PLAIN, filled_text, read_numbers
+from ssl_ppl.tables.notations.readings import Reading
 
 
 @saved("columns.quantity")

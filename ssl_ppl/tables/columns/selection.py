@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ssl_ppl.core.rows.dataset import column_numbers
-from ssl_ppl.tables.frames import listed, require_column
+from ssl_ppl.tables.errors import listed
+from ssl_ppl.tables.frames import require_column
 
 
 def selected_features(

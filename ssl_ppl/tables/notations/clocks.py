@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from ssl_ppl.tables.notations.formats import Reading, best_reading, spread
+from ssl_ppl.tables.notations.readings import Reading, best_reading, spread
 
 #: The two differ in what they make of "12:30".
 CLOCKS = HOURS, MINUTES = "h:mm", "m:ss"

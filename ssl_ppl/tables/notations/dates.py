@@ -9,9 +9,9 @@ import polars as pl
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.tables.notations.clocks import AFTER_THE_HOUR, CLOCKS, time_of_day, with_minutes
 from ssl_ppl.tables.notations.days import plain_day
-from ssl_ppl.tables.notations.formats import Reading, best_reading, for_distinct, spread
 from ssl_ppl.tables.notations.numbers import filled_text, read_numbers
 from ssl_ppl.tables.notations.orders import format_without_year, in_format, possible_formats
+from ssl_ppl.tables.notations.readings import Reading, best_reading, for_distinct, spread
 
 ISO, SERIAL = "%Y-%m-%d", "serial number"
 _TIME = (

@@ -7,7 +7,7 @@ import polars as pl
 from ssl_ppl.tables.cells import as_text, without_blanks
 from ssl_ppl.tables.notations import units
 from ssl_ppl.tables.notations.clocks import CLOCKS, HOURS, has_clocks, read_clocks
-from ssl_ppl.tables.notations.formats import Reading, best_reading, for_distinct
+from ssl_ppl.tables.notations.readings import Reading, best_reading, for_distinct
 from ssl_ppl.tables.notations.symbols import in_ascii
 
 PLAIN, POINT, COMMA = "1234.5", "1,234.5", "1.234,5"

@@ -1,0 +1,80 @@
+"""`suggest`: the rows of a table to label next."""
+
+import json
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ssl_ppl.app.cli.actions import Output, fit_aloud
+from ssl_ppl.app.cli.inputs import Source, program_file, require_safe, say
+from ssl_ppl.tables.datasets import read_dataset
+from ssl_ppl.tables.files.writing.formats import require_writable, write_table
+from ssl_ppl.tables.frames import find_column
+
+_MOST_COLUMNS, _MOST_LETTERS = 6, 30
+
+
+def suggest(
+    source: Source, k: int, strategy: str, model: str, method: str, seed: int, out: Path | None
+) -> Output:
+    require_safe([out], [source.path, source.unlabeled_file, program_file(model)])
+    training = source.read()
+    cells, is_labelled = training.table.cells, np.not_equal(training.labels.y, np.array(None))
+    if out is not None:
+        require_writable(out, cells.head(k), 1)
+    from ssl_ppl.advice import active
+
+    active.require_strategy(strategy)
+    if np.count_nonzero([*training.labels.counts.values()]) >= 2:
+        fitted = fit_aloud(training, model, method, seed)
+        rows, columns = fitted._read(training.X), fitted.columns
+    else:
+        say("A fit needs labels of two classes, so these rows are chosen to represent the table.")
+        with training.row_numbers.in_errors():
+            fitted, rows = None, read_dataset(training.X, None, training.column_types)
+        columns = rows.encoding
+    chosen = active.choose(active.Candidates.of(fitted, rows, is_labelled, k, seed), k, strategy)
+    if not len(chosen):
+        raise ValueError("Every row has a label, or equals one that has. Nothing is left to ask.")
+    if len(chosen) < k:
+        say(f"Only {len(chosen):,} distinct rows lack a label.")
+
+    numbers, picked = training.row_numbers, cells[chosen]
+    names = (f"row_{i}" if i > 1 else "row" for i in count(1))
+    heading = next(name for name in names if find_column(name, cells.columns) is None)
+    if out is not None:
+        numbered = pl.DataFrame([pl.Series(heading, numbers.offsets(chosen)), *picked])
+        require_writable(out, numbered)
+        write_table(out, training.table._replace(cells=numbered))
+        say(
+            f"Wrote {out}. Its column {heading!r} counts from 0, at the first row under the header."
+        )
+    shown = [name for name, kind in columns.types.items() if kind != "ignored"]
+    shown.sort(key=lambda name: columns.types[name] != "identifier")
+    lines = _aligned(pl.DataFrame([pl.Series(heading, numbers.names(chosen)), *picked[:, shown]]))
+    return f"Label these rows next. {numbers.legend}\n{lines}", {
+        "rows": numbers.offsets(chosen),
+        "places": numbers.places(chosen),
+        "cells": json.loads(picked.select(pl.exclude(pl.Binary)).write_json()),
+        "strategy": strategy,
+        "model": None if fitted is None else model,
+        "labels": training.labels.counts,
+        "out": out and str(out),
+    }
+
+
+def _aligned(cells: pl.DataFrame) -> str:
+    columns = [[_brief(x) for x in (own.name, *own)] for own in cells[:, : 1 + _MOST_COLUMNS]]
+    widths = [max(map(len, own)) for own in columns]
+    lines = zip(*columns, strict=True)
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def _brief(cell: Any) -> str:
+    """One short line, with nothing that a terminal would act on."""
+    text = "" if cell is None else str(cell)
+    text = text if len(text) <= _MOST_LETTERS else f"{text[: _MOST_LETTERS - 3]}..."
+    return "".join(letter if letter.isprintable() else " " for letter in text)

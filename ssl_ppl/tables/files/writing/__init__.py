@@ -1,0 +1,1 @@
+"""Write a table as text, a workbook or Parquet, with every cell as it came in."""

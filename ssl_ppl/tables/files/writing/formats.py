@@ -1,0 +1,57 @@
+"""Write a table in the format that the file's name asks for, with every cell as it came in."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from ssl_ppl.storage.files import atomic_path
+from ssl_ppl.tables.files.table import Table
+from ssl_ppl.tables.files.writing.text import write_text
+from ssl_ppl.tables.files.writing.workbook import require_room, write_workbook
+from ssl_ppl.tables.lazy_frames import PARQUET
+
+_FORMATS = (".csv", ".tsv", ".txt", ".xlsx", *PARQUET)
+
+
+def require_writable(path: Path, cells: Any, num_added: int = 0) -> None:
+    """Raise now what `write_table` would raise after the fit, with `num_added` more columns."""
+    suffix = path.suffix.lower()
+    if suffix not in _FORMATS:
+        raise ValueError(f"Cannot write {path}: its name must end in {', '.join(_FORMATS)}.")
+    for name, dtype in cells.collect_schema().items():
+        if suffix not in PARQUET and "Binary" in str(dtype):
+            raise ValueError(f"Cannot write {path}: column {name!r} is {dtype}. Write Parquet.")
+    if suffix == ".xlsx":
+        require_room(path, cells, num_added)
+
+
+def takes_blocks(path: Path) -> bool:
+    return path.suffix.lower() != ".xlsx"
+
+
+def write_table(
+    path: Path, table: Table, decimal_comma: bool = False, blocks: Iterable[Any] | None = None
+) -> None:
+    """`blocks`, one below the other, may stand for the table's own cells."""
+    suffix, blocks = path.suffix.lower(), blocks or [table.cells]
+    with atomic_path(path) as temporary:
+        if suffix in PARQUET:
+            _write_parquet(temporary, iter(blocks))
+        elif suffix == ".xlsx":
+            write_workbook(temporary, pl.concat(blocks), table.originals)
+        else:
+            style = table._replace(separator="\t") if suffix == ".tsv" else table
+            write_text(temporary, blocks, style, decimal_comma)
+
+
+def _write_parquet(path: Path, blocks: Iterator[pl.DataFrame]) -> None:
+    import pyarrow.parquet
+
+    first = next(blocks).to_arrow()
+    text = [field.name for field in first.schema if not pyarrow.types.is_floating(field.type)]
+    with pyarrow.parquet.ParquetWriter(path, first.schema, use_dictionary=text) as writer:
+        writer.write_table(first)
+        for cells in blocks:
+            writer.write_table(cells.to_arrow())
