@@ -19,7 +19,7 @@ Product: TypeAlias = Callable[[Floats], Floats]
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Geometry:
+class Whitening:
     """The map `z -> centre + scale * A z`, where `A` stretches orthonormal `axes` by `gain`."""
 
     centre: Any
@@ -28,7 +28,7 @@ class Geometry:
     gain: Any
 
     @classmethod
-    def diagonal(cls, centre: Floats, scale: Floats) -> "Geometry":
+    def diagonal(cls, centre: Floats, scale: Floats) -> "Whitening":
         return cls(centre, scale, np.zeros((0, len(centre))), np.zeros(0))
 
     @property
@@ -46,11 +46,11 @@ class Geometry:
         along = self.axes @ z if z.ndim == 1 else z @ self.axes.T  # XLA would copy the transpose.
         return self.centre + self.scale * (z + (along * (self.gain - 1)) @ self.axes)
 
-    def pruned(self) -> "Geometry":
+    def pruned(self) -> "Whitening":
         """Without the axes that barely stretch. Their number is rounded up, to share code."""
         count = padded_size(int(np.sum(np.abs(np.log(self.gain)) > 0.1)))
         kept = np.argsort(-np.abs(np.log(self.gain)))[:count]
-        return Geometry(self.centre, self.scale, self.axes[kept], self.gain[kept])
+        return Whitening(self.centre, self.scale, self.axes[kept], self.gain[kept])
 
     def roots(self, count: int) -> Floats:
         """Rows `r` whose `sum r r^T` is the covariance; unless dense, `count` that estimate it."""
@@ -90,7 +90,7 @@ def natural_scale(energy: Energy, at: Floats, guess: Floats | None = None) -> Fl
 
 def whiten(
     energy: Energy, at: Floats, scale: Floats, dense_limit: int, exact: bool = False
-) -> tuple[Geometry, bool]:
+) -> tuple[Whitening, bool]:
     """The geometry at a mode, and whether the curvature there is positive.
 
     Up to `dense_limit` parameters it holds the whole Hessian; beyond, its diagonal and its most
@@ -107,7 +107,7 @@ def whiten(
     curvature, rotation = np.linalg.eigh(np.nan_to_num(hessian + hessian.T, posinf=0, neginf=0) / 2)
     gain = np.maximum(np.abs(curvature), 1e-9 if exact else 1e-4) ** -0.5
     axes = rotation.T if len(at) <= dense_limit else rotation.T @ basis
-    return Geometry(at, scale, axes, gain), bool(curvature.min() > 0)
+    return Whitening(at, scale, axes, gain), bool(curvature.min() > 0)
 
 
 def _diagonal(multiply: Product, size: int, batches: int = 16) -> Floats:

@@ -25,7 +25,7 @@ class ConvergenceWarning(UserWarning):
     """A fit ended with a reason to distrust it. `Posterior.concerns` keeps the reasons."""
 
 
-class Past(NamedTuple):
+class EarlierBatches(NamedTuple):
     """All that EM needs of the rows that it has seen."""
 
     values: Values
@@ -44,7 +44,7 @@ class Problem:
     #: Whether the evidence is worth a few more steps, to measure how sharp the strengths' peak is.
     exact_evidence: bool = True
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
-    past: Past | None = None  #: of earlier batches
+    earlier: EarlierBatches | None = None  #: of earlier batches
 
     @property
     def init_is_complete(self) -> bool:
@@ -84,7 +84,9 @@ class Result:
     evidence: float | None = None  #: log p(labels | all inputs)
     #: log probabilities [row, class] of the `stratified` labelled rows, each without its label
     left_out: NDArray[Any] | None = None
-    statistics: list[NDArray[Any]] | None = None  #: from EM on a mixture, for a later `Past`
+    statistics: list[NDArray[Any]] | None = (
+        None  #: from EM on a mixture, for a later `EarlierBatches`
+    )
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -22,7 +22,7 @@ from ssl_ppl.inference import BACK_ENDS
 from ssl_ppl.inference.checkpoint import Checkpoint
 from ssl_ppl.inference.em.variants import split_pool
 from ssl_ppl.inference.placement import place
-from ssl_ppl.inference.problem import Past, Problem, Result
+from ssl_ppl.inference.problem import EarlierBatches, Problem, Result
 from ssl_ppl.storage.files import PathLike
 
 #: A fit keeps a sample of up to this many training rows, and starts its search on them.
@@ -80,7 +80,7 @@ def infer(
             program, data, sample, rows_seen, dataset.rng(), starts, progress, exact_evidence, saved
         )
         if prepared is model and isinstance(init, Result):
-            problem = replace(problem, past=Past(starts[0], init.statistics or []))
+            problem = replace(problem, earlier=EarlierBatches(starts[0], init.statistics or []))
         with one_blas_thread:
             result = BACK_ENDS[method](problem, **options)
         saved.discard()

@@ -8,15 +8,15 @@ import numpy as np
 
 from ssl_ppl.core.runtime.arguments import require_counts
 from ssl_ppl.inference.descent import require_bounded
-from ssl_ppl.inference.em.climb import climbs
 from ssl_ppl.inference.em.e_step import keeps_statistics
-from ssl_ppl.inference.em.latent_labels import fill_in, take_turns
+from ssl_ppl.inference.em.label_loop import fill_in, take_turns
 from ssl_ppl.inference.em.loop import STILL_CLIMBING
+from ssl_ppl.inference.em.mixture_loop import climbs
 from ssl_ppl.inference.em.split_merge import split_and_merge
 from ssl_ppl.inference.em.stages import Rule, Stage, lead_up
 from ssl_ppl.inference.em.variants import require_applicable
 from ssl_ppl.inference.energy import as_draws
-from ssl_ppl.inference.gaussian import nested
+from ssl_ppl.inference.evidence import nested
 from ssl_ppl.inference.problem import Problem, Result
 
 
@@ -95,7 +95,7 @@ def em(
     best = climbs(problem, restarts, max_iter, tol, schedule)[0]
     if split_merge:
         best = split_and_merge(problem, best, split_merge, max_iter, tol)
-    if problem.program.strengths and problem.past is None:  # So far they stood at their start.
+    if problem.program.strengths and problem.earlier is None:  # So far they stood at their start.
         best.values = nested.solve(replace(problem, data=problem.sample), best.values).values
         best.run(best.sample, max_iter, tol)
     if problem.data is not problem.sample:

@@ -24,7 +24,7 @@ from ssl_ppl.core.runtime.numerics import WIDE_VECTORS, on_cpu, padded_size
 from ssl_ppl.core.runtime.threads import in_threads, num_cores
 from ssl_ppl.inference.em.stages import Rule
 from ssl_ppl.inference.energy import mixture_of
-from ssl_ppl.inference.problem import Past
+from ssl_ppl.inference.problem import EarlierBatches
 
 _GAUSSIAN = (families.Normal, families.MultivariateNormal)
 _DISCRETE = (families.Bernoulli, families.Categorical, families.Multinomial, families.Poisson)
@@ -52,7 +52,9 @@ def expect(program: Program, values: Values, data: Data, rule: Rule) -> Expectat
     return Expectation(values, scalars[:, 0].sum(), statistics[0], *scalars[0, 1:])
 
 
-def with_past(program: Program, sample: Data, past: Past, found: Expectation) -> Expectation:
+def with_past(
+    program: Program, sample: Data, past: EarlierBatches, found: Expectation
+) -> Expectation:
     """Add the statistics of rows that an earlier fit saw, which keep their responsibilities."""
     statistics = jax.tree.unflatten(jax.tree.structure(found.statistics), past.statistics)
     earlier = Expectation(past.values, 0.0, statistics, 0.0, False)
@@ -77,21 +79,21 @@ def by_shares(
 def by_views(
     program: Program, sample: Data, count: int, take: Callable[[Any], Expectation]
 ) -> Iterator[Expectation]:
-    """Co-EM: each view in turn gets statistics from the voices of all the others.
+    """Co-EM: each view in turn gets statistics from the exponents of all the others.
 
     Gaussian views also speak for the absent one. Otherwise each lesson would be vaguer than the
     last, until the classes merge; counts are overconfident as they are.
     """
     assert program.mixture is not None and isinstance(program.mixture.family, ProductFamily)
     is_gaussian = [_has_gaussian(part) for part in program.mixture.family.parts]
-    voices = (1 - np.eye(count)) * np.where(is_gaussian, count / (count - 1), 1)
-    lessons = [take(others) for others in voices]
+    exponents = (1 - np.eye(count)) * np.where(is_gaussian, count / (count - 1), 1)
+    lessons = [take(others) for others in exponents]
     family = [lesson.statistics.family[view] for view, lesson in enumerate(lessons)]
     latest = lessons[-1]
     for view in cycle(range(count)):
         stale = latest._replace(statistics=latest.statistics._replace(family=family))
         yield stale
-        latest = take(voices[view])
+        latest = take(exponents[view])
         family = _carried(program, sample, stale, latest.values).statistics.family
         family[view] = latest.statistics.family[view]
 

@@ -9,19 +9,21 @@ import numpy as np
 from ssl_ppl.core.arrays import Floats, Indices, Matrix
 from ssl_ppl.core.geometry import distances, k_means
 from ssl_ppl.inference import starts
-from ssl_ppl.inference.em.climb import Climb
+from ssl_ppl.inference.em.mixture_loop import MixtureLoop
 from ssl_ppl.inference.em.stages import Stage
 from ssl_ppl.inference.problem import Problem
 
 
-def split_and_merge(problem: Problem, best: Climb, tries: int, max_iter: int, tol: float) -> Climb:
+def split_and_merge(
+    problem: Problem, best: MixtureLoop, tries: int, max_iter: int, tol: float
+) -> MixtureLoop:
     """On the sample, keep each move that leads higher, until `tries` in a row have failed."""
     rows, free = problem.sample_rows, best.sample
     centre, table = starts.prior_centre(problem)
     Z = distances.comparable_rows(rows)
     worthwhile = max(100 * tol, 1e-4) * rows.weight.sum()
 
-    def trial(cluster: Indices) -> Climb:
+    def trial(cluster: Indices) -> MixtureLoop:
         guess = starts.from_clusters(problem, table, Z, cluster)
         climb = replace(best, values=centre, stage=Stage()).run(guess, 3, 0)
         return replace(climb, stage=best.stage).run(free, max_iter, tol)

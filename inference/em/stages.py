@@ -25,10 +25,13 @@ class Rule:
     latent_labels: bool = static(default=False)  #: fill in a label as well as a component
     #: the probability that a row's component, or a component's class, is chosen at random
     chance: Any = None
-    voices: Any = None  #: for a product, how much each of its views has a say
+    assign: Any = None
+    exponents: Any = None  #: for a product, how much each of its views has a say
 
     def __call__(self, logits: Array, labels: Data, index: Any = None) -> tuple[Array, Array]:
         """A `kernel.Assign`: the most of `E_Q[log p] + temperature H(Q)`, and the Q that has it."""
+        if self.assign is not None:
+            return self.assign(logits, labels, index)
         if self.keep is not None and self.keep < len(logits):
             best = lax.top_k(logits.T, self.keep)[1].T
             kept = (best[:, None] == jnp.arange(len(logits))[:, None]).any(0)
@@ -55,9 +58,9 @@ class Rule:
         return value, statistics._replace(table=table)
 
     def _as_seen(self, mixture: kernel.Mixture) -> kernel.Mixture:
-        if self.voices is not None:
+        if self.exponents is not None:
             assert isinstance(mixture.family, ProductFamily)
-            mixture = replace(mixture, family=replace(mixture.family, exponents=self.voices))
+            mixture = replace(mixture, family=replace(mixture.family, exponents=self.exponents))
         if self.chance is None:
             return mixture
         weights, table = jax.tree.map(

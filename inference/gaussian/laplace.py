@@ -1,8 +1,8 @@
 """A Gaussian with the curvature of the posterior mode, in unconstrained coordinates."""
 
 from ssl_ppl.core.runtime.arguments import require_counts
-from ssl_ppl.inference.gaussian.evidence import solve
-from ssl_ppl.inference.gaussian.modes import Landscape
+from ssl_ppl.inference.evidence.solver import solve
+from ssl_ppl.inference.gaussian.modes import Modes
 from ssl_ppl.inference.problem import Problem, Result
 
 
@@ -24,7 +24,7 @@ def laplace(problem: Problem, *, num_samples: int = 500, restarts: int | None = 
         assert solution.draw is not None
         draws = solution.draw(num_samples)
         return Result(*draws, evidence=solution.evidence, left_out=solution.left_out)
-    landscape = Landscape.of(problem, restarts)
+    landscape = Modes.of(problem, restarts)
     values, concerns = landscape.gaussian().draw(problem.rng, num_samples)
     concerns += landscape.doubts + landscape.concerns(values)
     return Result(values, concerns, evidence=landscape.evidence)

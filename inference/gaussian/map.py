@@ -16,7 +16,7 @@ from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.inference.curvature import natural_scale
 from ssl_ppl.inference.descent import descend, require_bounded
 from ssl_ppl.inference.energy import Energy, as_draws, needs_own_centres
-from ssl_ppl.inference.gaussian.evidence import first_guess, has_evidence, solve
+from ssl_ppl.inference.evidence.solver import first_guess, has_evidence, solve
 from ssl_ppl.inference.problem import Problem, Result
 
 _CHUNK = 100

@@ -11,14 +11,14 @@ from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.programs.tracing import Values
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.inference import starts
-from ssl_ppl.inference.curvature import Geometry, natural_scale, whiten
+from ssl_ppl.inference.curvature import Whitening, natural_scale, whiten
 from ssl_ppl.inference.descent import Descent, minimise, require_finite
-from ssl_ppl.inference.em.climb import climbs
+from ssl_ppl.inference.em.mixture_loop import climbs
 from ssl_ppl.inference.energy import Energy, needs_own_centres
-from ssl_ppl.inference.gaussian import rivals
-from ssl_ppl.inference.gaussian.approximation import Gaussian
-from ssl_ppl.inference.gaussian.evidence import first_guess, solve
-from ssl_ppl.inference.gaussian.strengths import Solution, strength_entries
+from ssl_ppl.inference.evidence.approximation import Gaussian
+from ssl_ppl.inference.evidence.solver import first_guess, solve
+from ssl_ppl.inference.evidence.strengths import Solution, strength_entries
+from ssl_ppl.inference.gaussian import multimodality
 from ssl_ppl.inference.problem import Problem
 
 _NEGLIGIBLE = 20  # A mode this many nats below the best holds no mass to speak of.
@@ -31,13 +31,13 @@ def starting_values(problem: Problem, restarts: int | None) -> list[Values]:
     if problem.program.mixture is None or problem.init_is_complete:
         return starts.near_the_prior(problem, jitter=0.5)
     best, *others = climbs(problem, restarts, _EM_STEPS, tol=1e-5)
-    others += [] if problem.init else rivals.relabelled(problem, best, _EM_STEPS)
+    others += [] if problem.init else multimodality.relabelled(problem, best, _EM_STEPS)
     close = [climb for climb in others if climb.history[-1] > best.history[-1] - _NEGLIGIBLE]
     return [climb.values for climb in (best, *close)]
 
 
 @dataclass(frozen=True)
-class Landscape:
+class Modes:
     """The posterior's energy in unconstrained coordinates, and where its mass lies."""
 
     problem: Problem
@@ -45,11 +45,11 @@ class Landscape:
     modes: list[Descent]  #: those that predict differently, the heaviest first
     evidence: float | None = None
     shares: tuple[float, ...] = (1.0,)  #: of the mass, by Laplace's method
-    at_modes: Any = None  #: if there are several, their `rivals.predictions`
+    at_modes: Any = None  #: if there are several, their `multimodality.predictions`
     doubts: tuple[str, ...] = ()  #: about the strengths, for a back end that holds them
 
     @classmethod
-    def of(cls, problem: Problem, restarts: int | None) -> "Landscape":
+    def of(cls, problem: Problem, restarts: int | None) -> "Modes":
         program = problem.program
         if program.is_diagnostic or program.strengths:
             energy = Energy.of(program, problem.data, jacobian=True)
@@ -59,7 +59,7 @@ class Landscape:
         return cls.below(problem, starting_values(problem, restarts))
 
     @classmethod
-    def below(cls, problem: Problem, candidates: list[Values]) -> "Landscape":
+    def below(cls, problem: Problem, candidates: list[Values]) -> "Modes":
         """With the modes to which these values lead."""
         energy = Energy.of(problem.program, problem.data, jacobian=True)
         energy = energy.with_own_centres(
@@ -75,7 +75,7 @@ class Landscape:
     def concerns(self, draws: dict[str, Any]) -> tuple[str, ...]:
         if len(self.modes) == 1:
             return ()
-        return rivals.left_out(self.problem, self.at_modes, self.shares, draws)
+        return multimodality.left_out(self.problem, self.at_modes, self.shares, draws)
 
     def gaussian(self) -> Gaussian:
         """At the heaviest mode, with the strengths held."""
@@ -83,7 +83,7 @@ class Landscape:
         energy = self._held(mode, self.energy.data)
         return Gaussian.at(energy, mode._replace(vector=mode.vector[free], scale=mode.scale[free]))
 
-    def geometry(self, mode: Descent, dense_limit: int = DENSE_MASS_LIMIT) -> Geometry:
+    def geometry(self, mode: Descent, dense_limit: int = DENSE_MASS_LIMIT) -> Whitening:
         """The curvature at `mode`, from the bounded sample. Strengths keep their own axes."""
         program = self.problem.program
         free = ~strength_entries(program)
@@ -95,7 +95,7 @@ class Landscape:
         inner, _ = whiten(energy, mode.vector[free], units, dense_limit)
         scale, axes = mode.scale.copy(), np.zeros((len(inner.gain), len(free)))
         scale[free], axes[:, free] = inner.scale, inner.axes
-        geometry = Geometry(mode.vector, scale, axes, inner.gain)
+        geometry = Whitening(mode.vector, scale, axes, inner.gain)
         return geometry.pruned() if program.is_latent_gaussian else geometry
 
     def _held(self, mode: Descent, data: Data) -> Energy:
@@ -110,13 +110,15 @@ class Landscape:
         of_strengths = np.log(mode.scale[strength_entries(self.problem.program)]).sum()
         return self.geometry(mode).log_volume - of_strengths - mode.value
 
-    def _weighed(self) -> "Landscape":
+    def _weighed(self) -> "Modes":
         """With one mode for each way of predicting, and its share of the mass."""
         if len(self.modes) == 1 or not self.problem.data.num_classes:
             return replace(self, modes=self.modes[:1])
         values = self.energy.draws(np.array([mode.vector for mode in self.modes]))
-        p = rivals.predictions(self.problem, {n: values[n] for n in self.problem.program.sites})
-        kept = rivals.distinct(p)
+        p = multimodality.predictions(
+            self.problem, {n: values[n] for n in self.problem.program.sites}
+        )
+        kept = multimodality.distinct(p)
         if len(kept) == 1:
             return replace(self, modes=self.modes[:1])
         shares = softmax([self._log_mass(self.modes[index]) for index in kept])

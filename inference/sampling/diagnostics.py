@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 
-from ssl_ppl.inference.gaussian import rivals
+from ssl_ppl.inference.gaussian import multimodality
 from ssl_ppl.inference.problem import Problem
 
 _MOST_WATCHED = 2000  # entries of each site
@@ -59,5 +59,5 @@ def _watched(problem: Problem, draws: dict[str, NDArray[Any]]) -> dict[str, NDAr
         watched = {name: x[..., :: 1 + x.shape[-1] // _MOST_WATCHED] for name, x in watched.items()}
         return {name: x[..., np.ptp(x, axis=(0, 1)) > 0] for name, x in watched.items()}
     flat = {name: draws[name].reshape(-1, *site.shape) for name, site in program.sites.items()}
-    p = rivals.predictions(problem, flat).reshape(*leading, -1)
+    p = multimodality.predictions(problem, flat).reshape(*leading, -1)
     return {"the predictions": p[..., p.std((0, 1)) > 0.01]}

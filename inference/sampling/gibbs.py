@@ -22,8 +22,8 @@ from ssl_ppl.core.runtime.devices import on_host
 from ssl_ppl.core.runtime.numerics import WIDE_VECTORS
 from ssl_ppl.inference.em import conjugate
 from ssl_ppl.inference.energy import mixture_of, needs_own_centres
-from ssl_ppl.inference.gaussian import rivals
-from ssl_ppl.inference.gaussian.modes import Landscape, starting_values
+from ssl_ppl.inference.gaussian import multimodality
+from ssl_ppl.inference.gaussian.modes import Modes, starting_values
 from ssl_ppl.inference.problem import Problem, Result
 from ssl_ppl.inference.sampling import diagnostics
 from ssl_ppl.inference.sampling.chains import Chain, require_chains, run_chains, take_steps
@@ -53,8 +53,8 @@ def gibbs(
     restarts = max(num_chains, 3) if restarts is None else restarts
     starts, allotted, landscape = starting_values(problem, restarts), [0] * num_chains, None
     # A gradient, which weighs the modes, is worth compiling only when the starts disagree.
-    if rivals.disagree(problem, starts):
-        landscape = Landscape.below(problem, starts)
+    if multimodality.disagree(problem, starts):
+        landscape = Modes.below(problem, starts)
         starts = [landscape.energy.values(mode.vector) for mode in landscape.modes]
         allotted = landscape.allotted(num_chains)
     starts = [{name: np.asarray(own[name], float) for name in program.sites} for own in starts]

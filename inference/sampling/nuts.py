@@ -13,9 +13,9 @@ from numpyro.infer.util import ParamInfo
 from ssl_ppl.core.runtime.arguments import require_counts
 from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.core.runtime.numerics import WIDE_VECTORS
-from ssl_ppl.inference.curvature import Geometry
+from ssl_ppl.inference.curvature import Whitening
 from ssl_ppl.inference.energy import Energy
-from ssl_ppl.inference.gaussian.modes import DENSE_MASS_LIMIT, Landscape
+from ssl_ppl.inference.gaussian.modes import DENSE_MASS_LIMIT, Modes
 from ssl_ppl.inference.problem import Problem, Result
 from ssl_ppl.inference.sampling import diagnostics
 from ssl_ppl.inference.sampling.chains import Chain, require_chains, run_chains, take_steps
@@ -55,7 +55,7 @@ def nuts(
     require_counts(max_tree_depth=max_tree_depth)
     restarts = max(num_chains, 3) if restarts is None else restarts
 
-    landscape = Landscape.of(problem, restarts)
+    landscape = Modes.of(problem, restarts)
     energy, allotted = landscape.energy, landscape.allotted(num_chains)
     geometries = {i: landscape.geometry(landscape.modes[i]) for i in set(allotted)}
     settings = (num_warmup, target_accept_prob, max_tree_depth)
@@ -70,14 +70,14 @@ def nuts(
 
 
 def _chain(
-    energy: Energy, geometry: Geometry, settings: tuple[int, float, int], rng: np.random.Generator
+    energy: Energy, geometry: Whitening, settings: tuple[int, float, int], rng: np.random.Generator
 ) -> Chain:
     geometry = jax.device_put(geometry)
     z, seed = _start(energy, geometry, rng), rng.integers(2**31)
     return Chain(partial(_advance, energy, geometry, settings), _initial_state(settings, z, seed))
 
 
-def _start(energy: Energy, geometry: Geometry, rng: np.random.Generator) -> Any:
+def _start(energy: Energy, geometry: Whitening, rng: np.random.Generator) -> Any:
     """A draw from the Gaussian at the mode, pulled in where that is far from the posterior."""
     geometry = jax.device_get(geometry)
     z, floor = rng.normal(size=len(geometry.centre)), energy.value_and_grad(geometry.centre)[0]
@@ -113,7 +113,7 @@ def _initial_state(settings: tuple[int, float, int], start: Any, seed: int) -> A
 
 @partial(jit, static_argnums=2, compiler_options=WIDE_VECTORS)
 def _advance(
-    energy: Energy, geometry: Geometry, settings: tuple[int, float, int], state: Any, steps: int
+    energy: Energy, geometry: Whitening, settings: tuple[int, float, int], state: Any, steps: int
 ) -> tuple[Any, dict[str, Array]]:
     start = ParamInfo(state.z, state.potential_energy, state.z_grad)
     _, transition = _kernels(jax.jit(lambda z: energy(geometry(z))), settings, start, 0)

@@ -17,10 +17,10 @@ from ssl_ppl.core.programs.tracing import Values, unvalidated
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.tiles import static
 from ssl_ppl.core.runtime.compiling import jit
-from ssl_ppl.inference.curvature import Geometry
+from ssl_ppl.inference.curvature import Whitening
 from ssl_ppl.inference.energy import Energy
-from ssl_ppl.inference.gaussian.approximation import DENSE_LIMIT
-from ssl_ppl.inference.gaussian.modes import Landscape
+from ssl_ppl.inference.evidence.approximation import DENSE_LIMIT
+from ssl_ppl.inference.gaussian.modes import Modes
 
 KINDS = ("mean-field", "low-rank", "full")
 
@@ -40,15 +40,15 @@ class GaussianGuide:
     """It works in the geometry of the mode, so one step size suits every parameter."""
 
     energy: Energy
-    geometry: Geometry
+    geometry: Whitening
     at_mode: tuple[Any, Any]  #: the energy and its gradient there, from all the rows
     kind: str = static()
 
     @classmethod
-    def start(cls, kind: str, landscape: Landscape, rank: int) -> tuple["GaussianGuide", Any]:
+    def start(cls, kind: str, landscape: Modes, rank: int) -> tuple["GaussianGuide", Any]:
         energy, mode = landscape.energy, landscape.modes[0]
         size = len(mode.vector)
-        geometry = Geometry.diagonal(mode.vector, mode.scale)
+        geometry = Whitening.diagonal(mode.vector, mode.scale)
         parameters = {"loc": np.zeros(size), "log_scale": np.zeros(size)}
         if kind == "low-rank":
             parameters["factor"] = np.random.default_rng(0).normal(0, 0.01, (size, min(rank, size)))

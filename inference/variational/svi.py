@@ -16,7 +16,7 @@ from ssl_ppl.core.runtime.arguments import require_counts
 from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.core.runtime.devices import on_host
 from ssl_ppl.core.runtime.numerics import padded_size
-from ssl_ppl.inference.gaussian.modes import Landscape
+from ssl_ppl.inference.gaussian.modes import Modes
 from ssl_ppl.inference.problem import Problem, Result
 from ssl_ppl.inference.variational.guides import KINDS, GaussianGuide, Guide, OwnGuide
 
@@ -53,7 +53,7 @@ def svi(
     advice = "Lower num_samples, or use guide='mean-field' or method='em'."
     problem.require_memory(4 * num_samples + 8 * factors, advice)
 
-    landscape = Landscape.of(problem, restarts)
+    landscape = Modes.of(problem, restarts)
     energy, mode = landscape.energy, landscape.modes[0]
     batches = _Batches.of(energy.data, batch_size)
     init_key, fit_key, draw_key = random.split(random.key(problem.rng.integers(2**31)), 3)

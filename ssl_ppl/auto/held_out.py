@@ -11,7 +11,7 @@ from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.threads import interruptible
 from ssl_ppl.fitting.posterior import Posterior
 from ssl_ppl.fitting.single import fit_dataset
-from ssl_ppl.inference.gaussian.latent_gaussian import label_limit
+from ssl_ppl.inference.evidence.latent_gaussian import label_limit
 
 
 def scored_rows(dataset: Dataset) -> Indices:

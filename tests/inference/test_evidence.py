@@ -12,7 +12,7 @@ from scipy import linalg, special, stats
 
 import ssl_ppl
 from ssl_ppl.core.runtime.numerics import full_precision
-from ssl_ppl.inference.gaussian import latent_gaussian, softmax_process
+from ssl_ppl.inference.evidence import latent_gaussian, softmax_process
 from ssl_ppl.models import Logistic
 
 X, _, y = blobs(60, gap=1.2)

@@ -12,7 +12,7 @@ from numpyro.infer import MCMC, NUTS, autoguide, init_to_value
 from scipy import sparse, special, stats
 
 import ssl_ppl
-from ssl_ppl.inference.gaussian import approximation
+from ssl_ppl.inference.evidence import approximation
 from ssl_ppl.models import Gaussian, JointMixture, Poisson, SeparatorMixture
 
 X, y, truth = blobs(3000, classes=2, per_class=10, gap=1.0)

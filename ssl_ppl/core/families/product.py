@@ -19,7 +19,7 @@ from ssl_ppl.core.rows.tiles import static
 class ProductFamily(Family):
     parts: tuple[Family, ...]
     groups: tuple[tuple[int, ...], ...] = static()
-    #: For co-EM, a factor on each part's log density. A silent part still gets its statistics.
+    #: For co-EM, the power of each part's density. A part at power zero still gets statistics.
     exponents: Array | None = None
 
     @property
@@ -31,13 +31,13 @@ class ProductFamily(Family):
 
         def score(block: Block) -> tuple[Array, Collect]:
             scored = [s.score(block.select(g)) for s, g in zip(scorers, self.groups, strict=True)]
-            logits = self._heard([logits for logits, _ in scored])
+            logits = self._weighted_total([logits for logits, _ in scored])
             return logits, lambda r: [collect(r) for _, collect in scored]
 
         def finish(sums: list[Any], count: Array) -> list[Any]:
             return [s.finish(own, count) for s, own in zip(scorers, sums, strict=True)]
 
-        bias = self._heard([scorer.bias for scorer in scorers])
+        bias = self._weighted_total([scorer.bias for scorer in scorers])
         return Scorer(bias, score, finish, sum(scorer.width for scorer in scorers))
 
     def expected(self, statistics: list[Any], anchor: Self) -> Array:
@@ -62,7 +62,7 @@ class ProductFamily(Family):
             if type(part).validate is not Family.validate:  # Spare the copy of its columns.
                 part.validate(X[:, list(group)])
 
-    def _heard(self, terms: list[Array]) -> Array:
+    def _weighted_total(self, terms: list[Array]) -> Array:
         if self.exponents is None:
             return _total(terms)
         return _total([v.astype(x.dtype) * x for v, x in zip(self.exponents, terms, strict=True)])

@@ -15,7 +15,7 @@ from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.numerics import padded_size
 from ssl_ppl.inference import starts
-from ssl_ppl.inference.em.climb import Climb
+from ssl_ppl.inference.em.mixture_loop import MixtureLoop
 from ssl_ppl.inference.problem import Problem
 
 #: A change in the mean probability of a row's class that would matter to a user.
@@ -23,7 +23,7 @@ _NOTICEABLE = 0.02
 _PLAUSIBLE = 6.0  # nats by which the labels may prefer the best matching of classes to a rival
 
 
-def relabelled(problem: Problem, best: Climb, max_iter: int) -> Iterator[Climb]:
+def relabelled(problem: Problem, best: MixtureLoop, max_iter: int) -> Iterator[MixtureLoop]:
     """Runs of EM in which classes exchange their components, if the labels allow that.
 
     The pool cannot tell which cluster is which class, and restarts all follow the labels' best
@@ -42,7 +42,7 @@ def relabelled(problem: Problem, best: Climb, max_iter: int) -> Iterator[Climb]:
         guess = starts.with_clamp(
             problem.sample, np.where(rows.y < 0, moved[log_joint.argmax(0)], -1)
         )
-        climb = Climb(problem.program, best.sample, centre).run(guess, 3, 0)
+        climb = MixtureLoop(problem.program, best.sample, centre).run(guess, 3, 0)
         yield climb.run(best.sample, max_iter, 1e-5)
 
 

@@ -8,10 +8,10 @@ from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.programs.tracing import Values
 from ssl_ppl.inference import starts
 from ssl_ppl.inference.descent import annealed
-from ssl_ppl.inference.em.climb import climbs
+from ssl_ppl.inference.em.mixture_loop import climbs
 from ssl_ppl.inference.energy import Energy
-from ssl_ppl.inference.gaussian import latent_gaussian, linear_gaussian, nested
-from ssl_ppl.inference.gaussian.strengths import Solution
+from ssl_ppl.inference.evidence import latent_gaussian, linear_gaussian, nested
+from ssl_ppl.inference.evidence.strengths import Solution
 from ssl_ppl.inference.problem import Problem
 
 

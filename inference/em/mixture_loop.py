@@ -6,6 +6,7 @@ from functools import partial
 from itertools import count, islice
 from typing import Any
 
+import jax
 import numpy as np
 from jax import Array
 
@@ -25,16 +26,16 @@ from ssl_ppl.inference.em import conjugate, e_step, m_step
 from ssl_ppl.inference.em.loop import Loop
 from ssl_ppl.inference.em.stages import Rule, Stage
 from ssl_ppl.inference.energy import Energy, mixture_of
-from ssl_ppl.inference.problem import Past, Problem
+from ssl_ppl.inference.problem import EarlierBatches, Problem
 
 _M_STEPS = 15  # L-BFGS iterations in an M-step with no closed form
 
 
 @dataclass
-class Climb(Loop):
+class MixtureLoop(Loop):
     """EM over each row's component."""
 
-    past: Past | None = None
+    past: EarlierBatches | None = None
 
     @property
     def turns(self) -> int:
@@ -77,7 +78,7 @@ class Climb(Loop):
                 program,
                 self.sample,
                 self.turns,
-                lambda v: self._expect(data, replace(rule, voices=v)),
+                lambda v: self._expect(data, replace(rule, exponents=v)),
             )
         if self.turns > 1:
             return e_step.by_shares(program, data, self.turns, lambda d: self._expect(d, rule))
@@ -112,13 +113,23 @@ class Climb(Loop):
         return Energy(self.program, data, names, fixed=self.values, bound=bound)
 
 
+def iterate(
+    program: Program, data: Data, values: Values, assign: kernel.Assign, steps: int
+) -> Values:
+    """Run `steps` iterations of plain EM on a mixture whose sites are all conjugate."""
+    for _ in range(steps):
+        found = e_step.expect(program, values, data, Rule(assign=assign))
+        values = _closed_form(program, values, found.statistics, data)
+    return jax.device_get(values)
+
+
 def climbs(
     problem: Problem,
     restarts: int | None,
     max_iter: int,
     tol: float,
     schedule: Sequence[Stage] = (Stage(),),
-) -> list[Climb]:
+) -> list[MixtureLoop]:
     """Runs on the sample from the user's values, or else from label-informed starts; best first."""
     free = starts.with_clamp(problem.sample)
     runs = _beginnings(problem, restarts, free, Stage(covariance=schedule[0].covariance))
@@ -134,18 +145,20 @@ def climbs(
     return sorted(runs, key=lambda climb: np.nan_to_num(-climb.history[-1], nan=np.inf))
 
 
-def _beginnings(problem: Problem, restarts: int | None, free: Data, stage: Stage) -> list[Climb]:
+def _beginnings(
+    problem: Problem, restarts: int | None, free: Data, stage: Stage
+) -> list[MixtureLoop]:
     program = problem.program
     if restarts is not None:
         require_counts(restarts=restarts)
     if problem.init_is_complete:
-        return [Climb(program, free, given, past=problem.past) for given in problem.init]
+        return [MixtureLoop(program, free, given, past=problem.earlier) for given in problem.init]
     centre, table = starts.prior_centre(problem)
     if problem.init or (table is None and (problem.sample_rows.y >= 0).all()):
         restarts = 1
     restarts = restarts or (1 if starts.labels_pin_components(problem, table) else 3)
     guesses = islice(starts.guesses(problem, table), restarts)
-    runs = [Climb(program, free, centre, stage).run(guess, 3, 0) for guess in guesses]
+    runs = [MixtureLoop(program, free, centre, stage).run(guess, 3, 0) for guess in guesses]
     return [replace(runs[0], values={**runs[0].values, **given}) for given in problem.init] or runs
 
 

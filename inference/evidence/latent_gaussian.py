@@ -20,9 +20,9 @@ from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.core.runtime.numerics import LEAST_ROWS, LOG_ZERO, padded_size
 from ssl_ppl.inference.energy import Energy
-from ssl_ppl.inference.gaussian import softmax_process as process
-from ssl_ppl.inference.gaussian.recentring import Draws, recentred
-from ssl_ppl.inference.gaussian.strengths import Solution, climb_evidence, run_with
+from ssl_ppl.inference.evidence import softmax_process as process
+from ssl_ppl.inference.evidence.recentring import Draws, recentred
+from ssl_ppl.inference.evidence.strengths import Solution, climb_evidence, run_with
 from ssl_ppl.inference.problem import Problem
 
 _MOST_CLASSES = 500  # Each labelled row has a covariance of classes by classes.

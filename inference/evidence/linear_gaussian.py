@@ -18,8 +18,8 @@ from ssl_ppl.core.programs.tracing import Values
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.inference.energy import Energy
-from ssl_ppl.inference.gaussian.recentring import Draws
-from ssl_ppl.inference.gaussian.strengths import Solution, climb_evidence, run_with
+from ssl_ppl.inference.evidence.recentring import Draws
+from ssl_ppl.inference.evidence.strengths import Solution, climb_evidence, run_with
 from ssl_ppl.inference.problem import Problem
 
 _SEARCH_ROWS = 2048  # With more targets, a sample of them sets the strengths.

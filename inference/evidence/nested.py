@@ -20,8 +20,8 @@ from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.inference.curvature import hessian_products
 from ssl_ppl.inference.descent import Descent, minimise, require_finite
 from ssl_ppl.inference.energy import Energy
-from ssl_ppl.inference.gaussian.approximation import Gaussian
-from ssl_ppl.inference.gaussian.strengths import Solution, climb_evidence, strength_entries
+from ssl_ppl.inference.evidence.approximation import Gaussian
+from ssl_ppl.inference.evidence.strengths import Solution, climb_evidence, strength_entries
 from ssl_ppl.inference.problem import Problem
 
 #: Each step of the search factorises a Hessian, in full up to this size. Beyond it the determinant

@@ -25,7 +25,7 @@ from ssl_ppl.inference.descent import descend, minimise
 from ssl_ppl.inference.em.loop import STILL_CLIMBING, Loop
 from ssl_ppl.inference.em.stages import Rule, Stage
 from ssl_ppl.inference.energy import Energy, as_draws
-from ssl_ppl.inference.gaussian.evidence import solve
+from ssl_ppl.inference.evidence.solver import solve
 from ssl_ppl.inference.problem import Problem, Result
 
 

@@ -5,17 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from ssl_ppl.core.arrays import Floats
-from ssl_ppl.inference.curvature import Geometry, whiten
+from ssl_ppl.inference.curvature import Whitening, whiten
 from ssl_ppl.inference.descent import Descent
 from ssl_ppl.inference.energy import Energy
-from ssl_ppl.inference.gaussian.recentring import Draws, recentred
+from ssl_ppl.inference.evidence.recentring import Draws, recentred
 
 DENSE_LIMIT = 4000
 
 
 class Gaussian(NamedTuple):
     energy: Energy
-    geometry: Geometry
+    geometry: Whitening
     log_integral: float  #: of `exp(-energy)`
     is_peak: bool  #: if not, that integral means nothing
     concerns: tuple[str, ...]

@@ -19,7 +19,7 @@ from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.programs.tracing import Run, Values
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.inference.energy import Energy
-from ssl_ppl.inference.gaussian.recentring import Draws
+from ssl_ppl.inference.evidence.recentring import Draws
 
 #: From `h` to a log density and its gradient.
 LogDensity: TypeAlias = Callable[[Floats], tuple[float, Floats]]
