@@ -4,6 +4,7 @@ import tempfile
 
 import jax
 import pytest
+import shape_checks
 from hypothesis import settings
 
 # Compiling takes far longer here than running. Processes that tests start inherit this.
@@ -15,6 +16,8 @@ jax.config.update("jax_traceback_in_locations_limit", 0)
 gc.set_threshold(200_000, 50, 100)  # Tracing makes many objects and few cycles.
 os.environ["XDG_CACHE_HOME"] = (_cache := tempfile.TemporaryDirectory()).name
 
+shape_checks.install()
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
 
@@ -22,6 +25,11 @@ _compilations = []
 jax.monitoring.register_event_duration_secs_listener(
     lambda event, *_, **__: _compilations.append(event.endswith("backend_compile_duration"))
 )
+
+
+def pytest_configure(config):
+    # In pyproject.toml, this filter would import the package before the shape checks are in place.
+    config.addinivalue_line("filterwarnings", "error::ssl_ppl.ConvergenceWarning")
 
 
 @pytest.fixture
