@@ -36,14 +36,6 @@ def test_under_an_independent_prior_the_pool_changes_nothing(model):
     assert alone.evidence == pytest.approx(with_pool.evidence, abs=1e-6)
 
 
-def test_the_gp_bends_where_logistic_cannot():
-    X, truth = make_circles(300, noise=0.05, factor=0.4, random_state=0)
-    bent, straight = (
-        error(ssl_ppl.fit(m, X, first_of_each(truth, 20)), X, truth) for m in ("gp", "logistic")
-    )
-    assert bent < 0.01 and straight > 0.25
-
-
 SHAPES = {
     "moons": lambda n, seed: make_moons(n, noise=0.08, random_state=seed),
     "circles": lambda n, seed: make_circles(n, noise=0.05, factor=0.5, random_state=seed),
@@ -51,9 +43,8 @@ SHAPES = {
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("rows", [500, 5000], ids=["every row a landmark", "k-means landmarks"])
-def test_the_graph_prior_labels_new_rows_from_one_label_a_class(shape, rows):
-    X, truth = SHAPES[shape](rows, 0)
+def test_the_graph_prior_keeps_the_gaps_of_a_pool_with_more_rows_than_landmarks(shape):
+    X, truth = SHAPES[shape](5000, 0)
     assert (
         error(ssl_ppl.fit("graph-prior", X, first_of_each(truth)), *SHAPES[shape](1000, 1)) < 0.02
     )
@@ -76,10 +67,9 @@ def test_a_graph_of_ones_own(nodes):
         fitted.predict(X[nodes:], extras={"graph": links[nodes:, :5]})
 
 
-@pytest.mark.parametrize("input_model", [None, models.MixtureDensity(num_components=2)])
-def test_the_cluster_kernel_finds_clusters_that_hide_in_noise(input_model):
+def test_the_cluster_kernel_averages_over_a_mixture_of_ones_own():
     X, y, truth = blobs(1000, columns=50, classes=2, per_class=3, gap=2.0)
-    model = models.ClusterKernel(input_model=input_model)
+    model = models.ClusterKernel(input_model=models.MixtureDensity(num_components=2))
     assert (
         error(ssl_ppl.fit(model, X, y), X, truth)
         < 0.05
@@ -168,10 +158,9 @@ def sequences(count, seed):
     return models.pad_sequences([(rng.integers(3) + np.cumsum(m)) % 3 for m in moves]), truth
 
 
-@pytest.mark.parametrize("form", ["linear", "exponential"])
-def test_a_hidden_markov_model_classifies_sequences_of_varying_length(form):
+def test_the_exponential_form_classifies_sequences_longer_than_any_in_training():
     X, truth = sequences(300, 0)
-    model = models.FisherKernel(models.HiddenMarkov(num_states=3), form)
+    model = models.FisherKernel(models.HiddenMarkov(num_states=3), "exponential")
     assert error(ssl_ppl.fit(model, X, first_of_each(truth, 10)), *sequences(200, 1)) < 0.05
 
 
@@ -219,7 +208,6 @@ VIEWS = [slice(0, 20), slice(20, 40)]
 def test_agreement_helps_even_when_a_view_is_missing():
     X, y, truth = two_views()
     fitted, apart = (ssl_ppl.fit(models.CoTraining(VIEWS, agreement=a), X, y) for a in (None, 0.0))
-    assert error(fitted, X, truth) < error(apart, X, truth) / 2
     half = np.where(np.arange(40) < 20, X, np.nan)
     assert error(fitted, half, truth) < error(apart, half, truth) / 1.5
     marked = fitted.predict_proba(X, extras={"absent": np.tile([False, True], (900, 1))})

@@ -2,12 +2,10 @@
 
 from itertools import product
 
-import jax
 import numpy as np
 import pytest
 from cases import blobs, error, point
-from numpyro.infer.util import log_density
-from scipy import optimize, special, stats
+from scipy import optimize, special
 from sklearn.svm import SVC
 
 import ssl_ppl
@@ -36,66 +34,6 @@ def stripes():
     X[:, 1] += 2 * truth - 1
     X[:2, 0] = -1.5, 1.5
     return X, np.where(np.arange(200) < 2, truth, -1), truth
-
-
-class TestLogDensities:
-    """Three classes, with 3, 2 and 2 labels, and 13 unlabelled rows."""
-
-    X, _, truth = blobs(20, gap=1.0)
-    y = np.where(np.arange(20) < 7, truth, -1)
-    shares = np.array([4, 3, 3]) / 10
-    z, b = np.random.default_rng(0).normal(size=(2, 3)), np.array([0.5, 0.3, 0.1])
-
-    def density(self, model, **more):
-        with jax.enable_x64(True):
-            data = ssl_ppl.Data.from_arrays(self.X, self.y)
-            values = {"coefficients": self.z, "intercept": self.b, **more}
-            return float(log_density(model, (data,), {}, values)[0])
-
-    def priors(self, hold):
-        balance = stats.norm.logpdf(self.b, self.shares, (hold + 0.01) ** -0.5)
-        return stats.norm.logpdf(self.z).sum() + balance.sum()
-
-    def margins(self, weights, softness, gain=1):
-        f = gain * (unit_variance(self.X) @ weights + self.b)
-        rivals = [special.logsumexp(np.delete(f, t, 1) / softness, 1) for t in range(3)]
-        return f - softness * np.column_stack(rivals)
-
-    def losses(self, loss, softness):
-        unlabelled = softness * np.log(np.exp(-loss[7:] / softness).sum(1))
-        return 7 * unlabelled.mean() - loss[np.arange(7), self.y[:7]].sum()
-
-    @pytest.mark.parametrize("norm", [2, 1])
-    def test_transductive_svm(self, norm):
-        w = self.z if norm == 2 else np.sign(self.z) * np.sqrt((self.z**2 / 2 + 0.01) ** 2 - 1e-4)
-        hinge = 0.1 * np.log1p(np.exp((1 - self.margins(3 * w, 0.1)) / 0.1))
-        expected = self.priors(700) + self.losses(hinge, 0.1)
-        assert self.density(TransductiveSVM(norm=norm, **LINEAR)) == pytest.approx(expected)
-
-    def test_max_entropy_discrimination_is_the_conjugate_of_its_dual(self):
-        multiplier = np.linspace(0, 5, 50_000, endpoint=False)
-        shortfall = 1 - self.margins(2 * self.z, 0.2)[..., None]
-        loss = (multiplier * shortfall + np.log(1 - multiplier / 5)).max(-1)
-        expected = self.priors(700) + self.losses(loss, 1)
-        assert self.density(MaxEntropyDiscrimination(**LINEAR)) == pytest.approx(expected)
-
-    def test_null_category(self):
-        p = special.expit(self.margins(self.z, 1, gain=4) - 1)
-        assert p.sum(1).max() < 1
-        rows = np.log(p[np.arange(7), self.y[:7]]).sum() + np.log(p[7:].sum(1)).sum()
-        assert self.density(NullCategory(**LINEAR)) == pytest.approx(self.priors(1300) + rows)
-
-    def test_anderson_logistic(self):
-        pi = np.array([0.2, 0.5, 0.3])
-        ratio = np.exp(5 * unit_variance(self.X) @ self.z + self.b)
-        odds = np.column_stack([ratio * [3, 2, 2], 13 * ratio @ pi])  # The pool is sample -1.
-        expected = (
-            np.log(odds[np.arange(20), self.y] / odds.sum(1)).sum()
-            + stats.norm.logpdf(self.z).sum()
-            + stats.norm.logpdf(self.b, 0, 3).sum()
-            + stats.dirichlet.logpdf(pi, 1 + 12 * self.shares)
-        )
-        assert self.density(AndersonLogistic(scaling="none"), weights=pi) == pytest.approx(expected)
 
 
 def test_transductive_svm_finds_the_best_of_all_labellings():
@@ -147,12 +85,6 @@ def test_max_entropy_discrimination_nears_the_hard_margin_svm():
     )
     soft, sharp = (np.abs(log_odds(fitted, X) - hard).max() for fitted in fits)
     assert sharp < 0.02 and soft > 0.3
-
-
-def test_the_null_category_moves_the_boundary_into_the_gap():
-    X, y, truth = stripes()
-    banded, plain = (ssl_ppl.fit(NullCategory(gap=gap, **LINEAR), X, y) for gap in (1.0, 0.0))
-    assert error(banded, X, truth) == 0 and error(plain, X, truth) > 0.1
 
 
 def test_anderson_recovers_the_shares_of_the_pool():

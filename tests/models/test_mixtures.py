@@ -6,9 +6,8 @@ import numpy as np
 import numpyro.distributions as dist
 import pytest
 from cases import blanked, blobs, error, point
-from numpyro.infer.util import log_density
-from scipy import special, stats
-from sklearn.datasets import make_circles, make_moons
+from scipy import special
+from sklearn.datasets import make_circles
 
 import ssl_ppl
 from ssl_ppl.core.contract import kernel
@@ -18,43 +17,9 @@ from ssl_ppl.models import JointMixture
 from ssl_ppl.models.mixtures.factor_mixture import FactorMixture
 from ssl_ppl.models.mixtures.gtm_mixture import GTMMixture
 from ssl_ppl.models.mixtures.selected_labels import SelectedLabels
-from ssl_ppl.models.parts.densities.components import FactorAnalyser, Gaussian
+from ssl_ppl.models.parts.densities.components import FactorAnalyser
 
 TINY, LABELS, _ = blobs(rows=12, columns=3, classes=2, per_class=2, gap=1.0)
-
-
-def log_likelihood(model, values, X=TINY):
-    """The program's log density less its priors."""
-
-    def compute(data, values):
-        total, trace = log_density(model, (data,), {}, values)
-        return total - sum(trace[name]["fn"].log_prob(x).sum() for name, x in values.items())
-
-    with full_precision():
-        return float(jax.jit(compute)(model.prepared(ssl_ppl.Data.from_arrays(X, LABELS)), values))
-
-
-def slow_sum(log_joint):
-    """From `log p(x, t)` as `[class, row]`."""
-    rows = zip(np.transpose(log_joint), LABELS, strict=True)
-    return sum(special.logsumexp(row) if t < 0 else row[t] for row, t in rows)
-
-
-def marginal_normal(X, loc, covariance):
-    pairs = zip(X, ~np.isnan(X), strict=True)
-    logpdf = stats.multivariate_normal.logpdf
-    return np.array([logpdf(x[on], loc[on], covariance[np.ix_(on, on)]) for x, on in pairs])
-
-
-@pytest.mark.parametrize(("noise", "X"), [("spherical", TINY), ("diag", blanked(TINY))])
-def test_the_factor_mixture_has_the_density_of_its_covariances(noise, X):
-    rng = np.random.default_rng(0)
-    w, loc, W = np.array([0.3, 0.7]), rng.normal(size=(2, 3)), rng.normal(size=(2, 3, 2))
-    variance = rng.uniform(0.5, 2, (2, 3) if noise == "diag" else 2)
-    covariance = W @ W.mT + np.eye(3) * variance.reshape(2, 1, -1)
-    expected = slow_sum([np.log(w[t]) + marginal_normal(X, loc[t], covariance[t]) for t in (0, 1)])
-    values = {"weights": w, "loc": loc, "loadings": W, "variance": variance}
-    assert log_likelihood(FactorMixture(rank=2, noise=noise), values, X) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("X", [TINY, blanked(TINY)], ids=["complete", "missing"])
@@ -89,15 +54,6 @@ def subspaces(rows, columns, noise, seed=0):
     return X + noise * rng.normal(size=X.shape), truth
 
 
-def test_the_factor_mixture_works_with_more_columns_than_rows():
-    X, truth = subspaces(160, 200, noise=1.0)
-    y = np.where(np.arange(60) < 10, truth[:60], -1)
-    fitted = ssl_ppl.fit(FactorMixture(rank=2), X[:60], y)
-    assert error(fitted, X[60:], truth[60:]) < 0.03
-    assert np.diff(fitted.history).min() > -0.01
-    assert error(ssl_ppl.fit("joint-mixture", X[:60], y), X[60:], truth[60:]) > 0.2
-
-
 def test_under_faint_noise_em_finds_probabilistic_pca_in_a_few_steps():
     X, truth = subspaces(400, 6, noise=0.02)
     flat = {"loc": dist.Normal(0.0, 1e3), "variance": dist.InverseGamma(1e-9, 1e-9)}
@@ -111,25 +67,7 @@ def test_under_faint_noise_em_finds_probabilistic_pca_in_a_few_steps():
         np.testing.assert_allclose(W @ W.T, leading * (spectrum[4:] - noise) @ leading.T, atol=1e-3)
 
 
-def test_the_gtm_mixture_is_a_sum_over_the_nodes_of_smooth_maps():
-    model = GTMMixture(latent_dim=2, grid_size=3, length_scale=0.5, scaling="standard")
-    grid, basis = np.indices((3, 3)).reshape(2, -1).T / 2, model._basis
-    squares = ((grid[:, None] - grid) ** 2).sum(2)
-    np.testing.assert_allclose(basis @ basis.T, np.exp(-squares / (2 * 0.5**2)), atol=1e-9)
-
-    maps, w, variance = np.random.default_rng(0).normal(size=(2, 9, 3)), [0.3, 0.7], [0.5, 2.0]
-    log_joint = []
-    for t in (0, 1):
-        nodes, noise = TINY.mean(0) + TINY.std(0) * (basis @ maps[t]), variance[t] * TINY.var(0)
-        each = [marginal_normal(TINY, node, np.diag(noise)) for node in nodes]
-        log_joint.append(special.logsumexp(each, 0, b=w[t] / 9))
-    values = {"weights": np.array(w), "maps": maps, "variance": np.array(variance)}
-    assert log_likelihood(model, values) == pytest.approx(slow_sum(log_joint))
-
-
 def curves(name, rows=600):
-    if name == "moons":
-        return make_moons(rows, noise=0.1, random_state=0)
     if name == "circles":
         return make_circles(rows, noise=0.07, factor=0.5, random_state=0)
     rng, truth = np.random.default_rng(0), np.arange(rows) % 2
@@ -138,7 +76,7 @@ def curves(name, rows=600):
     return arms.T + 0.2 * rng.normal(size=(rows, 2)), truth
 
 
-@pytest.mark.parametrize("name", ["moons", "circles", "spirals"])
+@pytest.mark.parametrize("name", ["circles", "spirals"])
 def test_the_gtm_mixture_labels_curves_from_one_label_each(name):
     X, truth = curves(name)
     y = np.full(500, -1)
@@ -146,15 +84,6 @@ def test_the_gtm_mixture_labels_curves_from_one_label_each(name):
     fitted = ssl_ppl.fit(GTMMixture(), X[:500], y)
     assert error(fitted, X[500:], truth[500:]) <= 0.01
     assert np.diff(fitted.history).min() > -1e-6 and fitted.history[-1] > fitted.history[0] + 1
-
-
-def test_selected_labels_count_each_rows_chance_of_a_label():
-    w, rates, loc = np.array([0.3, 0.7]), np.array([0.6, 0.1]), np.array([[1.0, 0, 0], [-1, 0, 1]])
-    chance = np.where(LABELS < 0, 1 - rates[:, None], rates[:, None])
-    densities = np.array([marginal_normal(TINY, mean, np.eye(3)) for mean in loc])
-    values = {"weights": w, "label_rates": rates, "loc": loc}
-    found = log_likelihood(SelectedLabels(family=Gaussian(variance=1.0)), values)
-    assert found == pytest.approx(slow_sum(np.log(w[:, None] * chance) + densities))
 
 
 def test_selected_labels_remove_the_bias_of_labelling_one_class_more():

@@ -1,4 +1,8 @@
-"""The laws that every entry of the zoo obeys. Each entry's own claims are tested beside its kin."""
+"""The laws that every entry of the zoo obeys, whichever back end or kind of table it meets.
+
+The data are easy, so that every entry suits them. `test_densities.py` checks each entry's maths,
+and `test_assumptions.py` what it is for.
+"""
 
 import pickle
 
@@ -7,8 +11,7 @@ import numpy as np
 import pytest
 from cases import blanked, error, point
 from numpyro.infer import HMC, MCMC
-from numpyro.infer.util import log_density
-from scipy import sparse, special, stats
+from scipy import sparse, special
 
 import ssl_ppl
 from ssl_ppl import models
@@ -35,16 +38,6 @@ SMALL = {
 VIEWS = {name: {"views": [[0, 1], [2, 3]]} for name in ZOO if hasattr(ZOO[name], "views")}
 EXTRAS = {"mixture-coaching": "coach", "response-coaching": "coach", "multitask": "task"}
 MODELS = {name: entry(**SMALL.get(name, {}), **VIEWS.get(name, {})) for name, entry in ZOO.items()}
-GAUSSIAN_PROCESSES = [
-    "logistic",
-    "gp",
-    "input-dependent",
-    "cluster-kernel",
-    "graph-prior",
-    "fisher-kernel",
-    "co-training",
-    "response-coaching",
-]
 _SHORT_CHAINS = {"num_samples": 50, "num_warmup": 100, "num_chains": 1}
 OPTIONS = {
     "laplace": {"num_samples": 50},
@@ -136,22 +129,6 @@ def test_by_name_it_works_or_says_what_it_needs(name):
             classifier.fit(X[:200], y[:200])
     elif name != "fisher-kernel":  # Its default mixture has too many scores for twelve labels.
         assert error(classifier.fit(X[:200], y[:200]), X, truth) < 0.05
-
-
-@pytest.mark.parametrize("name", GAUSSIAN_PROCESSES, indirect=True)
-def test_a_gaussian_process_log_density_is_its_priors_and_its_predictions(name):
-    """The others' log densities are tested beside their own claims."""
-    fitted = fit(name)
-    values = point(fitted)
-    with jax.enable_x64(True):
-        data = ssl_ppl.Data.from_arrays(X[:200], y[:200], extras=extras_of(name, slice(200)))
-        total, trace = log_density(MODELS[name], (data,), {}, values)
-        strengths = sum(
-            trace[n]["fn"].log_prob(x).sum() for n, x in values.items() if n != "coefficients"
-        )
-    labels = np.log(proba(fitted, name)[np.arange(12), y[:12]]).sum()
-    expected = float(strengths) + stats.norm.logpdf(values["coefficients"]).sum() + labels
-    assert float(total) == pytest.approx(expected, abs=1e-4)
 
 
 def test_logistic_is_softmax_regression_on_centred_rows():
