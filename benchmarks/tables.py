@@ -17,10 +17,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import ssl_ppl
-from ssl_ppl.app.cli import actions
-from ssl_ppl.app.cli.inputs import Source
+from ssl_ppl.app.cli.labelling import fit_table
+from ssl_ppl.app.cli.options import TrainingOptions
+from ssl_ppl.app.cli.training import TrainingTable
 from ssl_ppl.tables.datasets import read_dataset
-from ssl_ppl.tables.files.predictions import predictions
+from ssl_ppl.tables.files.predictions import prediction_columns
 from ssl_ppl.tables.files.writing.formats import write_table
 
 
@@ -37,7 +38,7 @@ def on_labels_only(classifier, frame, known):
 def by_command(frame, known, folder):
     path, out = folder / "titanic.csv", folder / "out.csv"
     frame.assign(survived=frame.survived.astype("Int64").where(known)).to_csv(path, index=False)
-    actions.fit(Source(path, "survived"), "auto", "auto", 0, out, None, None)
+    fit_table(TrainingOptions(path, "survived"), "auto", "auto", out)
     return pd.read_csv(out).predicted
 
 
@@ -70,7 +71,7 @@ def stages(num_rows, folder):
     frame = large_table(num_rows)
     for suffix, write in {"csv": frame.write_csv, "parquet": frame.write_parquet}.items():
         write(path := folder / f"large.{suffix}")
-        reading, training = timed(Source(path, "label").read)
+        reading, training = timed(TrainingTable.read, TrainingOptions(path, "label"))
         typing, dataset = timed(read_dataset, training.X, None, {})
         fitting, fitted = timed(ssl_ppl.fit, "auto", dataset.X, training.labels.y)
         predicting, p = timed(fitted.predict_proba, dataset.X)
@@ -79,7 +80,7 @@ def stages(num_rows, folder):
 
 
 def write_with(path, rows, classes, p):
-    write_table(path, rows._replace(cells=rows.cells.hstack(predictions(classes, p, []))))
+    write_table(path, rows._replace(cells=rows.cells.hstack(prediction_columns(classes, p, []))))
 
 
 if __name__ == "__main__":

@@ -1,22 +1,36 @@
 """Plots of fits and comparisons. Each draws on `ax`, or on new axes, and returns them."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ssl_ppl.auto.dispatch import Fitted
+from ssl_ppl.core.arrays import (
+    Floats,
+    LabelsLike,
+    TableLike,
+)
 from ssl_ppl.core.geometry.pca import principal_axes
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.wild_cells import without_wild_cells
 
 try:
     import matplotlib.pyplot as plt
+    from matplotlib.axes import Axes
     from matplotlib.ticker import PercentFormatter
 except ImportError as error:
     raise ImportError("Plots need Matplotlib: install ssl_ppl with its [plot] extra.") from error
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def comparison(table: Any, ax: Any = None) -> Any:
-    """The held-out log loss of each row of `ssl_ppl.compare`, with its standard error."""
+    from ssl_ppl.app.estimator import SemiSupervisedClassifier
+
+
+def comparison(table: "pd.DataFrame", ax: Axes | None = None) -> Axes:
+    """Plot the held-out log loss of each row of `ssl_ppl.compare`, with its standard error."""
     ax = _axes(ax, (7, 1.2 + 0.4 * len(table)))
     places = np.arange(len(table))
     ax.errorbar(table["log_loss"], places, xerr=table["log_loss_se"], fmt="o", capsize=3)
@@ -27,8 +41,8 @@ def comparison(table: Any, ax: Any = None) -> Any:
     return ax
 
 
-def learning_curve(curve: Any, score: str = "error", ax: Any = None) -> Any:
-    """The means of `ssl_ppl.learning_curve`, in a band of one standard error."""
+def learning_curve(curve: "pd.DataFrame", score: str = "error", ax: Axes | None = None) -> Axes:
+    """Plot the means of `ssl_ppl.learning_curve`, in a band of one standard error."""
     ax = _axes(ax)
     for name, rows in curve.groupby("fit", sort=False):
         line = rows.groupby("num_labels")[score].agg(["mean", "sem"])
@@ -44,54 +58,61 @@ def learning_curve(curve: Any, score: str = "error", ax: Any = None) -> Any:
     return ax
 
 
-def decision_regions(fitted: Any, X: Any, y: Any = None, ax: Any = None) -> Any:
-    """Each class's region, paler where the fit is unsure, under the rows and their labels.
+def decision_regions(
+    fitted: "Fitted | SemiSupervisedClassifier",
+    X: TableLike,
+    y: LabelsLike = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot each class's region, paler where the fit is unsure, under the rows and their labels.
 
     With more than two columns, this is the plane of the two main directions of the standardised
     rows, and the rows are projected on it.
     """
-    fitted = getattr(fitted, "posterior_", fitted)
-    rows, _ = without_wild_cells(fitted._read(X, y)[:])
+    predictor: Fitted = getattr(fitted, "posterior_", fitted)
+    rows, _ = without_wild_cells(predictor._read(X, y)[:])
     if rows.is_sparse or rows.num_features < 2:
         raise ValueError("Decision regions need dense rows with two or more columns.")
     points, to_rows, names = _plane(rows)
     low, high = np.nanmin(points, 0), np.nanmax(points, 0)
     low, high = low - 0.08 * (high - low), high + 0.08 * (high - low)
     grid = np.stack(np.meshgrid(*np.linspace(low, high, 150).T), -1).reshape(-1, 2)
-    p = fitted.predict_proba(to_rows(grid))
+    p = predictor.predict_proba(to_rows(grid))
 
-    count = len(fitted.classes)
+    count = len(predictor.classes)
     palette = plt.get_cmap("tab10") if count <= 10 else plt.get_cmap("turbo", count)
     shades = palette(p.argmax(1))
     shades[:, 3] = 0.5 * (p.max(1) - 1 / count).clip(0) / (1 - 1 / count)
     ax = _axes(ax)
     extent = (low[0], high[0], low[1], high[1])
     ax.imshow(shades.reshape(150, 150, 4), extent=extent, origin="lower", aspect="auto")
-    ax.scatter(*points[rows.y < 0][:: 1 + len(rows) // 5000].T, s=4, c="0.35", linewidths=0)
-    style = {"s": 60, "edgecolors": "black"}
-    marks = [ax.scatter(*points[rows.y == k].T, color=palette(k), **style) for k in range(count)]
-    ax.legend(
-        marks, [_text(name) for name in fitted.classes], ncols=1 + count // 8, fontsize="small"
-    )
+    pool = points[rows.y < 0][:: 1 + len(rows) // 5000]
+    ax.scatter(pool[:, 0], pool[:, 1], s=4, c="0.35", linewidths=0)
+    dots = partial(ax.scatter, s=60, edgecolors="black")
+    marks = [dots(*points[rows.y == k].T, color=palette(k)) for k in range(count)]
+    ax.legend(marks, [*map(_text, predictor.classes)], ncols=1 + count // 8, fontsize="small")
     ax.set(xlabel=_text(names[0]), ylabel=_text(names[1]))
     return ax
 
 
 def calibration(
-    fitted: Any, X: Any, y: Any, bins: int = 10, label: str = "", ax: Any = None
-) -> Any:
-    """Accuracy against stated confidence, on labelled rows that the fit has not seen."""
-    fitted = getattr(fitted, "posterior_", fitted)
-    rows = fitted._read(X, y)
+    fitted: "Fitted | SemiSupervisedClassifier",
+    X: TableLike,
+    y: LabelsLike,
+    bins: int = 10,
+    label: str = "",
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot accuracy against stated confidence, on labelled rows that the fit has not seen."""
+    predictor: Fitted = getattr(fitted, "posterior_", fitted)
+    rows = predictor._read(X, y)
     rows = rows[np.flatnonzero(rows.y >= 0)]
     if not len(rows):
         raise ValueError("y has no labelled row to check the probabilities against.")
-    p, _ = fitted._average(rows)
+    p, _ = predictor._average(rows)
     confidence, correct = p.max(1), p.argmax(1) == rows.y
     groups = np.array_split(np.argsort(confidence), min(bins, len(rows)))
-    stated, observed = (
-        np.array([x[group].mean() for group in groups]) for x in (confidence, correct)
-    )
+    stated, observed = np.array([(confidence[g].mean(), correct[g].mean()) for g in groups]).T
     ax = _axes(ax)
     error = np.abs(stated - observed).mean()
     ax.axline((1, 1), slope=1, color="0.6", linestyle=":")
@@ -101,8 +122,8 @@ def calibration(
     return ax
 
 
-def _plane(rows: Dataset) -> tuple[Any, Any, Any]:
-    """The rows' places in a plane, the map from that plane back to rows, and its axes' names."""
+def _plane(rows: Dataset) -> tuple[Floats, Callable[[Floats], Floats], Sequence[str]]:
+    """Return the rows' places in a plane, the map from it back to rows, and its axes' names."""
     if rows.num_features == 2:
         return rows.X.astype(float), lambda grid: grid, rows.columns or ("column 0", "column 1")
     mean, scale = rows.summary
@@ -111,10 +132,10 @@ def _plane(rows: Dataset) -> tuple[Any, Any, Any]:
     return Z @ axes, lambda grid: mean + scale * (grid @ axes.T), ("direction 1", "direction 2")
 
 
-def _axes(ax: Any, size: tuple[float, float] = (6, 4.5)) -> Any:
+def _axes(ax: Axes | None, size: tuple[float, float] = (6, 4.5)) -> Axes:
     return plt.subplots(figsize=size, layout="constrained")[1] if ax is None else ax
 
 
-def _text(value: Any) -> str:
-    """Matplotlib would read text between dollar signs as mathematics."""
+def _text(value: object) -> str:
+    """Escape dollar signs, between which Matplotlib would read text as mathematics."""
     return str(value).replace("$", r"\$")

@@ -7,7 +7,7 @@ from ssl_ppl.app.estimator import SemiSupervisedClassifier
 
 
 def digits(labels_per_class: int, seed: int) -> str:
-    """What the fit says of itself, and the true errors on the rows whose labels were hidden."""
+    """Return the fit's summary, and the true errors on the rows whose labels were hidden."""
     X, truth = load_digits(return_X_y=True)
     rng = np.random.default_rng(seed)
     y = np.full_like(truth, -1)

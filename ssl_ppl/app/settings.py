@@ -10,38 +10,38 @@ from ssl_ppl.auto.candidates import Auto
 from ssl_ppl.models import ZOO
 from ssl_ppl.models.parts.densities.components import FAMILIES
 
-_NAMED: dict[str, Any] = {"auto": Auto, **FAMILIES, **ZOO}
+_NAMED: dict[str, object] = {"auto": Auto, **FAMILIES, **ZOO}
 
 
-def of(model: Any, prefix: str = "") -> dict[str, Any]:
-    """Every field, and every field of those. A name stands for its entry at the defaults."""
+def nested_fields(model: object, prefix: str = "") -> dict[str, object]:
+    """List every field, and every field of those. A name stands for its entry at the defaults."""
     found = {}
     for name, value in _fields(_resolved(model)).items():
         found[prefix + name] = value
         if name == "family" or not isinstance(value, str):
-            found |= of(value, f"{prefix}{name}__")
+            found |= nested_fields(value, f"{prefix}{name}__")
     return found
 
 
-def changed(model: Any, values: Mapping[str, Any]) -> Any:
-    """A copy of `model` with these values in its fields, or in theirs."""
-    model = _resolved(model)
-    known, direct, nested = _fields(model), {}, defaultdict[str, dict[str, Any]](dict)
+def with_fields(model: object, values: Mapping[str, object]) -> Any:
+    """Copy `model` with these values in its fields, or in theirs."""
+    entry = _resolved(model)
+    known, direct, nested = _fields(entry), {}, defaultdict[str, dict[str, object]](dict)
     for path, value in values.items():
         name, _, rest = path.partition("__")
         if name not in known:
-            raise ValueError(f"Invalid parameter {name!r} for {model!r}. It has {list(known)}.")
+            raise ValueError(f"Invalid parameter {name!r} for {entry!r}. It has {list(known)}.")
         if rest:
             nested[name][rest] = value
         else:
             direct[name] = value
     for name, own in nested.items():
-        direct[name] = changed(direct.get(name, known[name]), own)
-    return replace(model, **direct)
+        direct[name] = with_fields(direct.get(name, known[name]), own)
+    return replace(entry, **direct)
 
 
-def _resolved(model: Any) -> Any:
-    """A name, or the class that it stands for, as an instance. Some need arguments."""
+def _resolved(model: object) -> Any:
+    """Make an instance of a name or a class, unless it needs arguments."""
     entry = _NAMED.get(model, model) if isinstance(model, str) else model
     if isinstance(entry, type) and is_dataclass(entry):
         with suppress(TypeError, ValueError):
@@ -49,7 +49,7 @@ def _resolved(model: Any) -> Any:
     return entry
 
 
-def _fields(model: Any) -> dict[str, Any]:
+def _fields(model: object) -> dict[str, object]:
     if not is_dataclass(model) or isinstance(model, type):
         return {}
     return {field.name: getattr(model, field.name) for field in fields(model) if field.init}

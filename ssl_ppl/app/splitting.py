@@ -1,11 +1,16 @@
 """Cross-validation that holds out labelled rows only."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
+from numpy.random import RandomState
 from sklearn.model_selection import BaseCrossValidator, StratifiedKFold
 
+from ssl_ppl.core.arrays import (
+    ClassesLike,
+    Indices,
+    LabelsLike,
+)
 from ssl_ppl.core.labels.reading import read_labels
 
 
@@ -20,9 +25,9 @@ class LabeledKFold(BaseCrossValidator):
         n_splits: int = 5,
         *,
         shuffle: bool = False,
-        random_state: Any = None,
-        classes: Any = None,
-        unlabeled: Any = "auto",
+        random_state: int | RandomState | None = None,
+        classes: ClassesLike = None,
+        unlabeled: object = "auto",
     ) -> None:
         self.n_splits = n_splits
         self.shuffle = shuffle
@@ -30,10 +35,12 @@ class LabeledKFold(BaseCrossValidator):
         self.classes = classes
         self.unlabeled = unlabeled
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+    def get_n_splits(self, X: object = None, y: LabelsLike = None, groups: object = None) -> int:
         return self.n_splits
 
-    def _iter_test_indices(self, X: Any = None, y: Any = None, groups: Any = None) -> Iterator[Any]:
+    def _iter_test_indices(
+        self, X: object = None, y: LabelsLike = None, groups: object = None
+    ) -> Iterator[Indices]:
         codes = read_labels(y, self.classes, self.unlabeled).codes
         labelled = np.flatnonzero(codes >= 0)
         folds = StratifiedKFold(self.n_splits, shuffle=self.shuffle, random_state=self.random_state)

@@ -21,11 +21,11 @@ _unfinished: set[Path] = set()
 
 @contextmanager
 def atomic_path(path: PathLike) -> Iterator[Path]:
-    """A temporary path with the same folder and suffix, which replaces `path` on success.
+    """Give a temporary path with the same folder and suffix, which replaces `path` on success.
 
-    After an error or an interruption, an earlier file is as it was. Its permissions carry over,
-    and a symbolic link to it stays a link. What a killed process leaves is removed by the next
-    write to that folder.
+    After an error or an interruption, an earlier file is as it was. Its permissions carry over, and
+    a symbolic link to it stays a link. What a killed process leaves is removed by the next write to
+    that folder.
     """
     target = Path(os.path.realpath(path))
     if target.is_dir():
@@ -59,7 +59,7 @@ def remove_unfinished() -> None:
 
 @contextmanager
 def _claimed(folder: Path, ending: str) -> Iterator[Path]:
-    """A new hidden file. The system holds a lock on it until this process leaves or dies."""
+    """Create a hidden file, on which the system holds a lock until this process leaves or dies."""
     while True:
         temporary = folder / f"{_PREFIX}{secrets.token_hex(6)}.{ending}"
         _unfinished.add(temporary)

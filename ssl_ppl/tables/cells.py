@@ -1,18 +1,24 @@
-"""The cells of one column, from any frame and dtype, as a Polars series."""
+"""Bring a column of any frame and dtype into one form, a Polars series, and tidy its text."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from ssl_ppl.core.arrays import (
+    Frame,
+    HostArray,
+)
 from ssl_ppl.core.labels.markers import BLANK_WORDS
 from ssl_ppl.tables.errors import listed
 from ssl_ppl.tables.frames import is_pandas
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
 BLANKS = sorted({*BLANK_WORDS, "null", *_SPREADSHEET_ERRORS})
@@ -24,16 +30,16 @@ _ARROW_KINDS = (
 )
 
 
-def require_usable(names: Sequence[str]) -> None:
+def require_usable_names(names: Sequence[str]) -> None:
     if patterns := [name for name in names if re.fullmatch(r"\*|\^.*\$", name)]:
         raise ValueError(f"Polars takes the column name {patterns[0]!r} as a pattern. Rename it.")
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"Several columns are named {listed(repeated)}. Rename all but one.")
 
 
-def cells_of(frame: Any, position: int, name: str) -> pl.Series:
-    """One column, with null in its missing cells. A column of vectors is a list of floats."""
-    require_usable([name])
+def cells_of(frame: Frame, position: int, name: str) -> pl.Series:
+    """Return one column with null in its missing cells. A vector becomes a list of floats."""
+    require_usable_names([name])
     if is_pandas(frame):
         if (column := frame.iloc[:, position]).dtype.kind == "c":
             raise ValueError(f"Column {name!r} holds complex numbers. Split it, or ignore it.")
@@ -41,7 +47,7 @@ def cells_of(frame: Any, position: int, name: str) -> pl.Series:
     return _simplified(frame.to_series(position).alias(name))
 
 
-def _from_pandas(column: Any) -> pl.Series:
+def _from_pandas(column: "pd.Series") -> pl.Series:
     import pandas as pd
     import pyarrow as pa
 
@@ -58,12 +64,12 @@ def _from_pandas(column: Any) -> pl.Series:
     return _from_objects(column)
 
 
-def _from_objects(column: Any) -> pl.Series:
-    """Sequences as lists, and anything else as the text that it prints as."""
+def _from_objects(column: "pd.Series") -> pl.Series:
+    """Convert sequences to lists, and any other object to the text that it prints as."""
     is_filled = column.notna().to_numpy()
-    first: Any = column.iloc[is_filled.argmax()] if is_filled.any() else None
+    first = column.iloc[is_filled.argmax()] if is_filled.any() else ""
     if isinstance(first, dict):
-        raise _nested(column.name, "dictionaries")
+        raise _nested_error(column.name, "dictionaries")
     if np.ndim(first):
         return _from_sequences(
             np.ravel(c if own else ()) for c, own in zip(column, is_filled, strict=True)
@@ -75,7 +81,7 @@ def _from_objects(column: Any) -> pl.Series:
     return spellings.gather(codes % len(spellings))
 
 
-def _from_sequences(rows: Iterable[NDArray[Any]]) -> pl.Series:
+def _from_sequences(rows: Iterable[HostArray]) -> pl.Series:
     import pyarrow as pa
 
     filled = [row if len(row) else None for row in rows]
@@ -86,11 +92,12 @@ def _from_sequences(rows: Iterable[NDArray[Any]]) -> pl.Series:
     return pl.Series(pa.array([None if row is None else row.astype(dtype) for row in filled]))
 
 
-def _nested(name: str, contents: object) -> ValueError:
+def _nested_error(name: str, contents: object) -> ValueError:
     return ValueError(f"Column {name!r} holds {contents}. Flatten it, or ignore it.")
 
 
 def _simplified(cells: pl.Series) -> pl.Series:
+    """Reduce the rarer dtypes to text or lists of floats, and NaN to null."""
     if cells.dtype.is_float():
         return cells.fill_nan(None)
     if cells.dtype == pl.Object:
@@ -106,12 +113,12 @@ def _simplified(cells: pl.Series) -> pl.Series:
     if isinstance(cells.dtype, pl.List) and not cells.dtype.inner.is_nested():
         return cells if cells.dtype.inner.is_float() else cells.cast(pl.List(pl.Float64))
     if cells.dtype.is_nested():
-        raise _nested(cells.name, cells.dtype)
+        raise _nested_error(cells.name, cells.dtype)
     return cells
 
 
 def as_text(cells: pl.Series) -> pl.Series:
-    """Trimmed text, in which a whole number has no decimals."""
+    """Return the cells as trimmed text, in which a whole number has no decimals."""
     if cells.dtype.is_nested():
         raise ValueError(f"Column {cells.name!r} holds lists. Declare it a 'vector', or ignore it.")
     values = pl.first().dt.total_microseconds() / 1e6 if cells.dtype == pl.Duration else pl.first()
@@ -119,16 +126,12 @@ def as_text(cells: pl.Series) -> pl.Series:
     return cells.to_frame().select(text).to_series()
 
 
-def without_blanks(text: pl.Series, more: Sequence[str] = ()) -> pl.Series:
-    return text.to_frame().select(_filled(pl.first(), more)).to_series()
-
-
 def as_keys(cells: pl.Series) -> pl.Series:
-    """Text in one letter case and spacing, with no final full stop, and "" for a blank."""
-    text = _filled(pl.first()).str.normalize("NFKC").str.to_lowercase()
+    """Return text to compare cells by: in one case and spacing, with no final stop, "" if blank."""
+    text = without_blanks(pl.first()).str.normalize("NFKC").str.to_lowercase()
     keys = text.str.replace_all(r"\s+", " ").str.strip_suffix(".").fill_null("")
     return as_text(cells).to_frame().select(keys).to_series()
 
 
-def _filled(text: pl.Expr, more: Sequence[str] = ()) -> pl.Expr:
+def without_blanks(text: pl.Expr, more: Sequence[str] = ()) -> pl.Expr:
     return pl.when(~text.str.to_lowercase().is_in([*BLANKS, *more])).then(text)

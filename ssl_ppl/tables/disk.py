@@ -7,75 +7,82 @@ from functools import lru_cache
 from glob import glob
 from pathlib import Path
 from threading import Lock
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
-from ssl_ppl.core.arrays import Indices, Matrix
+from ssl_ppl.core.arrays import (
+    Frame,
+    Indices,
+    Matrix,
+    TableLike,
+)
 from ssl_ppl.core.rows.dataset import OnDisk
 from ssl_ppl.tables.errors import among_rows
-from ssl_ppl.tables.frames import (
-    as_frame,
-    is_frame,
-    is_pandas,
-    take,
-)
+from ssl_ppl.tables.frames import as_frame, indexable, is_frame, is_pandas, take
 from ssl_ppl.tables.lazy_frames import PARQUET, in_fixed_order, is_lazy, open_parquet, plain_errors
+
+if TYPE_CHECKING:
+    from ssl_ppl.tables.columns.encoding import Columns
 
 _CHUNK_CELLS = 2**23
 
 
-def is_on_disk(X: Any) -> bool:
-    return isinstance(X, str | os.PathLike) or is_lazy(X) or _mapping(X) is not None
+def is_on_disk(X: object) -> bool:
+    return isinstance(X, str | os.PathLike) or is_lazy(X) or _memory_map(X) is not None
 
 
 class RowReader:
-    """Rows that are read a bounded number at a time, as an array or a frame."""
+    """Reads some rows of any table at a time, as an array or a frame, so that few are in memory."""
 
-    def __init__(self, X: Any) -> None:
-        self.X = X = opened(X) if isinstance(X, str | os.PathLike) else X
+    def __init__(self, X: TableLike) -> None:
+        X = opened(X) if isinstance(X, str | os.PathLike) else X
+        self.X: Any  #: an array, a sparse matrix or a frame, which may be a lazy one
         if is_lazy(X):
             import polars as pl
 
             with plain_errors():
-                self.X = X = in_fixed_order(X)
-                self.shape = X.select(pl.len()).collect().item(), len(X.collect_schema())
-        elif _mapping(X) is not None and X.dtype.names:
-            self.shape = len(X), len(X.dtype.names)
+                self.X = in_fixed_order(X)
+                self.shape = self.X.select(pl.len()).collect().item(), len(X.collect_schema())
+        elif isinstance(X, np.ndarray) and X.dtype.names and is_on_disk(X):
+            self.X, self.shape = X, (len(X), len(X.dtype.names))
         else:
-            self.X = X = as_frame(X)
-            if not is_frame(X):
-                self.X = sparse.csr_array(X) if sparse.issparse(X) else np.asanyarray(X)
+            self.X = indexable(X)
             self.shape = self.X.shape
         if len(self.shape) != 2 or 0 in self.shape:
             raise ValueError(f"X must have rows and columns, but its shape is {self.shape}.")
         self.step = step = max(1024, _CHUNK_CELLS // self.shape[1])
-        self._chunk = lru_cache(2)(lambda number: X.slice(number * step, step).collect())
+        query = self.X
+        self._chunk = lru_cache(2)(lambda number: query.slice(number * step, step).collect())
         self._lock = Lock()
 
-    def read(self, rows: Indices | slice) -> Any:
-        """`rows` are in ascending order."""
+    def read(self, rows: Indices | slice) -> "Frame | Matrix":
+        """Read these rows, which must be in ascending order."""
         if not is_lazy(self.X):
             cells = take(self.X, rows)
-            if (mapping := _mapping(self.X)) is not None:
+            if (mapped := _memory_map(self.X)) is not None:
                 cells = np.array(cells)
-                _release(mapping)
+                # The pages go back to the file cache, unless they may hold private changes.
+                if mapped.mode != "c" and hasattr(mmap, "MADV_DONTNEED"):
+                    mapped.base.madvise(mmap.MADV_DONTNEED)
             return as_frame(cells)
         rows = np.arange(*rows.indices(self.shape[0])) if isinstance(rows, slice) else rows
         if not len(rows):
             return self.X.clear().collect()
         parts = np.split(rows, np.flatnonzero(np.diff(rows // self.step)) + 1)
         with self._lock:
-            return stacked(
-                [self._chunk(int(own[0] // self.step))[own % self.step] for own in parts]
-            )
+            return stacked([self._chunk(int(p[0] // self.step))[p % self.step] for p in parts])
 
-    def blocks(self) -> Iterator[Any]:
+    def __getitem__(self, rows: Indices) -> "Frame | Matrix":
+        ascending, order = np.unique(rows, return_inverse=True)
+        return take(self.read(ascending), order)
+
+    def blocks(self) -> Iterator["Frame | Matrix"]:
         return (self.read(slice(i, i + self.step)) for i in range(0, self.shape[0], self.step))
 
-    def encoded(self, columns: Any) -> OnDisk:
-        """As numbers: by a fit's `columns`, unless they are None."""
+    def encoded(self, columns: "Columns | None") -> OnDisk:
+        """Stand in for the features, which a fit's `columns` encode as the rows are taken."""
         if columns is None:
             return OnDisk(self.read, self.shape)
 
@@ -86,8 +93,8 @@ class RowReader:
         return OnDisk(encode, (self.shape[0], len(columns.feature_names)))
 
 
-def stacked(parts: Sequence[Any]) -> Any:
-    """Arrays or frames, one below the other."""
+def stacked(parts: Sequence["Frame | Matrix"]) -> "Frame | Matrix":
+    """Put arrays, or frames, one below the other."""
     if is_pandas(parts[0]):
         import pandas as pd
 
@@ -99,7 +106,8 @@ def stacked(parts: Sequence[Any]) -> Any:
     return sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
 
 
-def opened(path: Any) -> Any:
+def opened(path: str | os.PathLike[str]) -> TableLike:
+    """Open a .npy file or Parquet files, without reading their rows."""
     path = Path(path)
     if path.suffix.lower() == ".npy":
         return np.load(path, mmap_mode="r")
@@ -110,20 +118,14 @@ def opened(path: Any) -> Any:
             f"X is the path {path}, but only .npy files, Parquet files and folders of those can be "
             "read from disk. Load any other table first."
         )
-    table = open_parquet(path)
-    return table.cells.drop(table.index_names, strict=False)
+    cells, index = open_parquet(path)
+    return cells.drop(index, strict=False)
 
 
-def _mapping(X: Any) -> np.memmap[Any, Any] | None:
-    """The memory-mapped array of which `X` is a view, if any."""
+def _memory_map(X: object) -> Matrix | None:
+    """Return the memory-mapped array of which `X` is a view, if there is one."""
     while isinstance(X, np.ndarray):
         if isinstance(X, np.memmap) and isinstance(X.base, mmap.mmap):
             return X
         X = X.base
     return None
-
-
-def _release(array: Any) -> None:
-    """Hand the pages that were read back to the file cache. Private changes would be lost."""
-    if array.mode != "c" and hasattr(mmap, "MADV_DONTNEED"):
-        array.base.madvise(mmap.MADV_DONTNEED)

@@ -6,19 +6,23 @@ allows, so that a few rows, or the rows of one class, raise no alarm.
 
 import inspect
 import warnings
-from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import bdtrc
 
-from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.arrays import (
+    Floats,
+    Mask,
+)
 from ssl_ppl.storage.forms import saved
 
 BLANK = "is blank in every row"
 _FALSE_ALARMS, _MOST_NAMED = 1e-5, 10
-_MANY = 0.4  # Of two even classes, one may be all that other units move out of the range.
+#: This is under a half, because other units may move only one of two classes out of the range.
+_MANY = 0.4
 
 
 class DriftWarning(UserWarning):
@@ -38,8 +42,8 @@ class DriftWarning(UserWarning):
         )
 
 
-def warn_of(changes: Mapping[str, str]) -> None:
-    """The warning points at the line from which the user called the library."""
+def warn_of_drift(changes: Mapping[str, str]) -> None:
+    """Warn of any `changes`, pointing at the line from which the user called the library."""
     if changes:
         frame, level = inspect.currentframe(), 1
         while frame and frame.f_globals.get("__name__", "").startswith("ssl_ppl."):
@@ -48,71 +52,65 @@ def warn_of(changes: Mapping[str, str]) -> None:
 
 
 @saved("columns.range")
-class Range(NamedTuple):
-    """Where the fit's numbers lay, zeros apart. Fields are numbers, or arrays over columns."""
+class UsualRange(NamedTuple):
+    """Where a column's numbers lay at the fit, zeros apart."""
 
-    low: Any
-    high: Any
-    small: Any  #: a magnitude that few of them are under
-    size: Any  #: how many they were
-    has_zeros: Any
-    blank: Any  #: the share of blank cells to allow for
+    low: float
+    high: float
+    small: float  #: a magnitude that few of them are under
+    size: int  #: how many they were
+    has_zeros: bool
+    blank: float  #: the share of blank cells to allow for
 
     @classmethod
     def of(cls, values: Floats) -> Self:
         filled = values[np.isfinite(values)]
-        blank = allowance(len(values) - len(filled), len(values))
+        blank = share_to_allow(len(values) - len(filled), len(values))
         ordered = np.sort(filled[filled != 0])
         if not (count := len(ordered)):
             return cls(-np.inf, np.inf, 0.0, 0, True, blank)
-        wild = min(count // 50, 2)
+        wild = min(count // 50, 2)  # So many cells at each end do not widen the range.
         low, high = ordered[[wild, -1 - wild]].tolist()
         small = float(np.partition(abs(ordered), count // 50)[count // 50])
         return cls(low, high, small, count, count < len(filled), blank)
 
-    def unbounded(self) -> Self:
-        return self._replace(low=-np.inf, high=np.inf, small=0.0)
-
-    def changes(self, values: Floats) -> dict[int, str]:
-        """What has changed in `values[row, column]`, by column. Fields are arrays here."""
-        is_blank = np.isnan(values)
-        counted = ~is_blank & ((values != 0) | (self.has_zeros == 0))
-        margin = 0.1 * (self.high - self.low)
-        is_far = (values < self.low - margin) | (values > self.high + margin)
-        is_odd = counted & (is_far | (abs(values) < self.small / 2))
-        chance = 0.04 + 10 / (self.size + 1)
-        changes = {}
-        for i in np.flatnonzero(are_many(is_odd.sum(0), counted.sum(0), chance)).tolist():
-            now = values[counted[:, i], i]
-            changes[i] = (
-                f"runs from {now.min():.4g} to {now.max():.4g}, "
-                f"where it ran from {self.low[i]:.4g} to {self.high[i]:.4g}"
-            )
-        emptied = has_gone_blank(is_blank.sum(0), len(values), self.blank)
-        return changes | dict.fromkeys(np.flatnonzero(emptied).tolist(), BLANK)
-
 
 @saved("columns.shares")
-class Shares(NamedTuple):
-    """The shares to allow for in a column of categories or of text."""
+class UsualShares(NamedTuple):
+    """The shares of odd cells to allow for in a column of categories or of text."""
 
     blank: float
     unknown: float  #: of filled cells that hold a new level, or no known word
 
 
-def allowance(count: int, total: int) -> float:
-    """A high estimate of the share of some kind of cell, of which the fit saw `count`."""
+def changed_ranges(usual: Sequence[UsualRange], values: Floats) -> dict[int, str]:
+    """Say how each column of `values` has left its `usual` range, by the column's position."""
+    low, high, small, size, has_zeros, blank = np.array(usual).T
+    is_blank = np.isnan(values)
+    counted = ~is_blank & ((values != 0) | (has_zeros == 0))
+    margin = 0.1 * (high - low)
+    is_far = (values < low - margin) | (values > high + margin)
+    is_odd = counted & (is_far | (abs(values) < small / 2))
+    chance = 0.04 + 10 / (size + 1)
+    changes = {}
+    for i in np.flatnonzero(are_many(is_odd.sum(0), counted.sum(0), chance)).tolist():
+        now, before = values[counted[:, i], i], f"from {low[i]:.4g} to {high[i]:.4g}"
+        changes[i] = f"runs from {now.min():.4g} to {now.max():.4g}, where it ran {before}"
+    emptied = has_gone_blank(is_blank.sum(0), len(values), blank)
+    return changes | dict.fromkeys(np.flatnonzero(emptied).tolist(), BLANK)
+
+
+def share_to_allow(count: int, total: int) -> float:
+    """Estimate, on the high side, the share of a kind of cell of which the fit saw `count`."""
     return (count + 3) / (total + 3)
 
 
-def has_gone_blank(count: ArrayLike, total: int, usual: ArrayLike) -> NDArray[np.bool_]:
-    """A column that was often blank may be so throughout one class."""
+def has_gone_blank(count: ArrayLike, total: int, usual: ArrayLike) -> Mask:
+    """Whether all cells are blank. A column that was often blank may be so in a whole class."""
     return are_many(count, total, usual, least=1.0) & np.less(usual, _MANY)
 
 
-def are_many(
-    count: ArrayLike, total: ArrayLike, chance: ArrayLike, least: float = _MANY
-) -> NDArray[np.bool_]:
+def are_many(count: ArrayLike, total: ArrayLike, chance: ArrayLike, least: float = _MANY) -> Mask:
     """Whether `count` of `total` is a share of `least` or more, and too many for `chance`."""
     count, total = np.asarray(count), np.asarray(total)
     as_many_or_more = bdtrc(count - 1, total, np.minimum(chance, 1))

@@ -1,13 +1,14 @@
-"""An error about one cell, which keeps the number of its row true when rows are read in parts."""
+"""Errors about a table's cells, and the wording that messages share."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 from ssl_ppl.core.arrays import Indices
 
 
 class BadCell(ValueError):
+    """A fault in one cell. It keeps its row apart from its text, for `among_rows` to correct."""
+
     def __init__(self, column: str, fault: str, row: int, remedy: str) -> None:
         super().__init__(column, fault, row, remedy)
 
@@ -16,13 +17,13 @@ class BadCell(ValueError):
         return f"Column {column!r} {fault} in row {row}. {remedy}"
 
 
-def infinity_in(column: str, row: int) -> BadCell:
+def infinity_error(column: str, row: int) -> BadCell:
     return BadCell(column, "holds infinity", row, "Leave a missing cell empty.")
 
 
 @contextmanager
 def among_rows(numbers: Indices | Sequence[int]) -> Iterator[None]:
-    """The rows that are read within have these `numbers` in their table."""
+    """Make errors about a part of a table name their row by its number in the whole, `numbers`."""
     try:
         yield
     except BadCell as error:
@@ -30,7 +31,7 @@ def among_rows(numbers: Indices | Sequence[int]) -> Iterator[None]:
         raise BadCell(column, fault, int(numbers[row]), remedy) from None
 
 
-def listed(items: Iterable[Any], most: int = 12) -> str:
+def listed(items: Iterable[object], most: int = 12) -> str:
     shown = [repr(item)[:60] for item in items]
     rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + rest

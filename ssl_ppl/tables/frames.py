@@ -1,32 +1,45 @@
-"""Data frames and their columns' names. Arrays pass through without importing pandas or Polars."""
+"""What pandas and Polars frames have in common. Arrays pass through without importing either."""
 
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 from scipy import sparse
 
-from ssl_ppl.core.arrays import Indices, Matrix
+from ssl_ppl.core.arrays import (
+    Frame,
+    Indices,
+    Matrix,
+    TableLike,
+)
 from ssl_ppl.tables.errors import listed
 
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
 
-def is_frame(X: Any) -> bool:
+#: A column's type, and whether it has drifted, must not change with the fit's seed. Rows at even
+#: steps would need no seed, but would miss values in a table whose rows repeat in a cycle.
+_SAMPLING_SEED = 0
+
+
+def is_frame(X: object) -> TypeGuard[Frame]:
     return hasattr(X, "shape") and hasattr(X, "columns") and hasattr(X, "dtypes")
 
 
-def is_pandas(X: Any) -> bool:
+def is_pandas(X: object) -> "TypeGuard[pd.DataFrame]":
     return hasattr(X, "iloc")
 
 
-def index_columns(schema: Any) -> list[str]:
-    """The columns of an Arrow schema in which pandas kept its index."""
+def index_columns(schema: "pa.Schema") -> list[str]:
+    """Name the columns of an Arrow schema in which pandas kept its index."""
     stored = (schema.pandas_metadata or {}).get("index_columns", [])
     return [name for name in stored if name in schema.names]
 
 
-def as_frame(X: Any) -> Any:
-    """Whatever has names is a frame: Arrow, structured arrays, dictionaries, lists of records."""
+def as_frame(X: Any) -> "Frame | Matrix":
+    """Make a frame of an Arrow table, a structured array, a dictionary or a list of records."""
     if hasattr(X, "column_names") and hasattr(X, "schema"):
         import polars as pl
 
@@ -42,32 +55,40 @@ def as_frame(X: Any) -> Any:
     return X
 
 
-def _is_record(row: Any) -> bool:
+def indexable(X: TableLike) -> "Frame | Matrix":
+    """Return rows in memory in a form from which `take` can pick some."""
+    if is_frame(X := as_frame(X)):
+        return X
+    return sparse.csr_array(X) if sparse.issparse(X) else np.asanyarray(X)
+
+
+def _is_record(row: object) -> bool:
     return isinstance(row, Mapping) or hasattr(row, "_fields") or is_pandas(row)
 
 
-def names_of(frame: Any) -> list[str]:
+def names_of(frame: Frame) -> list[str]:
     return [str(name) for name in frame.columns]
 
 
-def take(frame: Any, rows: Indices | slice) -> Any:
-    return frame.iloc[rows] if is_pandas(frame) else frame[rows]
+def take(table: "Frame | Matrix", rows: Indices | slice) -> "Frame | Matrix":
+    return table.iloc[rows] if is_pandas(table) else table[rows]
 
 
 def sampled_rows(num_rows: int, size: int) -> Indices:
-    """The positions of up to `size` rows, in order, and the same every time."""
-    return np.sort(np.random.default_rng(0).choice(num_rows, min(size, num_rows), replace=False))
+    """Return the positions of up to `size` scattered rows, in order, and the same every time."""
+    rng = np.random.default_rng(_SAMPLING_SEED)
+    return np.sort(rng.choice(num_rows, min(size, num_rows), replace=False))
 
 
-def holds_numbers(frame: Any) -> list[bool]:
-    """Whether each column's dtype is one of integers, floats or booleans."""
+def holds_numbers(frame: Frame) -> list[bool]:
+    """Say of each column whether its dtype is one of integers, floats or booleans."""
     if is_pandas(frame):
         return [dtype.kind in "biuf" for dtype in frame.dtypes]
     return [dtype.to_python() in (bool, int, float) for dtype in frame.dtypes]
 
 
-def number_block(frame: Any, positions: Sequence[int]) -> Matrix:
-    """Those columns of numbers as one matrix, with NaN for blanks; a view of them if it can be."""
+def number_block(frame: Frame, positions: Sequence[int]) -> Matrix:
+    """Return these columns of numbers as one matrix, with NaN for blanks, uncopied if possible."""
     if list(positions) != list(range(frame.shape[1])):
         frame = frame.iloc[:, positions] if is_pandas(frame) else frame[:, positions]
     if not is_pandas(frame):
@@ -83,11 +104,12 @@ def number_block(frame: Any, positions: Sequence[int]) -> Matrix:
 
 
 def folded(name: str) -> str:
-    """Spellings that differ only in letter case and spacing are the same."""
+    """Return a name in one letter case and spacing, so that its spellings compare as equal."""
     return " ".join(name.casefold().split())
 
 
 def find_column(name: str, names: Sequence[str]) -> str | None:
+    """Find the column of that name, or else the only one that differs in case and spacing."""
     if name in names:
         return name
     matches = [own for own in names if folded(own) == folded(name)]
@@ -96,10 +118,10 @@ def find_column(name: str, names: Sequence[str]) -> str | None:
 
 def require_column(name: str, names: Sequence[str]) -> str:
     if (found := find_column(name, names)) is None:
-        raise ValueError(f"No column is named {name!r}. {suggestion(name, names)}")
+        raise ValueError(f"No column is named {name!r}. {did_you_mean(name, names)}")
     return found
 
 
-def suggestion(name: str, names: Sequence[str]) -> str:
+def did_you_mean(name: str, names: Sequence[str]) -> str:
     close = get_close_matches(name, names, 1)
     return f"Did you mean {close[0]!r}?" if close else f"The columns are {listed(names)}."

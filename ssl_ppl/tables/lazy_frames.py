@@ -1,4 +1,4 @@
-"""Polars' lazy frames, which may give their rows in another order each time that they run."""
+"""Polars' lazy frames: open Parquet files as one, and keep the order of its rows fixed."""
 
 import re
 import tempfile
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from glob import glob
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, TypeGuard
 
 from ssl_ppl.tables.frames import index_columns
 
@@ -21,12 +21,12 @@ _REORDERS = re.compile(
 )
 
 
-def is_lazy(X: Any) -> bool:
+def is_lazy(X: object) -> "TypeGuard[pl.LazyFrame]":
     return type(X).__name__ == "LazyFrame"
 
 
 def run_once(query: "pl.LazyFrame") -> "pl.LazyFrame":
-    """The same rows in an order that stays, from a nameless temporary file if it needs one."""
+    """Fix the order of the rows, by running the query into a temporary file if it may vary."""
     import polars as pl
 
     if not _REORDERS.search(query.explain(optimized=False)):
@@ -38,7 +38,7 @@ def run_once(query: "pl.LazyFrame") -> "pl.LazyFrame":
 
 
 def in_fixed_order(query: "pl.LazyFrame") -> "pl.LazyFrame":
-    """As `run_once`, for rows that must line up with something else, such as their predictions."""
+    """Refuse a query whose order varies, for rows that must line up with their predictions."""
     copy = run_once(query)
     if copy is not query and not _row_hashes(copy).equals(_row_hashes(query)):
         raise ValueError(
@@ -57,13 +57,11 @@ def _row_hashes(query: "pl.LazyFrame") -> "pl.DataFrame":
     return rounded.select(pl.struct(pl.all()).hash()).collect()
 
 
-class Parquet(NamedTuple):
-    cells: "pl.LazyFrame"
-    index_names: list[str]  #: the columns in which pandas kept its index, which are not features
+def open_parquet(path: Path) -> "tuple[pl.LazyFrame, list[str]]":
+    """Open a file, a pattern, or a folder of parts, whose `key=value` folders are columns too.
 
-
-def open_parquet(path: Path) -> Parquet:
-    """A file, a pattern, or a folder of parts, in which `key=value` folders give more columns."""
+    Also name the columns in which pandas kept its index, which are not features.
+    """
     import polars as pl
     import pyarrow.parquet
 
@@ -77,11 +75,11 @@ def open_parquet(path: Path) -> Parquet:
     if path.is_dir():  # Polars also takes keys from the folders above the table.
         above = [part.partition("=")[0] for part in path.parts if "=" in part]
         cells = cells.drop(above, strict=False)
-    return Parquet(cells, index)
+    return cells, index
 
 
 def _parquet_files(path: Path) -> list[Path]:
-    """As in Spark and Hive, names that start with "_" or "." are not parts of the table."""
+    """List a table's parts. As in Spark and Hive, a name that starts with "_" or "." is none."""
     if path.is_file():
         return [path]
     if (path / "_delta_log").is_dir():
@@ -98,6 +96,7 @@ def _parquet_files(path: Path) -> list[Path]:
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
+    """Raise Polars' own errors as ValueErrors."""
     import polars as pl
 
     try:

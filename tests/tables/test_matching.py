@@ -76,7 +76,7 @@ def test_a_folder_as_spark_and_pandas_write_it(tmp_path):
     X.to_parquet(folder / "_temporary" / "part.parquet")
     (folder / "town=x" / ".part.crc").write_text("crc")
     pyarrow.parquet.write_metadata(pyarrow.schema([]), folder / "_common_metadata")
-    assert open_parquet(folder).index_names == ["key"]
+    assert open_parquet(folder)[1] == ["key"]
     dataset = read_from_disk(folder, "town")
     assert (len(dataset), dataset.columns) == (40, ("a", "b"))
 

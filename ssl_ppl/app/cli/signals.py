@@ -15,9 +15,9 @@ _ENDING = [own for own in signal.Signals if own.name in ("SIGINT", "SIGTERM", "S
 
 @contextmanager
 def ending_at_once() -> Iterator[None]:
-    """Python handles a signal only once the main thread is back from compiled code.
+    """Exit on a signal without waiting for compiled code to return, as Python would.
 
-    But it writes the signal's number to a socket straight away, so another thread listens there.
+    Python writes the signal's number to a socket straight away, so another thread listens there.
     """
     if threading.current_thread() is not threading.main_thread():
         yield
@@ -41,6 +41,6 @@ def _listen(receiver: socket.socket, numbers: list[signal.Signals]) -> None:
 
 
 def _end(number: int, *_: object) -> NoReturn:
-    """An ordinary exit would wait for the threads that are still compiling."""
+    """Exit abruptly, because an ordinary exit would wait for threads that are still compiling."""
     remove_unfinished()
     os._exit(128 + number)

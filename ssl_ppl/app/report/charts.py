@@ -1,11 +1,15 @@
 """Coordinates and colours for the page's SVG, whose plotting areas are 1000 units wide."""
 
-from typing import Any, NamedTuple
+from collections.abc import Hashable
+from typing import NamedTuple
 
 import numpy as np
 
-from ssl_ppl.app.report.rows import ScoredRows, bounded
-from ssl_ppl.core.arrays import Floats
+from ssl_ppl.app.report.rows import ScoredRows, bounded_sample
+from ssl_ppl.core.arrays import (
+    Floats,
+    Indices,
+)
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.wild_cells import without_wild_cells
 from ssl_ppl.models.parts.bases.scaling import PCA
@@ -19,7 +23,7 @@ _DOUBT = ((205, 211, 218), (238, 125, 60), (110, 10, 40))
 class Point(NamedTuple):
     x: int
     y: int
-    name: Any
+    name: Hashable
     label: int  #: or -1
     predicted: int
     confidence: float
@@ -27,7 +31,7 @@ class Point(NamedTuple):
 
 class RowMap(NamedTuple):
     points: list[Point]  #: the surest first, so that they do not hide the doubtful
-    axes: str
+    axes: str  #: what they show, in words
 
 
 class Lines(NamedTuple):
@@ -41,14 +45,14 @@ def colour(code: int) -> str:
 
 
 def shade(confidence: float, num_classes: int) -> str:
-    """From pale grey for certainty to dark red for a guess."""
+    """Choose a colour from pale grey, for certainty, to dark red, for a guess."""
     doubt = np.clip((1 - confidence) / (1 - 1 / num_classes), 0, 1) ** 0.75
     channels = (np.interp(doubt, [0, 0.5, 1], c) for c in zip(*_DOUBT, strict=True))
     return "#" + "".join(f"{round(float(value)):02x}" for value in channels)
 
 
 def row_map(scored: ScoredRows) -> RowMap:
-    chosen = bounded(scored.y, _MOST_POINTS)
+    chosen = bounded_sample(scored.y, _MOST_POINTS, scored.rows.seed)
     chosen = chosen[np.argsort(-scored.p[chosen].max(1), kind="stable")]
     plane, axes = _plane(without_wild_cells(scored.rows[chosen])[0])
     # A few wild rows would otherwise squeeze the rest into a corner.
@@ -61,7 +65,7 @@ def row_map(scored: ScoredRows) -> RowMap:
 
 
 def lines(series: Floats) -> Lines | None:
-    """Each row of `series[line, step]` as the points of a polyline, all on one scale."""
+    """Turn each row of `series[line, step]` into the points of a polyline, all on one scale."""
     series = series[:, np.isfinite(series).all(0)]
     if series.shape[1] < 2:
         return None
@@ -79,11 +83,11 @@ def _plane(rows: Dataset) -> tuple[Floats, str]:
     scores = PCA.of(rows, "standard", 32)(rows)[:, :2]
     if scores.shape[1] == 2:
         return scores, "the two directions in which the standardised rows vary most"
-    jitter = np.random.default_rng(0).random(len(rows))
+    jitter = rows.rng().random(len(rows))
     return np.column_stack([scores, jitter]), "the rows' one direction across, at random heights"
 
 
-def _stretched(values: Any, length: int) -> Any:
+def _stretched(values: Floats | Indices, length: int) -> Indices:
     extent = np.ptp(values)
     shares = (values - values.min()) / extent if extent > 0 else np.full(values.shape, 0.5)
     return np.rint(length * shares).astype(int)

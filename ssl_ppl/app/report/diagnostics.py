@@ -1,18 +1,22 @@
 """How each fit went: its objective, or its sampler's statistics."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 
 from ssl_ppl.app.report.charts import Lines, lines
+from ssl_ppl.core.arrays import (
+    HostArray,
+)
 from ssl_ppl.fitting.posterior import Posterior
 
 _MOST_SITES, _MOST_ENTRIES, _MOST_CHAINS = 20, 500, 8
 
 
 class Mixing(NamedTuple):
+    """How well the chains mixed in the worst entry of one site."""
+
     name: str
     size: int
     r_hat: float  #: the largest
@@ -30,19 +34,18 @@ class Sampler(NamedTuple):
 
 class Diagnostics(NamedTuple):
     name: str
-    method: str
+    posterior: Posterior
     chains: int
     draws: int
-    converged: bool
     history: Lines | None
     sampler: Sampler | None
 
 
-def of(name: str, posterior: Posterior) -> Diagnostics:
+def diagnose(name: str, posterior: Posterior) -> Diagnostics:
     chains, draws = next(iter(posterior.draws.values())).shape[:2]
     history = lines(np.asarray(posterior.history, float).reshape(1, -1))
     sampler = _sampler(posterior) if posterior.sample_stats else None
-    return Diagnostics(name, posterior.method, chains, draws, posterior.converged, history, sampler)
+    return Diagnostics(name, posterior, chains, draws, history, sampler)
 
 
 def _sampler(posterior: Posterior) -> Sampler:
@@ -59,8 +62,8 @@ def _sampler(posterior: Posterior) -> Sampler:
     )
 
 
-def _mixing(name: str, draws: NDArray[Any]) -> Mixing | None:
-    """None where the draws are too few, or never move."""
+def _mixing(name: str, draws: HostArray) -> Mixing | None:
+    """Measure a site's mixing, or return None if its draws are too few or never move."""
     flat = draws.reshape(*draws.shape[:2], -1)
     entries = flat[..., :: 1 + flat.shape[-1] // _MOST_ENTRIES].astype(float)
     entries = entries[..., (np.ptp(entries, axis=1) > 0).all(0)]

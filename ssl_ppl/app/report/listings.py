@@ -1,29 +1,38 @@
 """The report's tables: the classes, and short lists of rows that deserve a look."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from ssl_ppl.advice.active import Candidates, choose
-from ssl_ppl.app.report.rows import ScoredRows, take
+from ssl_ppl.app.report.rows import ScoredRows
 from ssl_ppl.auto.held_out import scored_rows
 from ssl_ppl.auto.summary import Summary, looks_mislabelled
-from ssl_ppl.core.arrays import Indices
+from ssl_ppl.core.arrays import (
+    Floats,
+    Frame,
+    Indices,
+    Matrix,
+)
 from ssl_ppl.fitting.posterior import Posterior
 from ssl_ppl.fitting.predictor import Predictor
+from ssl_ppl.tables.columns.encoding import Encoding, LeftOut
+from ssl_ppl.tables.frames import is_frame, is_pandas, take
 
 _MOST_LISTED, _MOST_COLUMNS, _MOST_CLASSES, _MOST_LETTERS = 25, 12, 50, 120
 _SUGGESTED = 10
 
 
 class Listing(NamedTuple):
+    """A short table of rows for the page."""
+
     total: int  #: how many rows there were to list
     columns: list[str]
     hidden_columns: int
-    rows: list[tuple[Any, Any, list[str]]]  #: a row's name, what was found of it, and its cells
+    rows: list[tuple[Hashable, object, list[str]]]  #: a row's name, the finding about it, its cells
 
 
 class ClassLine(NamedTuple):
@@ -34,7 +43,7 @@ class ClassLine(NamedTuple):
 
 
 def classes(fitted: Predictor, scored: ScoredRows) -> list[ClassLine]:
-    """The largest classes, in their own order."""
+    """Count the labels and the predictions of the largest classes, in their own order."""
     count, shares = len(scored.classes), fitted.class_proportions
     labelled = np.bincount(scored.codes[scored.codes >= 0], minlength=count)
     predicted = np.bincount(scored.p.argmax(1)[scored.y < 0], minlength=count)
@@ -42,34 +51,34 @@ def classes(fitted: Predictor, scored: ScoredRows) -> list[ClassLine]:
     return [ClassLine(k, int(labelled[k]), int(predicted[k]), float(shares[k])) for k in largest]
 
 
-def columns(fitted: Predictor) -> list[Any]:
-    """How each column was read, but for those that were ignored."""
+def columns(fitted: Predictor) -> list[Encoding | LeftOut]:
+    """List how each column was read, but for those that were ignored."""
     entries = () if fitted.columns is None else fitted.columns.entries
     return [entry for entry in entries if entry.kind != "ignored"]
 
 
 def least_certain(scored: ScoredRows) -> Listing:
-    """Unlabelled rows, or any if all have labels, each with its two most probable classes."""
+    """List the least certain unlabelled rows, or of all rows if every one has a label."""
     pool = np.flatnonzero((scored.y < 0) | (scored.y >= 0).all())
     chosen = pool[np.argsort(scored.p.max(1)[pool], kind="stable")[:_MOST_LISTED]]
-    return _with_rivals(scored, chosen)
+    return _with_top_two(scored, chosen)
 
 
 def to_label(fitted: Predictor, scored: ScoredRows) -> Listing:
-    """The rows that `suggest` proposes, each with its two most probable classes."""
-    candidates = Candidates.of(fitted, scored.rows, scored.y >= 0, _SUGGESTED, seed=0)
-    return _with_rivals(scored, choose(candidates, _SUGGESTED))
+    """List the rows that `suggest` proposes."""
+    candidates = Candidates.of(fitted, scored.rows, scored.y >= 0, _SUGGESTED, scored.rows.seed)
+    return _with_top_two(scored, choose(candidates, _SUGGESTED))
 
 
-def suspects(looks_like: Mapping[int, Any], scored: ScoredRows) -> Listing:
-    """Rows with their label and the class that they look like."""
+def suspects(looks_like: Mapping[int, Hashable], scored: ScoredRows) -> Listing:
+    """List rows with their label and the class that they look like."""
     code = {name: k for k, name in enumerate(scored.classes.tolist())}
     pairs = [(scored.codes[row], code[name]) for row, name in looks_like.items()]
     return _listing(scored, np.array(list(looks_like), int), pairs)
 
 
 def suspects_of_one(fitted: Posterior, scored: ScoredRows) -> tuple[Listing, bool]:
-    """The suspects of a single model, and whether it judged each without its label."""
+    """List the suspect labels of a single model, and say whether it judged them held out."""
     positions, p, is_held_out = _judged(fitted, scored)
     doubted = looks_mislabelled(p, scored.codes[positions])
     names = scored.classes[p[doubted].argmax(1)].tolist()
@@ -80,22 +89,24 @@ def far_rows(summary: Summary, scored: ScoredRows) -> Listing:
     return _listing(scored, np.array(summary.far_rows, int), summary.far_rows)
 
 
-def brief(value: Any) -> str:
-    """A cell or a name as text of bounded length."""
+def brief(value: object) -> str:
+    """Write a cell or a name as text of bounded length."""
     if pd.isna(value) is True:
         return ""
-    is_real = isinstance(value, float | np.floating)
-    text = f"{value:.{15 if float(value).is_integer() else 6}g}" if is_real else str(value)
+    text = str(value)
+    if isinstance(value, float | np.floating):
+        text = f"{value:.{15 if float(value).is_integer() else 6}g}"
     return text if len(text) <= _MOST_LETTERS else f"{text[: _MOST_LETTERS - 1]}…"
 
 
-def _with_rivals(scored: ScoredRows, chosen: Indices) -> Listing:
-    rivals = [[(k, p[k]) for k in np.argsort(-p, kind="stable")[:2]] for p in scored.p[chosen]]
-    return _listing(scored, scored.positions[chosen], rivals)
+def _with_top_two(scored: ScoredRows, chosen: Indices) -> Listing:
+    """List the `chosen` among the scored rows, each with its two most probable classes."""
+    top_two = [[(k, p[k]) for k in np.argsort(-p, kind="stable")[:2]] for p in scored.p[chosen]]
+    return _listing(scored, scored.positions[chosen], top_two)
 
 
-def _judged(fitted: Posterior, scored: ScoredRows) -> tuple[Indices, Any, bool]:
-    """Labelled rows and their probabilities, without their own labels if that comes free."""
+def _judged(fitted: Posterior, scored: ScoredRows) -> tuple[Indices, Floats, bool]:
+    """Give the labelled rows' positions and probabilities, held out if the fit has those."""
     known, left_out = scored.y >= 0, fitted._result.left_out
     positions, p = scored.positions[known], scored.p[known]
     is_same_table = np.array_equal(fitted._positions[fitted._sample.y >= 0], positions)
@@ -108,7 +119,7 @@ def _judged(fitted: Posterior, scored: ScoredRows) -> tuple[Indices, Any, bool]:
     return positions, p, True
 
 
-def _listing(scored: ScoredRows, positions: Indices, findings: Sequence[Any]) -> Listing:
+def _listing(scored: ScoredRows, positions: Indices, findings: Sequence[object]) -> Listing:
     listed = positions[:_MOST_LISTED]
     part = take(scored.cells, listed)
     if sparse.issparse(part):
@@ -124,12 +135,12 @@ def _listing(scored: ScoredRows, positions: Indices, findings: Sequence[Any]) ->
     return Listing(len(positions), columns, hidden, list(rows))
 
 
-def _as_rows(part: Any) -> Any:
-    if isinstance(part, pd.DataFrame):
+def _as_rows(part: "Frame | Matrix") -> Iterable[Sequence[object]]:
+    if is_pandas(part):
         return part.itertuples(index=False, name=None)
-    return part.rows() if hasattr(part, "rows") else part
+    return part.rows() if is_frame(part) else np.asanyarray(part)
 
 
-def _largest_cells(row: Any) -> str:
+def _largest_cells(row: Matrix) -> str:
     top = np.argsort(-np.abs(row.data.astype(float)), kind="stable")[:8]
     return ", ".join(f"{row.indices[j]}: {brief(row.data[j])}" for j in top)

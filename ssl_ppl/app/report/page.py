@@ -1,29 +1,38 @@
-"""One HTML file that explains a fit, and works offline. See docs/report.md."""
+"""`write_report`: gather what the page shows, and fill in its template."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import jinja2
 
 from ssl_ppl.app.report import charts, diagnostics, listings
 from ssl_ppl.app.report.rows import ScoredRows
+from ssl_ppl.auto.dispatch import Fitted
 from ssl_ppl.auto.ensemble import Ensemble
-from ssl_ppl.core.arrays import Extras
-from ssl_ppl.fitting.predictor import Predictor
+from ssl_ppl.core.arrays import (
+    Extras,
+    Frame,
+    LabelsLike,
+    TableLike,
+)
+from ssl_ppl.fitting.posterior import Posterior
 from ssl_ppl.fitting.single import model_name
 from ssl_ppl.storage.files import PathLike, atomic_path
 from ssl_ppl.tables.files.row_numbers import RowNumbers
 from ssl_ppl.version import __version__
 
+if TYPE_CHECKING:
+    from ssl_ppl.app.estimator import SemiSupervisedClassifier
+
 
 def write_report(
     path: PathLike,
-    fitted: Any,
-    X: Any,
-    y: Any,
+    fitted: "Fitted | SemiSupervisedClassifier",
+    X: TableLike,
+    y: LabelsLike,
     *,
     title: str = "Classification report",
-    shown: Any = None,
-    unlabeled: Any = "auto",
+    shown: "Frame | None" = None,
+    unlabeled: object = "auto",
     extras: Extras = None,
     row_numbers: RowNumbers | None = None,
 ) -> None:
@@ -37,8 +46,8 @@ def write_report(
         row_numbers: where the rows are in their files, if the command line read them.
     """
     if hasattr(fitted, "posterior_"):
-        fitted, unlabeled = fitted.posterior_, fitted.unlabeled
-    if not isinstance(fitted, Predictor):
+        fitted, unlabeled = fitted.posterior_, getattr(fitted, "unlabeled", unlabeled)
+    if not isinstance(fitted, Posterior | Ensemble):
         raise TypeError(
             "A report needs a Posterior, an Ensemble or a fitted SemiSupervisedClassifier, "
             f"not {fitted!r}."
@@ -60,14 +69,15 @@ def write_report(
         temporary.write_text(page, encoding="utf-8", errors="replace")
 
 
-def _about_the_fit(fitted: Any, scored: ScoredRows) -> dict[str, Any]:
+def _about_the_fit(fitted: Fitted, scored: ScoredRows) -> dict[str, object]:
+    """Gather the parts of the page that differ between an ensemble and a single model."""
     if not isinstance(fitted, Ensemble):
         name = model_name(fitted.model)
         return {
             "summary": None,
             "name": name,
             "suspects": listings.suspects_of_one(fitted, scored),
-            "fits": [diagnostics.of(name, fitted)],
+            "fits": [diagnostics.diagnose(name, fitted)],
         }
     summary = fitted.summary()
     return {
@@ -76,7 +86,7 @@ def _about_the_fit(fitted: Any, scored: ScoredRows) -> dict[str, Any]:
         "weights": [(n, w, fitted._members[n].assumption) for n, w in fitted.weights.items()],
         "suspects": (listings.suspects(summary.suspect_labels, scored), True),
         "far": listings.far_rows(summary, scored),
-        "fits": [diagnostics.of(name, fitted.members[name]) for name in summary.weights],
+        "fits": [diagnostics.diagnose(name, fitted.members[name]) for name in summary.weights],
     }
 
 
@@ -94,5 +104,5 @@ def _template() -> jinja2.Template:
 
 
 def _percent(share: float) -> str:
-    """Rounding never claims certainty."""
+    """Write a share as a percentage, without rounding it to 0% or 100%."""
     return "<1%" if 0 < share <= 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"

@@ -2,21 +2,26 @@
 
 import numbers
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import islice
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ssl_ppl.core.arrays import (
+    ClassesLike,
+    HostArray,
+)
 from ssl_ppl.core.labels.markers import class_counts, is_marker, named_markers
-from ssl_ppl.core.labels.spellings import Counts, key, spelling
+from ssl_ppl.core.labels.spellings import Counts, label_key, spelling
 
 _MOST_DECIMAL_CLASSES, _FEW_CLASSES, _MANY_LABELS = 50, 5, 1000
+_FRACTION = re.compile(r"-?\d*[.,]\d+(e.*)?|-?inf|\de-\d+")
 
 
-def find_classes(counts: Counts, classes: Any = None, unlabeled: Any = "auto") -> list[Any]:
-    """The declared classes, or else those among the labels in sorted order."""
+def find_classes(
+    counts: Counts, classes: ClassesLike = None, unlabeled: object = "auto"
+) -> list[Hashable]:
+    """Return the declared `classes`, or else those that the labels show, in sorted order."""
     if classes is not None:
         return list(declared_classes(classes))
     if len(counts) > _MANY_LABELS:  # A long column of measurements is refused without studying it.
@@ -25,37 +30,42 @@ def find_classes(counts: Counts, classes: Any = None, unlabeled: Any = "auto") -
     _require_discrete(found)
     _require_one_a_row(found)
     try:
-        return sorted(found)
+        return sorted(found)  # type: ignore[type-var]
     except TypeError:
         raise ValueError(f"The labels mix text and numbers: {list(found)}. Use one kind.") from None
 
 
-def declared_classes(classes: Any) -> NDArray[Any]:
+def declared_classes(classes: ClassesLike) -> HostArray:
     names = np.asarray(classes)
     if names.ndim != 1 or len(set(names.tolist())) != len(names):
         raise ValueError(f"classes= must list each class once, but it is {classes!r}.")
     return names
 
 
-def class_numbers(labels: Iterable[Any], classes: Sequence[Any], unlabeled: Any) -> list[int]:
-    """Each label's position in `classes`; -1 if it marks no label, and otherwise `len(classes)`."""
-    exact = {name: k for k, name in enumerate(classes)} | dict.fromkeys(
-        named_markers(unlabeled), -1
-    )
+def class_numbers(
+    labels: Iterable[Hashable], classes: Sequence[Hashable], unlabeled: object
+) -> list[int]:
+    """Return each label's place in `classes`: -1 for a marker, or `len(classes)` if unknown."""
+    exact = {name: k for k, name in enumerate(classes)}
+    exact |= dict.fromkeys(named_markers(unlabeled), -1)
     by_spelling = {spelling(name): k for name, k in exact.items()}
-    by_key = {key(name): k for name, k in reversed(exact.items())}
+    by_key = {label_key(name): k for name, k in reversed(exact.items())}
 
-    def number(label: Any) -> int:
+    def number(label: Hashable) -> int:
         if not spelling(label) and not isinstance(label, str):
             return -1
         otherwise = -1 if is_marker(label, unlabeled) else len(classes)
-        return exact.get(label, by_spelling.get(spelling(label), by_key.get(key(label), otherwise)))
+        return exact.get(
+            label, by_spelling.get(spelling(label), by_key.get(label_key(label), otherwise))
+        )
 
     return list(map(number, labels))
 
 
-def known_class_numbers(labels: Sequence[Any], classes: Sequence[Any], unlabeled: Any) -> list[int]:
-    """The same, where a label of another class is an error."""
+def known_class_numbers(
+    labels: Sequence[Hashable], classes: Sequence[Hashable], unlabeled: object
+) -> list[int]:
+    """Return the `class_numbers` of labels, and refuse any that is neither class nor marker."""
     codes = class_numbers(labels, classes, unlabeled)
     if unknown := [own for own, code in zip(labels, codes, strict=True) if code == len(classes)]:
         raise ValueError(
@@ -65,7 +75,7 @@ def known_class_numbers(labels: Sequence[Any], classes: Sequence[Any], unlabeled
     return codes
 
 
-def several_labels(cell: Any) -> ValueError:
+def several_labels_error(cell: object) -> ValueError:
     return ValueError(
         f"A row takes one label, but {cell!r} is several labels. Keep one, or fit each label as a "
         "question of its own. If this is the name of a class, list all the classes in classes=."
@@ -73,10 +83,8 @@ def several_labels(cell: Any) -> ValueError:
 
 
 def _require_discrete(classes: Counts) -> None:
-    """Decimals such as 2.1 are classes if they repeat. Measurements seldom do."""
-    fractions = [
-        own for own in classes if re.fullmatch(r"-?\d*[.,]\d+(e.*)?|-?inf|\de-\d+", key(own))
-    ]
+    """Refuse measurements. Decimals such as 2.1 count as classes only if they repeat."""
+    fractions = [label for label in classes if _FRACTION.fullmatch(label_key(label))]
     if not fractions:
         return
     is_text = not isinstance(fractions[0], numbers.Real)
@@ -93,9 +101,11 @@ def _require_discrete(classes: Counts) -> None:
 
 
 def _require_one_a_row(classes: Counts) -> None:
-    """Text such as `cat; dog` or `['cat', 'dog']` is no class beside `cat` and `dog`."""
-    parts = {own: {p.strip(" '\"[]{}") for p in re.split("[,;|]", key(own))} for own in classes}
+    """Refuse text such as `cat; dog` or `['cat', 'dog']` beside the classes `cat` and `dog`."""
+    parts = {
+        own: {p.strip(" '\"[]{}") for p in re.split("[,;|]", label_key(own))} for own in classes
+    }
     single = {part for own in parts.values() if len(own) == 1 for part in own}
     for label, own in parts.items():
         if len(own) > 1 and own <= single:
-            raise several_labels(label)
+            raise several_labels_error(label)

@@ -1,10 +1,10 @@
-"""Which labels mark a row as unlabelled. Where one could as well be a class, the user is asked."""
+"""Tell which labels mark a row as unlabelled, and refuse one that could as well be a class."""
 
 import re
 import warnings
-from typing import Any
+from collections.abc import Hashable
 
-from ssl_ppl.core.labels.spellings import Counts, key, merge_spellings
+from ssl_ppl.core.labels.spellings import Counts, label_key, merge_spellings
 
 BLANK_WORDS = frozenset({"", "?", "na", "n/a", "nan", "<na>"})
 
@@ -29,42 +29,44 @@ _UNSURE = re.compile(
 _UNLIKELY = re.compile(r"none|nil|pending|to do|skip|n[./]?d|x+|\*|-?99+|-[2-9]|-100|255")
 
 
-def is_blank(label: Any) -> bool:
-    return key(label) in _MISSING or bool(_EMPTY.fullmatch(key(label)))
+def is_blank(label: Hashable) -> bool:
+    return label_key(label) in _MISSING or bool(_EMPTY.fullmatch(label_key(label)))
 
 
-def is_placeholder(label: Any) -> bool:
+def is_placeholder(label: Hashable) -> bool:
     """Whether people write this where they have no value."""
     word = _word(label)
     return is_blank(label) or any(own.fullmatch(word) for own in (_USUAL, _UNSURE, _UNLIKELY))
 
 
-def is_auto(unlabeled: Any) -> bool:
+def _is_auto(unlabeled: object) -> bool:
     return isinstance(unlabeled, str) and unlabeled == "auto"
 
 
-def named_markers(unlabeled: Any) -> list[Any]:
-    """The values that the argument `unlabeled` names."""
-    if unlabeled is None or is_auto(unlabeled):
+def named_markers(unlabeled: object) -> list[Hashable]:
+    """Return the markers that the user named in the argument `unlabeled`."""
+    if unlabeled is None or _is_auto(unlabeled):
         return []
     return list(unlabeled) if isinstance(unlabeled, list | tuple | set) else [unlabeled]
 
 
-def is_marker(label: Any, unlabeled: Any) -> bool:
+def is_marker(label: Hashable, unlabeled: object) -> bool:
     """Whether a label that is none of the known classes marks an unlabelled row."""
-    if is_auto(unlabeled):
+    if _is_auto(unlabeled):
         is_unlikely = _UNLIKELY.fullmatch(_word(label))
-        return key(label) == "-1" or (is_placeholder(label) and not is_unlikely)
-    return is_blank(label) or key(label) in map(key, named_markers(unlabeled))
+        return label_key(label) == "-1" or (is_placeholder(label) and not is_unlikely)
+    return is_blank(label) or label_key(label) in map(label_key, named_markers(unlabeled))
 
 
-def class_counts(counts: Counts, unlabeled: Any) -> dict[Any, int]:
-    """The classes and their numbers of rows, where they are not known beforehand."""
-    named = set(map(key, named_markers(unlabeled)))
-    sure = {label for label in counts if key(label) in named or _EMPTY.fullmatch(key(label))}
-    likely = {label for label in counts.keys() - sure if key(label) in _MISSING}
-    if is_auto(unlabeled):
-        if not any(key(label).startswith("+") for label in counts):  # Beside +, - is a class.
+def class_counts(counts: Counts, unlabeled: object) -> dict[Hashable, int]:
+    """Set the markers aside, and count the rows of each class that the other labels show."""
+    named = set(map(label_key, named_markers(unlabeled)))
+    sure = {
+        label for label in counts if label_key(label) in named or _EMPTY.fullmatch(label_key(label))
+    }
+    likely = {label for label in counts.keys() - sure if label_key(label) in _MISSING}
+    if _is_auto(unlabeled):
+        if not any(label_key(label).startswith("+") for label in counts):  # Beside +, - is a class.
             likely |= {label for label in counts if _USUAL.fullmatch(_word(label))}
         sure |= _minus_ones(counts, sure | likely)
     markers = sure | likely
@@ -72,23 +74,23 @@ def class_counts(counts: Counts, unlabeled: Any) -> dict[Any, int]:
     num_unlabeled = sum(counts.values()) - sum(classes.values())
     for label in likely:
         _require_no_class(label, counts[label], classes, num_unlabeled - counts[label])
-    if is_auto(unlabeled):
+    if _is_auto(unlabeled):
         _require_no_marker(classes, num_unlabeled)
     return classes
 
 
-def _word(label: Any) -> str:
-    """Such as `no label` for `<NO_LABEL>`."""
-    return re.sub(r"_|(?<=\w)-(?=\w)", " ", key(label).strip("()[]<>_") or key(label))
+def _word(label: Hashable) -> str:
+    """Return the label as plain words, such as `no label` for `<NO_LABEL>`."""
+    return re.sub(r"_|(?<=\w)-(?=\w)", " ", label_key(label).strip("()[]<>_") or label_key(label))
 
 
-def _minus_ones(counts: Counts, blanks: set[Any]) -> set[Any]:
-    """The spellings of -1, if it marks the unlabelled rows."""
-    minus_ones = {label for label in counts if key(label) == "-1"}
-    others = set(map(key, counts.keys() - blanks - minus_ones))
+def _minus_ones(counts: Counts, blanks: set[Hashable]) -> set[Hashable]:
+    """Return the spellings of -1 if it marks the unlabelled rows, and none if it is a class."""
+    minus_ones = {label for label in counts if label_key(label) == "-1"}
+    others = set(map(label_key, counts.keys() - blanks - minus_ones))
     if not (minus_ones and others):
         return minus_ones
-    num_zeros = sum(size for label, size in counts.items() if key(label) == "0")
+    num_zeros = sum(size for label, size in counts.items() if label_key(label) == "0")
     if not blanks and others == {"0", "1"} and num_zeros >= _NEARLY_ALL * sum(counts.values()):
         raise ValueError(
             "The labels are ambiguous: they hold -1 and 1, but mostly 0. "
@@ -103,11 +105,11 @@ def _minus_ones(counts: Counts, blanks: set[Any]) -> set[Any]:
     return set() if blanks else minus_ones
 
 
-def _require_no_class(marker: Any, size: int, classes: Counts, num_unlabeled: int) -> None:
-    """Three signs suggest that a marker such as NA is a class.
+def _require_no_class(marker: Hashable, size: int, classes: Counts, num_unlabeled: int) -> None:
+    """Refuse a marker such as NA that shows two signs of being a class, and warn of one sign.
 
-    Something else marks most of the unlabelled rows, it has as many rows as a class, and the
-    classes are codes like it.
+    The signs are that something else marks most of the unlabelled rows, that it has as many rows as
+    a class, and that the classes are codes like it.
     """
     if not classes:
         return
@@ -129,12 +131,12 @@ def _require_no_class(marker: Any, size: int, classes: Counts, num_unlabeled: in
 
 
 def _require_no_marker(classes: Counts, num_unlabeled: int) -> None:
-    """A class such as Unknown may be the marker if it has more rows than are unlabelled.
+    """Warn of a class such as Unknown that has more rows than are unlabelled.
 
-    It is refused only if it is also larger than the average class.
+    It may be the marker. It is refused if it is also larger than the average class.
     """
     total, runner_up = sum(classes.values()), sorted([0, 0, *classes.values()])[-2]
-    has_one_number = sum(key(label).isdigit() for label in classes) == 1
+    has_one_number = sum(label_key(label).isdigit() for label in classes) == 1
     for label, size in classes.items():
         word = _word(label)
         is_dominant = len(classes) > 2 and size >= max(total / 3, 2 * runner_up)
@@ -152,7 +154,7 @@ def _require_no_marker(classes: Counts, num_unlabeled: int) -> None:
             )
 
 
-def _remedy(label: Any) -> str:
+def _remedy(label: Hashable) -> str:
     return (
         f"Pass unlabeled={label!r} if it marks unlabelled rows, "
         "or list all the classes in classes= if it is one."

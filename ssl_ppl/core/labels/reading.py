@@ -1,24 +1,31 @@
-"""From labels as users write them to class numbers, with -1 for unlabelled rows.
+"""Read the argument `y` as class numbers, with -1 for unlabelled rows, or as real targets.
 
 The classes are found once, from the distinct labels and their counts. Given those classes, every
-later reading of the same labels agrees with the first. See docs/labels.md.
+later reading of the same labels agrees with the first.
 """
 
 import numbers
 import warnings
 from collections import Counter
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ssl_ppl.core.arrays import Floats, Indices
+from ssl_ppl.core.arrays import (
+    ClassesLike,
+    Floats,
+    HostArray,
+    Indices,
+    LabelsLike,
+)
 from ssl_ppl.core.labels.classes import (
     class_numbers,
     declared_classes,
     find_classes,
     known_class_numbers,
-    several_labels,
+    several_labels_error,
 )
 from ssl_ppl.core.labels.markers import is_blank
 from ssl_ppl.core.labels.soft import read_soft
@@ -27,12 +34,12 @@ _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
 
 
 class Labels(NamedTuple):
-    codes: NDArray[np.int32]
-    classes: NDArray[Any]
-    soft: Floats | None = None
+    codes: NDArray[np.int32]  #: each row's place in `classes`, or -1 if it is unlabelled
+    classes: HostArray
+    soft: Floats | None = None  #: [row, class], if the labels were given as likelihoods
 
 
-def read_labels(y: Any, classes: Any = None, unlabeled: Any = "auto") -> Labels:
+def read_labels(y: LabelsLike, classes: ClassesLike = None, unlabeled: object = "auto") -> Labels:
     """Read one label a row, or a matrix of soft labels with one column a class.
 
     Blanks (None, NaN, `pd.NA`, "", "NA", "?") mark unlabelled rows, and so do the values in
@@ -44,7 +51,8 @@ def read_labels(y: Any, classes: Any = None, unlabeled: Any = "auto") -> Labels:
         return Labels(np.where(soft.any(1), soft.argmax(1), -1).astype(np.int32), names, soft)
     counts, index = _factorised(values)
     if classes is None:
-        names = np.array(find_classes(counts, None, unlabeled), _class_dtype(values))
+        dtype = None if values.dtype == object else values.dtype
+        names = np.array(find_classes(counts, None, unlabeled), dtype)
         _warn_of_unused_levels(y, names, unlabeled)
     else:
         names = declared_classes(classes)
@@ -52,8 +60,8 @@ def read_labels(y: Any, classes: Any = None, unlabeled: Any = "auto") -> Labels:
     return Labels(np.array(codes, np.int32)[index], names)
 
 
-def codes_among(y: Any, classes: NDArray[Any], unlabeled: Any = "auto") -> NDArray[np.int32]:
-    """The codes of `read_labels`, except that a label of any other class gets `len(classes)`."""
+def codes_among(y: LabelsLike, classes: HostArray, unlabeled: object = "auto") -> NDArray[np.int32]:
+    """Return class numbers for scoring, where a label of an unseen class gets `len(classes)`."""
     values = _as_array(y)
     if _is_soft(values):
         return read_labels(y, classes).codes
@@ -61,18 +69,15 @@ def codes_among(y: Any, classes: NDArray[Any], unlabeled: Any = "auto") -> NDArr
     return np.array(class_numbers(counts, _items(classes), unlabeled), np.int32)[index]
 
 
-def count_labels(y: Any) -> Counter[Any]:
-    """The rows that hold each value of `y`, blanks included. Soft labels have no such values."""
+def count_labels(y: LabelsLike) -> Counter[Hashable]:
+    """Count the rows that hold each value of `y`, blanks included. Soft labels give no counts."""
     values = _as_array(y)
     return Counter() if _is_soft(values) else Counter(_factorised(values)[0])
 
 
-def read_targets(y: Any, unlabeled: Any = "auto") -> NDArray[np.float64]:
-    """Real targets, with NaN for blanks and for `unlabeled`. By default -1 is a target."""
-    values = _as_array(y)
-    if values.ndim == 0 or values.size != len(values):
-        raise ValueError(f"y must hold one target a row, but its shape is {values.shape}.")
-    values = values.reshape(-1)
+def read_targets(y: LabelsLike, unlabeled: object = "auto") -> NDArray[np.float64]:
+    """Read real targets, with NaN for blanks and for `unlabeled`. By default -1 is a target."""
+    values = _one_a_row(_as_array(y), "target")
     if values.dtype.kind in "OUS":
         cells = values.tolist()
         blanks = {v for v in set(cells) if not isinstance(v, numbers.Real) and is_blank(v)}
@@ -81,15 +86,13 @@ def read_targets(y: Any, unlabeled: Any = "auto") -> NDArray[np.float64]:
         target = values.astype(float)
     except (TypeError, ValueError) as error:
         raise ValueError(f"Targets must be numbers, with NaN where unknown: {error}.") from None
-    if np.isinf(target).any():
-        raise ValueError(
-            f"y holds infinity in row {np.isinf(target).argmax()}. Use NaN if unknown."
-        )
+    if len(rows := np.flatnonzero(np.isinf(target))):
+        raise ValueError(f"y holds infinity in row {rows[0]}. Use NaN if unknown.")
     marks = isinstance(unlabeled, numbers.Real)
     return np.where(target == unlabeled, np.nan, target) if marks else target
 
 
-def _as_array(y: Any) -> NDArray[Any]:
+def _as_array(y: Any) -> HostArray:
     if len(getattr(y, "columns", ())) == 1:
         y = y[getattr(y, "column_names", y.columns)[0]]
     if np.ma.isMaskedArray(y):
@@ -101,24 +104,24 @@ def _as_array(y: Any) -> NDArray[Any]:
     return np.array(y, dtype=object) if isinstance(y, list | tuple) else np.asarray(y)
 
 
-def _is_soft(values: NDArray[Any]) -> bool:
+def _one_a_row(values: HostArray, noun: str) -> HostArray:
+    if values.ndim == 0 or values.size != len(values):
+        raise ValueError(f"y must hold one {noun} a row, but its shape is {values.shape}.")
+    return values.reshape(-1)
+
+
+def _is_soft(values: HostArray) -> bool:
     return values.ndim == 2 and values.shape[1] > 1
 
 
-def _class_dtype(values: NDArray[Any]) -> np.dtype[Any] | None:
-    return None if values.dtype == object else values.dtype
-
-
-def _items(values: NDArray[Any]) -> list[Any]:
-    """Python's own values, except for NumPy's times, which would turn into integers."""
+def _items(values: HostArray) -> list[Hashable]:
+    """Return Python's own values, except for NumPy's times, which would turn into integers."""
     return list(values) if values.dtype.kind in "mM" else values.tolist()
 
 
-def _factorised(values: NDArray[Any]) -> tuple[dict[Any, int], Indices]:
-    """The rows that hold each distinct label, and each row's position among those labels."""
-    if values.ndim == 0 or values.size != len(values):
-        raise ValueError(f"y must hold one label a row, but its shape is {values.shape}.")
-    values = values.reshape(-1)
+def _factorised(values: HostArray) -> tuple[dict[Hashable, int], Indices]:
+    """Count the rows of each distinct label, and give each row's position among those labels."""
+    values = _one_a_row(values, "label")
     if values.dtype != object:
         distinct, sizes = np.unique(values, return_counts=True)
         counts = dict(zip(_items(distinct), sizes.tolist(), strict=True))
@@ -131,20 +134,21 @@ def _factorised(values: NDArray[Any]) -> tuple[dict[Any, int], Indices]:
     return counts, np.fromiter(map(position.__getitem__, cells), np.intp, len(cells))
 
 
-def _one_label(cell: Any) -> Any:
-    """A list of one label is that label. An empty list, and every NaN, is None."""
+def _one_label(cell: object) -> object:
+    """Unwrap a list of one label. An empty list, and every kind of NaN, becomes None."""
     if isinstance(cell, _COLLECTIONS):
         if len(cell) > 1:
-            raise several_labels(cell)
+            raise several_labels_error(cell)
         cell = next(iter(cell), None)
     if isinstance(cell, np.generic):
         (cell,) = _items(np.array([cell]))
     return None if isinstance(cell, float) and cell != cell else cell
 
 
-def _warn_of_unused_levels(y: Any, classes: NDArray[Any], unlabeled: Any) -> None:
-    dtype: Any = getattr(y, "dtype", None)
-    levels = list(dtype.categories) if str(dtype).startswith(("category", "Enum")) else []
+def _warn_of_unused_levels(y: LabelsLike, classes: HostArray, unlabeled: object) -> None:
+    dtype = getattr(y, "dtype", None)
+    is_listed = str(dtype).startswith(("category", "Enum"))
+    levels = list(dtype.categories) if dtype is not None and is_listed else []
     codes = class_numbers(levels, _items(classes), unlabeled)
     if unused := [own for own, code in zip(levels, codes, strict=True) if code == len(classes)]:
         warnings.warn(

@@ -1,18 +1,19 @@
 """The shares of the classes: those that the user knows, and samples that keep to them."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import softmax
 
-from ssl_ppl.core.arrays import Floats, Indices
+from ssl_ppl.core.arrays import (
+    Floats,
+    HostArray,
+    Indices,
+    SharesLike,
+)
 
 
-def read_proportions(proportions: Any, classes: NDArray[Any]) -> Floats:
-    """Shares in the order of `classes`, from a sequence or from a mapping by class."""
-    if isinstance(proportions, Mapping) or hasattr(proportions, "to_dict"):
+def read_proportions(proportions: SharesLike, classes: HostArray) -> Floats:
+    """Check the shares that a user gave, in order or by name, and return them in class order."""
+    if hasattr(proportions, "get"):  # a mapping, or a pandas series
         proportions = [proportions.get(name, np.nan) for name in classes.tolist()]
     shares = np.asarray(proportions, float)
     if shares.shape != classes.shape or not ((shares >= 0).all() and abs(shares.sum() - 1) < 0.02):
@@ -24,7 +25,7 @@ def read_proportions(proportions: Any, classes: NDArray[Any]) -> Floats:
 
 
 def matching_shift(p: Floats, weight: Floats, target: Floats) -> Floats:
-    """What to add to each class's log probability so that the mean prediction is `target`."""
+    """Find what to add to each class's log probability so that the mean prediction is `target`."""
     log_p, shift = np.log(np.maximum(p, 1e-300)), np.zeros(len(target))
     target = np.maximum(target, 1e-30)  # The shift stays finite for a class that is absent.
     for _ in range(200):
@@ -36,7 +37,7 @@ def matching_shift(p: Floats, weight: Floats, target: Floats) -> Floats:
 
 
 def stratified(y: Indices, count: int, rng: np.random.Generator) -> Indices:
-    """Choose `count` rows with the classes in proportion, after one and then two of every class."""
+    """Choose `count` rows: one and then two of every class, and the rest in proportion."""
     shuffled = rng.permutation(len(y))
     order = shuffled[np.argsort(y[shuffled], kind="stable")]
     _, first, sizes = np.unique(y[order], return_index=True, return_counts=True)

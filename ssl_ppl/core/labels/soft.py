@@ -1,16 +1,21 @@
 """Soft labels: for each row, the likelihood of each class."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.arrays import (
+    ClassesLike,
+    Floats,
+    HostArray,
+    LabelsLike,
+)
 from ssl_ppl.core.labels.classes import class_numbers, declared_classes
 
 
-def read_soft(y: Any, classes: Any) -> tuple[Floats, NDArray[Any]]:
-    """The likelihoods, which are all zero in an unlabelled row, and the classes of the columns."""
+def read_soft(y: LabelsLike, classes: ClassesLike) -> tuple[Floats, HostArray]:
+    """Return the likelihoods, which are zeros in an unlabelled row, and each column's class."""
     soft, names = _as_floats(y), _column_names(y)
     if classes is None:
         classes = np.arange(soft.shape[1]) if names is None else names
@@ -42,15 +47,15 @@ def _as_floats(y: Any) -> Floats:
         ) from None
 
 
-def _column_names(y: Any) -> list[Any] | None:
-    """None unless `y` is a frame whose columns were given names."""
+def _column_names(y: LabelsLike) -> list[Hashable] | None:
+    """Return the names of the columns, or None if `y` is no frame or they are mere numbers."""
     names = list(getattr(y, "columns", ()))
     is_numbered = all(name in (i, f"column_{i}") for i, name in enumerate(names))
     return None if is_numbered else names
 
 
-def _positions(names: list[Any], classes: NDArray[Any]) -> list[int]:
-    """The class of each column. The names may have a prefix, as in `p_cat` and `p_dog`."""
+def _positions(names: list[Hashable], classes: HostArray) -> list[int]:
+    """Find each column's class by its name, which may have a prefix, as in `p_cat` and `p_dog`."""
     for own in (names, [str(name).partition("_")[2] for name in names]):
         positions = class_numbers(own, list(classes), None)
         if len(set(positions) - {-1, len(classes)}) == len(names):

@@ -5,18 +5,18 @@ import re
 import unicodedata
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from collections.abc import Callable, Hashable, Mapping
+from typing import TypeAlias
 
 #: How many rows hold each distinct label, blanks included.
-Counts: TypeAlias = Mapping[Any, int]
+Counts: TypeAlias = Mapping[Hashable, int]
 
 _LONGEST_CODE = 2
 _INVISIBLE = str.maketrans("", "", "\0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}")
 
 
-def spelling(label: Any) -> str:
-    """The label as text in one Unicode form and spacing, and "" if it is a missing value."""
+def spelling(label: Hashable) -> str:
+    """Return the label as text in one Unicode form and spacing, or "" for a missing value."""
     if isinstance(label, bytes):
         label = label.decode(errors="replace")
     if not isinstance(label, str):
@@ -25,19 +25,21 @@ def spelling(label: Any) -> str:
     return re.sub(r"^\+?(-?\d+)\.0+$|^\+(\d+)$|(\w)\.$", r"\1\2\3", text)
 
 
-def key(label: Any) -> str:
-    """What the spellings of one class have in common."""
+def label_key(label: Hashable) -> str:
+    """Return the text that all spellings of a class share, whatever their letter case."""
     return spelling(label).casefold()
 
 
-def merge_spellings(counts: Counts) -> dict[Any, int]:
-    """The rows of each class, under its commonest spelling. A warning names the other spellings."""
+def merge_spellings(counts: Counts) -> dict[Hashable, int]:
+    """Count each class's rows under its commonest spelling, and warn of the other spellings."""
     merged = {}
-    for labels in _grouped(counts, key):
+    for labels in _grouped(counts, label_key):
         cases = _grouped({label: counts[label] for label in labels}, spelling)
         sizes = [sum(map(counts.__getitem__, own)) for own in cases]
         # In short codes, such as the genotypes AA and Aa, letter case can be the whole difference.
-        is_code = len(key(labels[0])) <= _LONGEST_CODE and min(sizes) >= max(2, max(sizes) / 2)
+        is_code = len(label_key(labels[0])) <= _LONGEST_CODE and min(sizes) >= max(
+            2, max(sizes) / 2
+        )
         if is_code and len(cases) > 1:
             warnings.warn(
                 f"The labels {_named(labels)} differ only in letter case, and are taken as "
@@ -55,10 +57,10 @@ def merge_spellings(counts: Counts) -> dict[Any, int]:
     return merged
 
 
-def _grouped(counts: Counts, shared: Callable[[Any], str]) -> list[list[Any]]:
-    """Labels that agree in `shared`. In each group the commonest, and then the tidiest, leads."""
+def _grouped(counts: Counts, shared: Callable[[Hashable], str]) -> list[list[Hashable]]:
+    """Group the labels by `shared`. The commonest in a group leads it, or else the tidiest."""
 
-    def rank(label: Any) -> tuple[int, bool, int, str]:
+    def rank(label: Hashable) -> tuple[int, bool, int, str]:
         return -counts[label], not isinstance(label, numbers.Real), len(str(label)), str(label)
 
     groups = defaultdict(list)
@@ -67,5 +69,5 @@ def _grouped(counts: Counts, shared: Callable[[Any], str]) -> list[list[Any]]:
     return list(groups.values())
 
 
-def _named(labels: list[Any]) -> str:
+def _named(labels: list[Hashable]) -> str:
     return ", ".join(map(repr, labels))

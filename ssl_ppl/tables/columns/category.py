@@ -1,24 +1,28 @@
-"""A column as indicators of its levels."""
+"""Encode a column of categories as indicators of its levels."""
 
 import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import chdtrc
 
-from ssl_ppl.core.arrays import Floats, Indices
+from ssl_ppl.core.arrays import (
+    Floats,
+    HostArray,
+    Indices,
+)
 from ssl_ppl.storage.forms import saved
 from ssl_ppl.tables.cells import BLANKS, as_keys
-from ssl_ppl.tables.drift import BLANK, Shares, allowance, are_many, has_gone_blank
+from ssl_ppl.tables.drift import BLANK, UsualShares, are_many, has_gone_blank, share_to_allow
 from ssl_ppl.tables.errors import listed
 from ssl_ppl.tables.notations.numbers import TRUTHS
 
+#: So many levels get an indicator; the second number holds if the labels depend on rare levels.
 MAX_LEVELS, _MAX_TELLING_LEVELS = 16, 64
 
 
@@ -35,11 +39,11 @@ class Category:
     table: Floats
     rare: tuple[str, ...] = ()  #: the levels that were pooled
     by_stem: bool = False  #: whether a cell's level is its `stems`
-    usual: Shares | None = None
+    usual: UsualShares | None = None
 
     @classmethod
     def of(cls, cells: pl.Series, by_stem: bool, labelled: pl.Series, y: Indices) -> Self:
-        """Rare levels are pooled, unless the classes `y` of the `labelled` cells depend on them."""
+        """Fit the levels. Rare ones are pooled, unless the `labelled` cells' classes `y` differ."""
         counts = dict(_keys(cells, by_stem).alias("level").value_counts().rows())
         least = np.clip(len(cells) // 100, 1 if len(counts) <= MAX_LEVELS else 2, 50)
         common = _commonest(counts, MAX_LEVELS, least)
@@ -54,7 +58,9 @@ class Category:
         # Levels that were hardly seen tell how many were not seen at all (Good and Turing).
         scarce = sum(count for level, count in counts.items() if level and count <= 4)
         blank = counts.get("", 0)
-        usual = Shares(allowance(blank, len(cells)), 2 * scarce / max(len(cells) - blank, 1))
+        usual = UsualShares(
+            share_to_allow(blank, len(cells)), 2 * scarce / max(len(cells) - blank, 1)
+        )
         rare = tuple(sorted(counts.keys() - common.keys()))
         return cls(cells.name, tuple(common), table, rare, by_stem, usual)
 
@@ -69,7 +75,7 @@ class Category:
 
     @property
     def has_numbers_as_levels(self) -> bool:
-        return all(isinstance(_meaning(level), float) for level in self.levels if level)
+        return all(isinstance(_value(level), float) for level in self.levels if level)
 
     def encode(self, cells: pl.Series) -> Floats:
         numbers = self._numbers(_keys(cells, self.by_stem))
@@ -88,15 +94,15 @@ class Category:
         return f"has the new levels {listed(new.unique(maintain_order=True), 3)}"
 
     def _numbers(self, keys: pl.Series) -> pl.Series:
-        """Each cell's place among the common and then the rare levels, or null if it is new."""
+        """Return each cell's place among the common and then the rare levels; null if new."""
         known = {level: number for number, level in enumerate((*self.levels, *self.rare))}
         numbers = keys.replace_strict(known, default=None, return_dtype=pl.Int32)
         if not numbers.has_nulls():
             return numbers
-        are_truths = all(_meaning(level, True) in (0, 1, "") for level in known)
-        meant = {_meaning(level, are_truths): number for level, number in known.items()}
+        are_truths = all(_value(level, True) in (0, 1, "") for level in known)
+        meant = {_value(level, are_truths): number for level, number in known.items()}
         others = keys.filter(numbers.is_null()).unique()
-        known |= {key: meant[own] for key in others if (own := _meaning(key, are_truths)) in meant}
+        known |= {key: meant[own] for key in others if (own := _value(key, are_truths)) in meant}
         return keys.replace_strict(known, default=None, return_dtype=pl.Int32)
 
 
@@ -105,8 +111,8 @@ def _commonest(counts: Mapping[str, int], most: int, least: int) -> dict[str, in
     return dict(sorted(pair for pair in ranked if pair[1] >= least) or ranked[:1])
 
 
-def _tell_classes_apart(levels: NDArray[Any], y: Indices) -> bool:
-    """Pearson's test of independence, at a level that noise all but never reaches."""
+def _tell_classes_apart(levels: HostArray, y: Indices) -> bool:
+    """Whether `y` depends on the levels, by Pearson's test at a level that noise seldom reaches."""
     codes = tuple(np.unique(own, return_inverse=True)[1] for own in (levels, y))
     if not (len(y) and all(own.any() for own in codes)):
         return False
@@ -117,7 +123,7 @@ def _tell_classes_apart(levels: NDArray[Any], y: Indices) -> bool:
 
 
 def stems(keys: pl.Series) -> pl.Series:
-    """Codes without their numbers: "b-#" for "b-1042"."""
+    """Strip codes of their numbers, so that "b-1042" becomes "b-#"."""
     return keys.str.replace_all(r"\d+", "#")
 
 
@@ -125,8 +131,8 @@ def _keys(cells: pl.Series, by_stem: bool) -> pl.Series:
     return stems(as_keys(cells)) if by_stem else as_keys(cells)
 
 
-def _meaning(key: str, is_truth: bool = False) -> str | float:
-    """What stays of a level when its column changes type: "02134" becomes 2134, and "None" NaN."""
+def _value(key: str, is_truth: bool = False) -> str | float:
+    """Return what a level keeps if its column changes dtype, as from "02134" to 2134."""
     if is_truth and key in TRUTHS:
         return TRUTHS[key]
     if key in (*BLANKS, "none"):

@@ -7,31 +7,28 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Any, ClassVar, TypeAlias
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from ssl_ppl.core.arrays import Indices, Matrix
+from ssl_ppl.core.arrays import (
+    ColumnsLike,
+    Frame,
+    Indices,
+    Matrix,
+    TableLike,
+)
 from ssl_ppl.storage.forms import saved
-from ssl_ppl.tables.cells import cells_of, require_usable
+from ssl_ppl.tables import frames
+from ssl_ppl.tables.cells import cells_of, require_usable_names
 from ssl_ppl.tables.columns.category import Category
 from ssl_ppl.tables.columns.quantity import Quantity
 from ssl_ppl.tables.columns.selection import selected_features
 from ssl_ppl.tables.columns.text import Text
 from ssl_ppl.tables.columns.vector import Vector
-from ssl_ppl.tables.drift import Range
-from ssl_ppl.tables.errors import infinity_in, listed
-from ssl_ppl.tables.frames import (
-    as_frame,
-    find_column,
-    holds_numbers,
-    is_frame,
-    names_of,
-    number_block,
-    sampled_rows,
-    take,
-)
+from ssl_ppl.tables.drift import changed_ranges
+from ssl_ppl.tables.errors import infinity_error, listed
 from ssl_ppl.tables.notations.numbers import COMMA
 
 _CHECKED_ROWS, _CHECKED_CELLS = 2048, 2**20
@@ -40,13 +37,16 @@ _CHECKED_ROWS, _CHECKED_CELLS = 2048, 2**20
 @saved("columns.left-out")
 @dataclass(frozen=True)
 class LeftOut:
+    """A column that gives no features."""
+
     name: str
     kind: str  #: "identifier", "ignored" or "empty"
     description: ClassVar[str] = "left out"
     feature_names: ClassVar[tuple[str, ...]] = ()
 
 
-Feature: TypeAlias = Quantity | Category | Text | Vector
+#: Each of these turns the cells of one column into features, and tells when they have drifted.
+Encoding: TypeAlias = Quantity | Category | Text | Vector
 
 
 @saved("columns")
@@ -54,14 +54,14 @@ Feature: TypeAlias = Quantity | Category | Text | Vector
 class Columns:
     """How each column of the training table becomes features. Print it to see the choices."""
 
-    entries: tuple[Feature | LeftOut, ...]
+    entries: tuple[Encoding | LeftOut, ...]
 
     @property
     def types(self) -> dict[str, str]:
         return {entry.name: entry.kind for entry in self.entries}
 
     @cached_property
-    def in_use(self) -> list[Feature]:
+    def in_use(self) -> list[Encoding]:
         return [entry for entry in self.entries if not isinstance(entry, LeftOut)]
 
     @property
@@ -78,20 +78,21 @@ class Columns:
     def has_decimal_commas(self) -> bool:
         return any(isinstance(entry, Quantity) and entry.format == COMMA for entry in self.entries)
 
-    def features_of(self, columns: Any) -> tuple[int, ...]:
-        """The positions of the features of some columns, given by name or by position."""
+    def features_of(self, columns: ColumnsLike) -> tuple[int, ...]:
+        """Return the positions of the features of some columns, given by name or by position."""
         return selected_features(columns, self.spans, self.feature_names)
 
-    def encode(self, X: Any) -> Matrix:
-        """The features of a table's rows. Columns are matched by name, and others are ignored.
+    def encode(self, X: TableLike) -> Matrix:
+        """Return the features of a table. Columns are matched by name, and others are ignored.
 
         An array, which has no names, must have the columns of the training table in their order.
         """
         if sparse.issparse(X) and all(map(_takes_any_number, self.in_use)):
-            return sparse.csr_array(X)[:, self._by_position(X.shape)]
+            matrix = sparse.csr_array(X)
+            return matrix[:, self._by_position(matrix.shape)]
         frame, positions = self._find(X)
-        is_number = holds_numbers(frame)
-        plain = {
+        is_number = frames.holds_numbers(frame)
+        plain = {  # Columns that are features as they stand are fetched together, which is quick.
             entry.name: position
             for entry, position in zip(self.in_use, positions, strict=True)
             if is_number[position] and _takes_any_number(entry)
@@ -110,17 +111,17 @@ class Columns:
         return sparse.hstack(parts, "csr") if sparse.issparse(parts[0]) else np.hstack(parts)
 
     def checked_rows(self, num_rows: int) -> Indices:
-        """The positions of the rows in which `changes` looks."""
+        """Return the positions of the rows in which `changes` looks."""
         size = int(np.clip(_CHECKED_CELLS // len(self.entries), 128, _CHECKED_ROWS))
-        return sampled_rows(num_rows, size)
+        return frames.sampled_rows(num_rows, size)
 
-    def changes(self, X: Any, features: Matrix) -> dict[str, str]:
-        """By name, how columns differ from the fit's. `features` are those of `X`."""
+    def changes(self, X: TableLike, features: Matrix) -> dict[str, str]:
+        """Say how columns of `X`, whose `features` are given, differ from the fit's, by name."""
         rows = self.checked_rows(features.shape[0])
         changes = self._changed_numbers(features[rows])
         if not all(isinstance(entry, Quantity) for entry in self.in_use):
             frame, positions = self._find(X)
-            frame = take(frame, rows)
+            frame = frames.take(frame, rows)
             for entry, position in zip(self.in_use, positions, strict=True):
                 if not isinstance(entry, Quantity):
                     changes[entry.name] = entry.change(cells_of(frame, position, entry.name))
@@ -140,28 +141,30 @@ class Columns:
         names = list(ranges)
         values = features[:, [self.spans[name].start for name in names]]
         values = values.toarray() if sparse.issparse(values) else values
-        changes = Range(*np.array(list(ranges.values())).T).changes(values.astype(float))
+        changes = changed_ranges(list(ranges.values()), values.astype(float))
         return {names[i]: change for i, change in changes.items()}
 
-    def _find(self, X: Any) -> tuple[Any, list[int]]:
-        """`X` as a frame, and the position in it of each column that is in use."""
-        X, wanted = as_frame(X), [entry.name for entry in self.in_use]
-        if not is_frame(X):
+    def _find(self, X: TableLike) -> tuple[Frame, list[int]]:
+        """Return `X` as a frame, and the position in it of each column that is in use."""
+        X, wanted = frames.as_frame(X), [entry.name for entry in self.in_use]
+        if not frames.is_frame(X):
             return self._from_array(X)
-        names = names_of(X)
+        names = frames.names_of(X)
         position = {name: i for i, name in enumerate(names)}
         unclaimed = [name for name in names if name not in self.spans]
-        found = [name if name in position else find_column(name, unclaimed) for name in wanted]
+        found = [
+            name if name in position else frames.find_column(name, unclaimed) for name in wanted
+        ]
         is_unnamed = _are_positions(names) or _are_positions(self.spans)
         if is_unnamed and set(found) == {None}:
             return X, self._by_position(X.shape)
         if absent := [name for name, own in zip(wanted, found, strict=True) if own is None]:
             raise ValueError(f"The table lacks the columns {listed(absent)}, which the fit had.")
         if len(position) < len(names):
-            require_usable([name for name in names if name in found])
+            require_usable_names([name for name in names if name in found])
         return X, [position[name] for name in found if name is not None]
 
-    def _from_array(self, X: Any) -> tuple[Any, list[int]]:
+    def _from_array(self, X: Matrix) -> tuple[Frame, list[int]]:
         import pandas as pd
 
         array = X.toarray() if sparse.issparse(X) else np.asanyarray(X)
@@ -172,7 +175,7 @@ class Columns:
         return pd.DataFrame(array, copy=False), positions
 
     def _by_position(self, shape: Sequence[int]) -> list[int]:
-        """Columns without names are all those of the training table, or those that are in use."""
+        """Locate the columns in use in an array, which may have all columns or only those."""
         if len(shape) != 2:
             raise ValueError(f"X must have rows and columns, but its shape is {shape}.")
         if shape[1] == len(self.entries):
@@ -185,11 +188,11 @@ class Columns:
         return list(range(shape[1]))
 
 
-def _takes_any_number(entry: Feature) -> bool:
+def _takes_any_number(entry: Encoding) -> bool:
     return isinstance(entry, Quantity) and entry.takes_any_number
 
 
-def _may_be_number(entry: Feature) -> bool:
+def _may_be_number(entry: Encoding) -> bool:
     if isinstance(entry, Category):
         return entry.has_numbers_as_levels
     return isinstance(entry, Quantity)
@@ -200,9 +203,9 @@ def _are_positions(names: Iterable[str]) -> bool:
     return all(name in (str(i), f"column_{i}") for i, name in enumerate(names))
 
 
-def _finite_block(frame: Any, positions: Mapping[str, int]) -> Matrix:
-    block = number_block(frame, list(positions.values()))
+def _finite_block(frame: Frame, positions: Mapping[str, int]) -> Matrix:
+    block = frames.number_block(frame, list(positions.values()))
     if not sparse.issparse(block) and block.dtype.kind == "f" and np.isinf(block).any():
         row, column = np.argwhere(np.isinf(block))[0].tolist()
-        raise infinity_in(list(positions)[column], row)
+        raise infinity_error(list(positions)[column], row)
     return block

@@ -1,15 +1,17 @@
-"""A column as one number."""
+"""Encode a column of numbers, dates or truth values as one feature."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.arrays import (
+    Floats,
+    Mask,
+)
 from ssl_ppl.storage.forms import saved
-from ssl_ppl.tables.drift import Range
-from ssl_ppl.tables.errors import BadCell, infinity_in, listed
+from ssl_ppl.tables.drift import UsualRange
+from ssl_ppl.tables.errors import BadCell, infinity_error, listed
 from ssl_ppl.tables.notations import units
 from ssl_ppl.tables.notations.clocks import CLOCKS
 from ssl_ppl.tables.notations.dates import as_counts, read_dates
@@ -29,7 +31,7 @@ class Quantity:
     unit: str = ""
     percent: float = 0.01  #: the value of "1%"
     last_year: int | None = None  #: the latest that a year of two digits can be
-    usual: Range | None = None
+    usual: UsualRange | None = None
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -51,13 +53,13 @@ class Quantity:
         return reading.values.to_numpy()[:, None]
 
     def read(self, cells: pl.Series) -> Reading:
-        """Refuses cells that have two readings. An empty `format` is found from the cells."""
+        """Read the cells, and refuse any with two readings. An empty `format` is detected."""
         reading = self._read_as(cells, self.format or None)
         is_written = not (cells.dtype.is_numeric() or cells.dtype in (pl.Time, pl.Duration))
         if self.kind != "date" and self.usual is not None and is_written:
             reading = self._like_the_fit(cells, reading, self.usual)
-        if reading.rival is not None:
-            other, cell = reading.rival
+        if reading.alternative is not None:
+            other, cell = reading.alternative
             raise ValueError(
                 f"Column {self.name!r} is ambiguous: {cell!r} could be written as {reading.format} "
                 f"or as {other}. When fitting, declare its type as '{self.kind}:{reading.format}' "
@@ -70,16 +72,16 @@ class Quantity:
             return read_dates(cells, format, self.last_year)
         return read_numbers(cells, format, self.unit, self.percent)
 
-    def _like_the_fit(self, cells: pl.Series, reading: Reading, usual: Range) -> Reading:
-        """Another reading, if only that gives numbers like the fit's. Dates may become serials."""
+    def _like_the_fit(self, cells: pl.Series, reading: Reading, usual: UsualRange) -> Reading:
+        """Switch to another format, or from dates to serials, if only that is like the fit."""
         if len(reading.unread) and read_dates(reading.unread.head(20)).values.count():
             dates = read_dates(cells)
             if (counts := as_counts(dates.values, usual.low, usual.high)) is not None:
                 return dates._replace(values=counts)
         odd = cells.filter(self._are_odd(reading.values, usual))
-        if len(odd):  # Only these can be read in another way.
+        if len(odd):  # Only a cell with a possible thousands mark or a colon has another reading.
             odd = odd.filter(odd.cast(pl.String).str.contains(r"[1-9][0-9]*[.,][0-9]{3}\b|:"))
-        if odd.is_empty() and reading.rival is None:
+        if odd.is_empty() and reading.alternative is None:
             return reading
         probe = pl.concat([odd.head(500), cells.head(500)])
         formats = CLOCKS if reading.format in CLOCKS else DECIMALS
@@ -88,12 +90,13 @@ class Quantity:
             own.format: len(own.unread) + int(self._are_odd(own.values, usual).sum())
             for own in trials
         }
-        doubted = [reading.format, *(reading.rival or ())[:1]]
+        doubted = [reading.format, *(reading.alternative or ())[:1]]
         best = min(faults, key=faults.__getitem__)
         is_better = any(faults[best] < faults.get(format, 0) for format in doubted)
         return self._read_as(cells, best) if is_better else reading
 
-    def _are_odd(self, values: pl.Series, usual: Range) -> NDArray[np.bool_]:
+    def _are_odd(self, values: pl.Series, usual: UsualRange) -> Mask:
+        """Flag values ten times beyond the fit's magnitudes, and fractions among counts."""
         size = abs(values.to_numpy())
         is_far = (size > 10 * max(-usual.low, usual.high)) | (size < usual.small / 10) & (size > 0)
         return is_far | (np.floor(size) < size) if self.kind == "count" else is_far
@@ -111,6 +114,6 @@ class Quantity:
                 f"as '{self.kind}' they count as missing.",
             )
         if len(rows := values.is_infinite().arg_true()):
-            raise infinity_in(self.name, rows[0])
+            raise infinity_error(self.name, rows[0])
         if self.kind == "count" and self.is_declared and len(rows := (values < 0).arg_true()):
             raise BadCell(self.name, "holds negative counts, first", rows[0], "Declare it 'real'.")

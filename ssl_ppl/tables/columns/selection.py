@@ -5,15 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from ssl_ppl.core.arrays import (
+    ColumnsLike,
+)
 from ssl_ppl.core.rows.dataset import column_numbers
 from ssl_ppl.tables.errors import listed
 from ssl_ppl.tables.frames import require_column
 
 
 def selected_features(
-    selection: Any, spans: Mapping[str, range], feature_names: Sequence[str]
+    selection: ColumnsLike, spans: Mapping[str, range], feature_names: Sequence[str]
 ) -> tuple[int, ...]:
-    """`selection` holds names or positions of the table's columns, or names of single features."""
+    """Find the features of some columns. `selection` may also name single features."""
     columns, numbers = list(spans), list[int]()
     features = {name: range(i, i + 1) for i, name in enumerate(feature_names)} | dict(spans)
     names = _names(selection, columns)
@@ -28,7 +31,7 @@ def selected_features(
 
 
 def _names(selection: Any, columns: Sequence[str]) -> list[str]:
-    """Whole numbers are positions, unless they can only be names."""
+    """Name the selected columns. Whole numbers are positions, unless they can only be names."""
 
     def at_positions() -> list[str]:
         return [columns[i] for i in column_numbers(selection, len(columns))]

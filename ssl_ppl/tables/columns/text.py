@@ -1,4 +1,4 @@
-"""A column as counts of words, or as a few topics."""
+"""Encode a column of text as counts of words, or as a few topics."""
 
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
@@ -11,7 +11,7 @@ from ssl_ppl.core.arrays import Floats, Matrix
 from ssl_ppl.core.geometry.distances import unit_rows
 from ssl_ppl.storage.forms import saved
 from ssl_ppl.tables.cells import as_keys
-from ssl_ppl.tables.drift import BLANK, Shares, allowance, are_many, has_gone_blank
+from ssl_ppl.tables.drift import BLANK, UsualShares, are_many, has_gone_blank, share_to_allow
 
 _MAX_WORDS, _MAX_TOPICS = 20_000, 32
 
@@ -33,11 +33,11 @@ class Text:
     words: tuple[str, ...]
     idf: Floats | None = None
     topics: Floats | None = None  #: [word, topic]
-    usual: Shares | None = None
+    usual: UsualShares | None = None
 
     @classmethod
-    def of(cls, cells: pl.Series, is_alone: bool, blank: float) -> Self:
-        """`cells` are filled ones, and `blank` is the share of the others to allow for."""
+    def of(cls, cells: pl.Series, is_alone: bool, blank: float, seed: int) -> Self:
+        """Fit the words of the filled `cells`. `blank` is the share of blanks to allow for."""
         shared = cells_with_each_word(cells).filter(pl.col("count") > 1)
         if shared.is_empty():
             raise ValueError(f"No two cells of column {cells.name!r} share a word. Ignore it.")
@@ -46,7 +46,7 @@ class Text:
         counts = plain._counts(cells)
         # A cell whose words are each in one other cell only might as well have had none.
         unknown = int((counts @ (kept["count"].to_numpy() > 2) == 0).sum())
-        plain = replace(plain, usual=Shares(blank, 2 * allowance(unknown, len(cells))))
+        plain = replace(plain, usual=UsualShares(blank, 2 * share_to_allow(unknown, len(cells))))
         if is_alone:
             return plain
         from sklearn.utils.extmath import randomized_svd
@@ -54,7 +54,9 @@ class Text:
         idf = np.log(len(cells) / kept["count"].to_numpy()) + 1
         length = counts.sum(0) @ np.where(kept["word"].str.ends_with(_PAIR_MARK), 0.25, 1.0)
         size = int(np.clip(length / len(cells) / 2, 1, _MAX_TOPICS))  # Long texts say more.
-        axes = randomized_svd(_tf_idf(counts, idf), min(size + 1, *counts.shape), random_state=0)[2]
+        axes = randomized_svd(
+            _tf_idf(counts, idf), min(size + 1, *counts.shape), random_state=seed
+        )[2]
         return replace(plain, idf=idf, topics=axes.T)
 
     @property
@@ -90,7 +92,7 @@ class Text:
 
 
 def words_of(cells: pl.Series) -> pl.DataFrame:
-    """Each use of a word, with its row. Without spaces, each two characters in a row are a word."""
+    """List each use of a word with its row. Without spaces, each character pair is a word."""
     keys = as_keys(cells).to_frame("word").with_row_index()
     found = [_matches(keys, _WORD)]
     if keys["word"].str.contains(_CHARACTER).any():
@@ -106,7 +108,7 @@ def cells_with_each_word(cells: pl.Series) -> pl.DataFrame:
 
 
 def word_gaps(keys: pl.Series) -> float:
-    """About how often the average cell passes from one word to the next."""
+    """Estimate how many gaps between words the average cell has, in any script."""
     gaps = keys.str.count_matches(rf"[ {_SIGNS}]") + keys.str.count_matches(f"[{_LETTERS}]") / 6
     return float(gaps.to_numpy().mean())
 

@@ -1,4 +1,4 @@
-"""A column with several numbers in each cell: a list, an array, or text such as "120/80"."""
+"""Encode a column with several numbers a cell: a list, an array, or text such as "120/80"."""
 
 from dataclasses import dataclass
 from typing import ClassVar, Self
@@ -8,8 +8,8 @@ import polars as pl
 
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.storage.forms import saved
-from ssl_ppl.tables.drift import Range
-from ssl_ppl.tables.errors import BadCell, infinity_in
+from ssl_ppl.tables.drift import UsualRange, changed_ranges
+from ssl_ppl.tables.errors import BadCell, infinity_error
 from ssl_ppl.tables.notations.numbers import filled_text
 
 NUMBER = r"(?i)-?[0-9]+(?:\.[0-9]*)?(?:e[+-]?[0-9]+)?|\bnan\b"
@@ -23,16 +23,16 @@ class Vector:
     kind: ClassVar[str] = "vector"
     name: str
     width: int
-    usual: Range  #: of the vectors' lengths
+    usual: UsualRange  #: of the vectors' lengths
 
     @classmethod
     def of(cls, cells: pl.Series, blank: float) -> Self:
-        """`cells` are filled ones, and `blank` is the share of the others to allow for."""
+        """Fit the width to the filled `cells`. `blank` is the share of blanks to allow for."""
         widths = entries_of(cells).list.len()
         if not (widths > 0).any():
             raise ValueError(f"Column {cells.name!r} holds no vector of numbers. Ignore it.")
         width = widths.filter(widths > 0).mode().sort()[-1]
-        usual = Range.of(_lengths(_matrix(cells.filter(widths == width), width)))
+        usual = UsualRange.of(_lengths(_matrix(cells.filter(widths == width), width)))
         return cls(cells.name, width, usual._replace(blank=blank))
 
     @property
@@ -46,16 +46,15 @@ class Vector:
     def encode(self, cells: pl.Series) -> Floats:
         values = _matrix(cells, self.width)
         if len(rows := np.flatnonzero(np.isinf(values).any(1))):
-            raise infinity_in(self.name, int(rows[0]))
+            raise infinity_error(self.name, int(rows[0]))
         return values
 
     def change(self, cells: pl.Series) -> str | None:
-        usual = Range(*np.array([self.usual]).T)
-        return usual.changes(_lengths(_matrix(cells, self.width))[:, None]).get(0)
+        return changed_ranges([self.usual], _lengths(_matrix(cells, self.width))[:, None]).get(0)
 
 
 def entries_of(cells: pl.Series) -> pl.Series:
-    """The list of each cell's numbers; as they are written, if the cell is text."""
+    """Return the list of each cell's numbers, which stay text if the cell is text."""
     if cells.dtype == pl.List:
         return cells
     # A hyphen after a digit or a word is no minus sign.
@@ -63,7 +62,7 @@ def entries_of(cells: pl.Series) -> pl.Series:
 
 
 def _matrix(cells: pl.Series, width: int) -> Floats:
-    """A blank cell, or an empty list, is missing in every entry."""
+    """Stack the vectors as rows. A blank cell, or an empty list, is missing in every entry."""
     entries = entries_of(cells)
     widths = entries.list.len().fill_null(0)
     if len(rows := ((widths != width) & (widths > 0)).arg_true()):

@@ -1,4 +1,4 @@
-"""Cells that read as numbers, but are better taken as words."""
+"""Recognise cells that can be read as numbers but are categories, such as postcodes."""
 
 import polars as pl
 
@@ -22,7 +22,7 @@ def are_codes(cells: pl.Series, keys: pl.Series) -> bool:
 
 
 def are_padded(cells: pl.Series) -> bool:
-    """Whether there are zeros in front, as in a postcode, other than in times such as 0930."""
+    """Whether cells start with zeros, as postcodes do. Times such as 0930 do not count."""
     text = _text(cells)
     if not text.str.contains(r"^0\d+$").any() or meaning_of(cells.name) in MEASURED:
         return False
@@ -30,7 +30,7 @@ def are_padded(cells: pl.Series) -> bool:
 
 
 def _are_levels(distinct: pl.Series) -> bool:
-    """Such as the grades "2nd" and "4WD", the bands "40-" and "50-", or "6m" beside "1y"."""
+    """Whether these are grades ("2nd", "4WD"), bands ("40-", "50-") or terms ("6m", "1y")."""
     is_grade = distinct.str.contains(r"^\d\d?([A-Z]+|st|nd|rd|th|_\w+)$")
     if len(distinct) <= _FEW_GRADES and (is_grade & ~distinct.str.contains("K$|[KMGT]B$")).all():
         return True

@@ -3,51 +3,51 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import polars as pl
 from scipy import sparse
 
-from ssl_ppl.core.arrays import Floats, Indices
-from ssl_ppl.tables.cells import as_keys, cells_of, require_usable
+from ssl_ppl.core.arrays import (
+    Floats,
+    Frame,
+    Indices,
+)
+from ssl_ppl.tables import frames
+from ssl_ppl.tables.cells import as_keys, cells_of, require_usable_names
 from ssl_ppl.tables.columns.category import Category
-from ssl_ppl.tables.columns.encoding import Columns, Feature, LeftOut
+from ssl_ppl.tables.columns.encoding import Columns, Encoding, LeftOut
 from ssl_ppl.tables.columns.quantity import Quantity
 from ssl_ppl.tables.columns.text import Text
 from ssl_ppl.tables.columns.vector import Vector
 from ssl_ppl.tables.detection import guessing
 from ssl_ppl.tables.detection.numbers import kind_of_numbers
-from ssl_ppl.tables.drift import Range, allowance
-from ssl_ppl.tables.frames import (
-    holds_numbers,
-    names_of,
-    number_block,
-    require_column,
-    sampled_rows,
-    take,
-)
+from ssl_ppl.tables.drift import UsualRange, share_to_allow
 from ssl_ppl.tables.notations.dates import last_year_around
 from ssl_ppl.tables.notations.numbers import COMMA, FLAG, FORMATS, PLAIN, read_numbers
 
 _NUMBERS, LEFT_OUT = ("real", "count"), ("identifier", "ignored")
-KINDS = (*_NUMBERS, "date", "category", "text", "vector", *LEFT_OUT)
+_KINDS = (*_NUMBERS, "date", "category", "text", "vector", *LEFT_OUT)
 _UNUSED = {*LEFT_OUT, "empty"}
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 2**22
 
 
 def fit_columns(
-    X: Any, column_types: Mapping[Any, str], y: Indices | None = None, num_rows: int = 0
+    X: Frame,
+    column_types: Mapping[str, str],
+    y: Indices | None = None,
+    num_rows: int = 0,
+    seed: int = 0,
 ) -> Columns:
-    """A declared type is one of `KINDS`. A format may follow, as in "date:%d/%m/%Y".
+    """Type and encode the columns of `X`, which may be a sample of a table of `num_rows` rows.
 
-    `y` holds class numbers, or -1. `num_rows` is the size of the table, if `X` is a sample of it.
+    A declared type may end in a format, as in "date:%d/%m/%Y". `y` holds class numbers, or -1.
     """
-    names = names_of(X)
+    names = frames.names_of(X)
     if len(set(names)) < len(names):
-        require_usable(names)
-    declared = {require_column(str(n), names): _declared(t) for n, t in column_types.items()}
+        require_usable_names(names)
+    declared = {frames.require_column(str(n), names): _declared(t) for n, t in column_types.items()}
     numbers = _sampled_numbers(X)
     columns = [
         _Column(X, i, name, num_rows or len(X), dtype, declared.get(name), numbers.get(i))
@@ -57,7 +57,7 @@ def fit_columns(
     _reconsider_identifiers(columns, y)
     kinds = {column.kind for column in columns} - _UNUSED
     has_commas = any(column.has_decimal_commas for column in columns)
-    fitted = Columns(tuple(column.fitted(y, kinds == {"text"}, has_commas) for column in columns))
+    fitted = Columns(tuple(own.fitted(y, kinds == {"text"}, has_commas, seed) for own in columns))
     if not fitted.in_use:
         raise ValueError(f"No column is left to learn from: {fitted.types}. Declare their types.")
     return fitted
@@ -67,11 +67,11 @@ def fit_columns(
 class _Column:
     """One column of the training table. Its cells are fetched only if they are needed."""
 
-    frame: Any
+    frame: Frame
     position: int
     name: str
     num_rows: int
-    dtype: Any
+    dtype: object
     declared: tuple[str, str] | None  #: its kind and format
     numbers: Floats | None  #: those of the sampled rows, if its dtype is one of numbers
 
@@ -103,17 +103,17 @@ class _Column:
         if self.kind not in _NUMBERS or self.numbers is not None:
             return False
         reading = read_numbers(self.filled)
-        return reading.format == COMMA and reading.rival is None
+        return reading.format == COMMA and reading.alternative is None
 
-    def fitted(self, y: Indices, is_alone: bool, has_commas: bool) -> Feature | LeftOut:
-        """`is_alone` says that the table has only text, and `has_commas` how it writes decimals."""
+    def fitted(self, y: Indices, is_alone: bool, has_commas: bool, seed: int) -> Encoding | LeftOut:
+        """Fit the encoding, given whether the table is all text and has decimal commas."""
         if self.kind in (*_NUMBERS, "date", guessing.FLAG):
             return self._quantity(has_commas)
         if self.kind in ("category", guessing.STEMS):
             rows = np.flatnonzero(y >= 0)[:_SAMPLE_ROWS]
             return Category.of(self.sample, self.kind == guessing.STEMS, self.cells[rows], y[rows])
         if self.kind == "text":
-            return Text.of(self.filled, is_alone, _blank_share(as_keys(self.sample) == ""))
+            return Text.of(self.filled, is_alone, _blank_share(as_keys(self.sample) == ""), seed)
         if self.kind == "vector":
             return Vector.of(self.filled, _blank_share(self.sample.is_null()))
         return LeftOut(self.name, self.kind)
@@ -132,17 +132,20 @@ class _Column:
             reading = quantity.read(self.filled)
             quantity = replace(quantity, format=reading.format, unit=reading.unit)
         values = self.numbers if has_values else quantity.read(self.sample).values
-        usual = Range.of(np.asarray(values))
+        usual = UsualRange.of(np.asarray(values))
         if self.kind == "date":
             quantity = replace(quantity, last_year=last_year_around(np.asarray(values)))
-        # Dates move on, and either value of a flag may fill a batch.
-        return replace(quantity, usual=usual if self.kind in _NUMBERS else usual.unbounded())
+        if self.kind not in _NUMBERS:  # Dates move on, and either value of a flag may fill a batch.
+            usual = usual._replace(low=-np.inf, high=np.inf, small=0.0)
+        return replace(quantity, usual=usual)
 
 
 def _reconsider_identifiers(columns: list[_Column], y: Indices) -> None:
-    """Numbers stay if the labels depend on them, or if they are all that there is."""
+    """Keep numbers that look like identifiers if the labels depend on them, or they are all."""
     is_all = all(column.kind in _UNUSED for column in columns)
-    rows = np.union1d(np.flatnonzero(y >= 0)[:_SAMPLE_ROWS], sampled_rows(len(y), _SAMPLE_ROWS))
+    rows = np.union1d(
+        np.flatnonzero(y >= 0)[:_SAMPLE_ROWS], frames.sampled_rows(len(y), _SAMPLE_ROWS)
+    )
     for column in columns:
         if column.declared is None and column.kind == "identifier":
             column.kind = (
@@ -153,9 +156,10 @@ def _reconsider_identifiers(columns: list[_Column], y: Indices) -> None:
 
 
 def _declared(text: str) -> tuple[str, str]:
+    """Split a declared type into its kind and its format, and check both."""
     kind, _, format = str(text).partition(":")
-    if kind not in KINDS:
-        raise ValueError(f"A column's type is one of {', '.join(KINDS)}; not {text!r}.")
+    if kind not in _KINDS:
+        raise ValueError(f"A column's type is one of {', '.join(_KINDS)}; not {text!r}.")
     if format and kind != "date" and (kind not in _NUMBERS or format not in FORMATS):
         raise ValueError(
             f"{text!r} has no such format. Dates take one such as %d/%m/%Y, "
@@ -164,20 +168,26 @@ def _declared(text: str) -> tuple[str, str]:
     return kind, format
 
 
-def _sampled_numbers(X: Any) -> dict[int, Floats]:
-    """By position, the columns whose dtype is one of numbers. One block serves the widest table."""
-    positions = [i for i, own in enumerate(holds_numbers(X)) if own]
+def _sampled_numbers(X: Frame) -> dict[int, Floats]:
+    """Sample the columns of numbers, by position, as one block so that wide tables are quick."""
+    positions = [i for i, own in enumerate(frames.holds_numbers(X)) if own]
     if not positions:
         return {}
     size = int(np.clip(_SAMPLE_CELLS // len(positions), 1000, _SAMPLE_ROWS))
-    block = number_block(X if len(X) <= size else take(X, sampled_rows(len(X), size)), positions)
+    block = frames.number_block(
+        X if len(X) <= size else frames.take(X, frames.sampled_rows(len(X), size)), positions
+    )
     block = block.toarray() if sparse.issparse(block) else block
     return dict(zip(positions, np.ascontiguousarray(block.T, float), strict=True))
 
 
 def _sampled(cells: pl.Series) -> pl.Series:
-    return cells if len(cells) <= _SAMPLE_ROWS else cells[sampled_rows(len(cells), _SAMPLE_ROWS)]
+    return (
+        cells
+        if len(cells) <= _SAMPLE_ROWS
+        else cells[frames.sampled_rows(len(cells), _SAMPLE_ROWS)]
+    )
 
 
 def _blank_share(is_blank: pl.Series) -> float:
-    return allowance(int(is_blank.sum()), len(is_blank))
+    return share_to_allow(int(is_blank.sum()), len(is_blank))

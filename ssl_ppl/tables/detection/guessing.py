@@ -14,7 +14,7 @@ from ssl_ppl.tables.columns.text import cells_with_each_word, word_gaps
 from ssl_ppl.tables.columns.vector import NUMBER, entries_of
 from ssl_ppl.tables.detection.codes import are_codes, are_padded
 from ssl_ppl.tables.detection.meanings import MEASURED, Meaning, meaning_of
-from ssl_ppl.tables.detection.numbers import follow_the_classes, kind_of_numbers
+from ssl_ppl.tables.detection.numbers import differ_between_classes, kind_of_numbers
 from ssl_ppl.tables.notations.clocks import CLOCKS
 from ssl_ppl.tables.notations.dates import read_dates
 from ssl_ppl.tables.notations.numbers import read_bare, read_numbers
@@ -36,7 +36,7 @@ _IDENTIFYING = "|".join(
 
 
 def guess_kind(cells: pl.Series, num_rows: int) -> str:
-    """`cells` are filled ones, in the order of a table of `num_rows`."""
+    """Guess the type of a column of `num_rows` rows from some of its filled `cells`, in order."""
     if cells.dtype == pl.List:
         return "vector" if cells.list.len().max() else "empty"
     if (bare := read_bare(cells)) is not None and bare.values.count():
@@ -53,16 +53,16 @@ def guess_kind(cells: pl.Series, num_rows: int) -> str:
 
 
 def kind_given_labels(cells: pl.Series, y: Indices, num_rows: int) -> str:
-    """Of a column that seemed an identifier. Amounts such as `loan` show in the labels `y`."""
+    """Keep a seeming identifier as a number if the classes `y` differ in it, as in `loan`."""
     if meaning_of(cells.name) is Meaning.KEY or len(read_numbers(cells.head(20)).unread):
         return "identifier"
     values, _, unread, *_ = read_numbers(cells)
-    is_amount = unread.is_empty() and follow_the_classes(values.to_numpy(), y, num_rows)
+    is_amount = unread.is_empty() and differ_between_classes(values.to_numpy(), y, num_rows)
     return "real" if is_amount else "identifier"
 
 
 def kind_as_a_last_resort(cells: pl.Series) -> str:
-    """Of a column that seemed an identifier, in a table that has nothing else."""
+    """Keep a seeming identifier as a number, for a table that has no other column."""
     is_number = meaning_of(cells.name) is not Meaning.KEY and read_numbers(cells).unread.is_empty()
     return "real" if is_number else "identifier"
 
@@ -93,7 +93,7 @@ def _kind_of_quantity(cells: pl.Series, keys: pl.Series, num_rows: int) -> str |
 
 
 def _fits(reading: Reading) -> bool:
-    """A few stray cells do not make a column of numbers or dates into something else."""
+    """Whether a reading explains the column. A few stray cells among many values are allowed."""
     count = reading.values.count()
     if reading.unread.is_empty():
         return count > 0
@@ -106,7 +106,7 @@ def _kind_of_words(cells: pl.Series, keys: pl.Series) -> str:
     if len(distinct) <= MAX_LEVELS and len(distinct) < len(keys):
         return "category"
     is_distinct = len(distinct) > len(keys) / 2
-    if _identify(cells, keys, distinct):
+    if _are_identifiers(cells, keys, distinct):
         return "identifier" if is_distinct else "category"
     if _are_mostly_numbers(cells, keys):
         return "real"  # The other cells are then refused by name.
@@ -120,7 +120,7 @@ def _kind_of_words(cells: pl.Series, keys: pl.Series) -> str:
     return STEMS if _have_few_stems(keys) else "identifier"
 
 
-def _identify(cells: pl.Series, keys: pl.Series, distinct: pl.Series) -> bool:
+def _are_identifiers(cells: pl.Series, keys: pl.Series, distinct: pl.Series) -> bool:
     """Whether the cells stand for things or people, by their shape or by the column's name."""
     if keys.str.contains(_IDENTIFYING).sum() > 0.8 * len(keys):
         return True
@@ -163,7 +163,7 @@ def _share_words(keys: pl.Series) -> bool:
 
 
 def _are_mostly_numbers(cells: pl.Series, keys: pl.Series) -> bool:
-    """Whether the rest are a few words, or the numbers have decimals, which no code has."""
+    """Whether most cells are numbers, and either have decimals or stand beside a few words."""
     if keys.str.contains(r"^\W*\d").sum() < len(keys) / 2 or are_codes(cells, keys):
         return False
     values, _, unread, *_ = read_numbers(cells)

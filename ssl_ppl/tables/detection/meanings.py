@@ -8,7 +8,7 @@ from functools import lru_cache
 class Meaning(Enum):
     KEY = auto()  #: "id", "user_id", "order no": its values stand for things
     CONTACT = auto()  #: "phone", "ticket": the same, unless it holds sentences or small numbers
-    LABEL = auto()  #: "row", "customer", "index": distinct whole numbers under it may count rows
+    INDEX = auto()  #: "row", "customer", "index": distinct whole numbers under it may count rows
     NAME = auto()  #: "name", "customer name"
     DATE = auto()  #: "date", "created_at"
     TIME = auto()  #: "time", "month": a moment, or a length of time
@@ -57,15 +57,15 @@ _PATTERNS = [
     (Meaning.MEASURE, r".* (to date|per .*)"),
     (Meaning.DATE, rf"(.* )?{_DATE}|date .*|.*ed (at|on)"),
     (Meaning.TIME, rf"(.* )?{_TIME}"),
-    (Meaning.LABEL, r"level 0"),
+    (Meaning.INDEX, r"level 0"),
     (Meaning.MEASURE, rf"(.* )?{_MEASURE}( .*)?"),
-    (Meaning.LABEL, rf"(.* )?(key|idx)|({_THING} )?index|(s )?{_NUMBER}|sno|{_THING}"),
+    (Meaning.INDEX, rf"(.* )?(key|idx)|({_THING} )?index|(s )?{_NUMBER}|sno|{_THING}"),
 ]
 
 
 @lru_cache(1024)
 def meaning_of(name: str) -> Meaning:
-    """Whole words count, so "paid" and "lipid" do not end in "id", but "PassengerId" does."""
+    """Classify a name by its whole words: "PassengerId" ends in "id", but "paid" does not."""
     words = " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
     found = (meaning for meaning, pattern in _PATTERNS if re.fullmatch(pattern, words))
     return next(found, Meaning.NOTHING)

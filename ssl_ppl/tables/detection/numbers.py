@@ -9,16 +9,18 @@ from ssl_ppl.tables.columns.category import MAX_LEVELS
 from ssl_ppl.tables.detection.meanings import MEASURED, Meaning, meaning_of
 from ssl_ppl.tables.notations.dates import read_dates
 
+#: A spreadsheet's serial numbers for the days from 2000 to 2036.
 _RECENT_SERIALS = (36_526, 49_900)
 #: Days such as 31012024 or 20240131, and the latter with minutes or seconds.
 _COMPACT = [(1011900, 31122100), *((19000101 * k, 21001232 * k) for k in (1e4, 1e6))]
+#: Months such as 202401, and Unix time in seconds down to nanoseconds.
 _MONTHS_AND_UNIX = [(190001, 210012), *((3e8 * k, 4e9 * k) for k in (1, 1e3, 1e6, 1e9))]
 #: Numbers that may well be years, or Unix time in seconds or milliseconds.
 _TIMES = [(1700, 2100), (1e9, 2e9), (1e12, 2e12)]
 
 
 def kind_of_numbers(name: str, values: Floats, num_rows: int) -> str:
-    """`values` are filled ones, in the order of a table of `num_rows`."""
+    """Guess the type of a column of `num_rows` rows from some filled `values`, in order."""
     if (values != np.rint(values)).any():
         return "date" if _are_dates(name, values) else "real"
     meaning, distinct = meaning_of(name), len(np.unique(values))
@@ -27,12 +29,12 @@ def kind_of_numbers(name: str, values: Floats, num_rows: int) -> str:
     if _are_dates(name, values):
         return "date"
     is_distinct = distinct > 0.9 * len(values) or values.min() > 2**53  # Floats merge those.
-    if is_distinct and _are_serial(meaning, values, num_rows):
+    if is_distinct and _are_identifiers(meaning, values, num_rows):
         return "identifier"
     return "count" if values.min() >= 0 else "real"
 
 
-def follow_the_classes(values: Floats, y: Indices, num_rows: int) -> bool:
+def differ_between_classes(values: Floats, y: Indices, num_rows: int) -> bool:
     """Whether numbers that look like codes differ between the classes `y`, by an F test.
 
     Numbers that count the rows do so in any table that was once sorted by class, so they are not
@@ -46,12 +48,11 @@ def follow_the_classes(values: Floats, y: Indices, num_rows: int) -> bool:
     if not 1 < len(sizes) < len(y):
         return False
     within = np.var(values - (np.bincount(y, values) / sizes)[y])
-    return bool(
-        betainc((len(y) - len(sizes)) / 2, (len(sizes) - 1) / 2, within / values.var()) < 0.002
-    )
+    p_value = betainc((len(y) - len(sizes)) / 2, (len(sizes) - 1) / 2, within / values.var())
+    return bool(p_value < 0.002)
 
 
-def _are_serial(meaning: Meaning, values: Floats, num_rows: int) -> bool:
+def _are_identifiers(meaning: Meaning, values: Floats, num_rows: int) -> bool:
     """Whether distinct whole numbers merely tell the rows apart."""
     if meaning in MEASURED:
         return False
@@ -69,7 +70,7 @@ def _are_serial(meaning: Meaning, values: Floats, num_rows: int) -> bool:
 
 
 def _are_dates(name: str, values: Floats) -> bool:
-    """The further numbers are from dates of our time, the more their name must say."""
+    """Whether numbers are dates. Any but recent ones need a name that says so."""
     if (low := values.min()) < 10_000:
         return False
     high, meaning = values.max(), meaning_of(name)

@@ -1,4 +1,4 @@
-"""A spreadsheet runs a CSV cell such as `=1+1`, but shows `'=1+1` as text."""
+"""Keep a spreadsheet from running a CSV cell such as `=1+1`, by writing it as `'=1+1`."""
 
 import re
 
@@ -11,12 +11,12 @@ _FORMULA = r"\s*(?:[=@]|[+-].*[^\d\s.,:'eE%$€£+-]|[+-].*\d\s*[+-])"
 _INFINITY = r"(?i)^[+-]inf(inity)?$"
 
 
-def guarded(cells: pl.DataFrame) -> pl.DataFrame:
+def escape_formulas(cells: pl.DataFrame) -> pl.DataFrame:
     return _replaced(cells, f"^({_FORMULA})", "'")
 
 
-def unguarded(cells: pl.DataFrame) -> pl.DataFrame:
-    """Only in a file that `ssl-ppl` wrote. In any other, an apostrophe is the user's own."""
+def unescape_formulas(cells: pl.DataFrame) -> pl.DataFrame:
+    """Undo that in a file that `ssl-ppl` wrote. In any other, an apostrophe is the user's own."""
     if not (earlier_predictions(cells.columns) or re.fullmatch(r"row(_\d+)?", cells.columns[0])):
         return cells
     pattern = f"^'({_FORMULA})"

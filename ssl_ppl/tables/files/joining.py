@@ -1,4 +1,4 @@
-"""One table below another, though they differ in format or in the types of their columns."""
+"""Put one file's table below another's, though their formats or their columns' types differ."""
 
 from collections import Counter
 from itertools import permutations
@@ -17,7 +17,7 @@ _SWAPPED_MARKS = {
 
 
 def joined(first: Table, second: Table) -> Table:
-    """A column takes a type that holds the cells of both, which is text if no other does."""
+    """Stack two tables. A column takes a type that holds the cells of both, or else is text."""
     parts = [first.cells.lazy(), _with_decimal_mark_of(first.cells.lazy(), second.cells.lazy())]
     schemas = [part.collect_schema() for part in parts]
     for name, dtype in schemas[0].items():
@@ -31,15 +31,14 @@ def joined(first: Table, second: Table) -> Table:
             change = [_widened(name, own[name]) if is_exact else _as_text(name) for own in schemas]
         parts = [part.with_columns(own) for part, own in zip(parts, change, strict=True)]
     cells = pl.concat(parts, how="diagonal_relaxed")
-    return first._replace(
-        cells=cells if is_on_disk(first.cells) or is_on_disk(second.cells) else cells.collect(),
-        originals={**second.originals, **first.originals},
-    )
+    is_lazy = is_on_disk(first.cells) or is_on_disk(second.cells)
+    originals = {**second.originals, **first.originals}
+    return first._replace(cells=cells if is_lazy else cells.collect(), originals=originals)
 
 
-def _with_decimal_mark_of(model: pl.LazyFrame, cells: pl.LazyFrame) -> pl.LazyFrame:
-    """A column is read in one notation, so 1.234,5 cannot stay beside 1234.5."""
-    theirs, ours = (part.head(_SAMPLED_ROWS).collect() for part in (model, cells))
+def _with_decimal_mark_of(first: pl.LazyFrame, cells: pl.LazyFrame) -> pl.LazyFrame:
+    """Give `cells` the decimal mark of `first`, because a column is read in one format."""
+    theirs, ours = (part.head(_SAMPLED_ROWS).collect() for part in (first, cells))
     wanted, found = _evident_format(theirs), _evident_format(ours)
     if wanted is None or found in (None, wanted):
         return cells
@@ -57,7 +56,7 @@ def _evident_format(cells: pl.DataFrame) -> str | None:
 
 
 def _formats(cells: pl.Series) -> list[str]:
-    """Whether all of the column reads with a decimal point, with a decimal comma, or both."""
+    """List which of a decimal point and a decimal comma can read all of the column."""
     if cells.dtype != pl.String:
         return [POINT, COMMA] if cells.dtype.is_integer() else [POINT] * cells.dtype.is_numeric()
     readings = {format: read_numbers(cells, format) for format in (POINT, COMMA)}
@@ -76,7 +75,7 @@ def _have_a_common_type(columns: list[pl.LazyFrame]) -> bool:
 
 
 def _widened(name: str, dtype: pl.DataType) -> pl.Expr:
-    """A float32 keeps its short form, 0.1 and not 0.10000000149."""
+    """Widen a float32 by way of text, so that it keeps its short form: 0.1, not 0.10000000149."""
     return pl.col(name).cast(pl.String).cast(pl.Float64) if dtype == pl.Float32 else pl.col(name)
 
 

@@ -1,39 +1,41 @@
 """A file's label column. It is read by the same rules as labels in Python."""
 
 import re
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from ssl_ppl.core.arrays import (
+    HostArray,
+)
 from ssl_ppl.core.labels.classes import find_classes, known_class_numbers
 from ssl_ppl.core.labels.reading import read_labels
-from ssl_ppl.core.labels.spellings import Counts, key
+from ssl_ppl.core.labels.spellings import Counts, label_key
 
 
 class FileLabels(NamedTuple):
-    y: NDArray[Any]  #: None where a row is unlabelled
-    classes: NDArray[Any]
-    counts: dict[Any, int]
+    y: HostArray  #: None where a row is unlabelled
+    classes: HostArray
+    counts: dict[Hashable, int]
 
 
 def read_label_cells(
     cells: pl.Series, classes: Sequence[str] = (), markers: Sequence[str] = ()
 ) -> FileLabels:
-    """Classes keep their spelling. Text becomes a number only if that is written back alike."""
+    """Read the labels. A class becomes a number only if that is written as its text was."""
     cells = _plain(cells)
     counts = dict(cells.alias("label").value_counts().rows())
     _require_closed_quotes(counts)
     unlabeled = _unlabeled(markers, counts)
     names = find_classes(counts, [name.strip() for name in classes] or None, unlabeled)
     if not classes and all(re.fullmatch(r"[+-]?\d+(\.\d+)?", str(name)) for name in names):
-        names.sort(key=float)
+        names.sort(key=lambda name: float(str(name)))
     numbers = known_class_numbers(list(counts), names, unlabeled)
     codes = cells.replace_strict(pl.Series(counts.keys(), dtype=cells.dtype), numbers).to_numpy()
     if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", str(name)) for name in names):
-        names = list(map(int, names))
+        names = [int(str(name)) for name in names]
     found = np.array(names)
     sizes = np.bincount(codes + 1, minlength=len(names) + 1)[1:].tolist()
     y = np.array([*found.tolist(), None])[codes]
@@ -41,7 +43,7 @@ def read_label_cells(
 
 
 def _plain(cells: pl.Series) -> pl.Series:
-    """Whole numbers, floats or truth values as they are, and anything else as trimmed text."""
+    """Keep whole numbers, floats and truth values, and turn anything else into trimmed text."""
     if cells.dtype.is_nested():
         labels = read_labels(cells)
         return pl.Series([*labels.classes.tolist(), None]).gather(labels.codes)
@@ -52,11 +54,11 @@ def _plain(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String).str.strip_chars()
 
 
-def _unlabeled(markers: Sequence[str], counts: Counts) -> Any:
-    """`none` says that -1 is a class. Where there is no -1, it is a label like any other."""
+def _unlabeled(markers: Sequence[str], counts: Counts) -> str | list[str]:
+    """Translate `--unlabeled`. There `none` makes -1 a class, or with no -1 is a plain marker."""
     if not markers or list(markers) == ["auto"]:
         return "auto"
-    has_minus_one = "-1" in map(key, counts)
+    has_minus_one = "-1" in map(label_key, counts)
     return [marker for marker in markers if not (marker == "none" and has_minus_one)]
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
 
@@ -27,7 +27,7 @@ class _Part(NamedTuple):
 
 
 class RowNumbers:
-    """Of tables that lie one below the other. People read `names`, and programs read offsets."""
+    """Numbers the rows of stacked tables: by `names` for people, and `offsets` for programs."""
 
     def __init__(self, tables: Sequence[tuple[Path, Table]]) -> None:
         self._parts = [
@@ -39,7 +39,7 @@ class RowNumbers:
 
     @property
     def legend(self) -> str:
-        """Says what the names mean."""
+        """Explain the `names` in a sentence or two."""
         files = defaultdict(list)
         for part in self._parts:
             files["as in a spreadsheet" if part.first else "from 0"].append(part.file.name)
@@ -58,21 +58,21 @@ class RowNumbers:
         return [self.place(position).offset for position in positions]
 
     def names(self, positions: Iterable[int]) -> list[str]:
-        """The number of each row, after its file's name if that is not the first."""
+        """Give the number of each row, after its file's name if that is not the first file."""
         first = self._parts[0].file
         return [
             str(row) if file == first else f"{file.name}:{row}"
             for file, row, _ in map(self.place, positions)
         ]
 
-    def places(self, positions: Iterable[int]) -> dict[int, dict[str, Any]]:
-        """The file and the number of each row, by its offset."""
+    def places(self, positions: Iterable[int]) -> dict[int, dict[str, str | int]]:
+        """Give the file and the number of each row, by its offset."""
         places = map(self.place, positions)
         return {offset: {"file": str(file), "row": row} for file, row, offset in places}
 
     @contextmanager
     def in_errors(self) -> Iterator[None]:
-        """The library's errors give a row's position. Within this, they give its place."""
+        """Rewrite errors that give a row's position so that they give its number and file."""
 
         def placed(match: re.Match[str]) -> str:
             with suppress(IndexError):

@@ -1,19 +1,25 @@
 """A table from a file, with what it takes to find its rows there and to write it back alike."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from types import MappingProxyType
+from typing import NamedTuple, TypeAlias
+
+import polars as pl
 
 from ssl_ppl.core.arrays import Indices
 
+#: A workbook's column of mixed types is held as text. By column, this maps such text back to the
+#: numbers and dates that it was.
+Originals: TypeAlias = Mapping[str, Mapping[str, object]]
+
 
 class Table(NamedTuple):
-    cells: Any  #: a Polars frame; a lazy one if the table stays on disk
+    cells: pl.DataFrame | pl.LazyFrame  #: lazy if the table stays on disk
     #: The number that a spreadsheet shows beside each row. Parquet files have no such numbers.
     numbers: Indices | None = None
     header_number: int = 0
     row_names: Sequence[str] = ()  #: the columns that hold pandas' index or R's row names
-    #: For each workbook column of mixed types, which `cells` holds as text, what that text was.
-    originals: Mapping[str, Mapping[str, Any]] = {}
+    originals: Originals = MappingProxyType({})
     separator: str = ","
     needs_mark: bool = False  #: whether a copy in UTF-8 needs a byte-order mark to open alike
 

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from ssl_ppl.tables.notations.readings import Reading, best_reading, spread
+from ssl_ppl.tables.notations.readings import Reading, best_reading, per_cell
 
 #: The two differ in what they make of "12:30".
 CLOCKS = HOURS, MINUTES = "h:mm", "m:ss"
@@ -48,20 +48,22 @@ def read_clocks(text: pl.Series, preferred: str | None) -> Reading:
         is_short &= pl.col("hour").is_not_null()
         in_minutes = is_short & (pl.col("part").is_not_null() | (format == MINUTES))
         seconds = pl.when(in_minutes).then(_seconds("hour", "minute")).otherwise(time_of_day())
-        return spread(text, distinct, parts.select(sign * seconds).to_series().fill_null(in_words))
+        return per_cell(
+            text, distinct, parts.select(sign * seconds).to_series().fill_null(in_words)
+        )
 
     return best_reading(text, parse, CLOCKS, preferred or _likely_format(parts))
 
 
 def with_minutes(text: pl.Series) -> pl.Series:
-    """With "3 PM" as "3:00 PM", and "3.15 PM" as "3:15 PM"."""
+    """Rewrite "3 PM" as "3:00 PM", and "3.15 PM" as "3:15 PM"."""
     if not text.str.contains(_HOUR_ALONE).any():
         return text
     return text.str.replace(_HOUR_ALONE, "${1}${2}:${3} ${4}").str.replace(": ", ":00 ")
 
 
 def time_of_day() -> pl.Expr:
-    """Seconds since midnight in UTC, from the groups of `AFTER_THE_HOUR`."""
+    """Compute the seconds since midnight in UTC from the groups of `AFTER_THE_HOUR`."""
     hour = pl.col("hour").cast(pl.Float64)
     hour = (hour % 12 + 12 * (pl.col("half").str.to_lowercase() == "p")).fill_null(hour)
     zones = {name: float(hours) for name, hours in _ZONES.items()}
@@ -81,7 +83,7 @@ def _seconds(minutes: str, seconds: str) -> pl.Expr:
 
 
 def _likely_format(parts: pl.DataFrame) -> str | None:
-    """Beside "1:02:03", "45:10" is minutes and "09:30" hours, if the hours of the others say so."""
+    """Tell whether "45:10" is hours or minutes, by the size of cells such as "1:02:03"."""
     timed = parts.filter(pl.col("hour").is_not_null(), pl.col("half").is_null())
     short, full = (
         timed.filter(pl.col("second").is_null() == has_two)["hour"].cast(pl.Float64).to_numpy()
@@ -93,7 +95,7 @@ def _likely_format(parts: pl.DataFrame) -> str | None:
 
 
 def _durations(text: pl.Series) -> pl.Series:
-    """Those in words, and in the forms of ISO 8601, Python and pandas."""
+    """Read durations in words, or as ISO 8601, Python or pandas write them, in seconds."""
     is_duration = text.str.contains(rf"{_COMPOUND}|^-?{_SPAN}$|^0$")
     seconds = pl.Series(dtype=pl.Float64).extend_constant(None, len(text))
     if not is_duration.any():

@@ -8,10 +8,14 @@ import polars as pl
 
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.tables.notations.clocks import AFTER_THE_HOUR, CLOCKS, time_of_day, with_minutes
-from ssl_ppl.tables.notations.days import plain_day
+from ssl_ppl.tables.notations.days import (
+    format_without_year,
+    in_format,
+    plain_day,
+    possible_formats,
+)
 from ssl_ppl.tables.notations.numbers import filled_text, read_numbers
-from ssl_ppl.tables.notations.orders import format_without_year, in_format, possible_formats
-from ssl_ppl.tables.notations.readings import Reading, best_reading, for_distinct, spread
+from ssl_ppl.tables.notations.readings import Reading, best_reading, map_distinct, per_cell
 
 ISO, SERIAL = "%Y-%m-%d", "serial number"
 _TIME = (
@@ -43,7 +47,7 @@ _COUNTS = [
 def read_dates(
     cells: pl.Series, preferred: str | None = None, last_year: int | None = None
 ) -> Reading:
-    """In the `preferred` format of the day if that fits every cell, or else in the best one.
+    """Read dates with the day in the `preferred` format if that fits all, or else in the best.
 
     Years of two digits lie in the century that ends with `last_year`, or else close together.
     """
@@ -72,20 +76,20 @@ def _read_written(cells: pl.Series, preferred: str | None, last_year: int | None
         if seconds.has_nulls():
             seconds = seconds.fill_null(plain())
         seconds = _in_century(seconds, ~tidy.str.contains("[0-9]{4}"), last_year)
-        return _years(_in_utc(spread(days, distinct, seconds) + time, zones))
+        return _years(_in_utc(per_cell(days, distinct, seconds) + time, zones))
 
     @cache
     def plain() -> pl.Series:
         seconds = in_format(tidy, ISO).fill_null(_from_numbers(tidy))
         rest = tidy.set(seconds.is_not_null(), None)
-        return seconds.fill_null(for_distinct(rest, plain_day))
+        return seconds.fill_null(map_distinct(rest, plain_day))
 
     formats = [ISO, *possible_formats(tidy)]
     return best_reading(text, parse, formats, preferred or format_without_year(tidy))
 
 
 def _read_serials(cells: pl.Series, is_expected: bool) -> Reading | None:
-    """A column that had serial numbers at the fit may hold amounts after all, of any size."""
+    """Read a spreadsheet's serial numbers. If the fit had those, any amount is taken as one."""
     if not (is_expected or filled_text(cells).str.contains(r"^[0-9]{5}([.,][0-9]+)?$").all()):
         return None
     numbers, format, unread, _, unit = read_numbers(cells)
@@ -95,7 +99,7 @@ def _read_serials(cells: pl.Series, is_expected: bool) -> Reading | None:
 
 
 def as_counts(years: pl.Series, low: float, high: float) -> pl.Series | None:
-    """Dates as serial numbers or as Unix time, whichever has counts from `low` to `high`."""
+    """Convert dates to serial numbers or Unix time, whichever can run from `low` to `high`."""
     for least, most, step, origin in _COUNTS:
         if least <= low and high < most:
             return ((years - 1970) * _YEAR).round(3) / step + origin
@@ -103,7 +107,7 @@ def as_counts(years: pl.Series, low: float, high: float) -> pl.Series | None:
 
 
 def last_year_around(years: Floats) -> int | None:
-    """The end of the century that has these dates in its middle."""
+    """Return the last year of the century that has these dates in its middle."""
     if not len(years := np.floor(years[~np.isnan(years)] + 0.01)):
         return None
     middle = (years.min() + years.max()) / 2 if np.ptp(years) < 100 else np.median(years)
@@ -111,7 +115,7 @@ def last_year_around(years: Floats) -> int | None:
 
 
 def _in_century(seconds: pl.Series, is_short: pl.Series, last_year: int | None) -> pl.Series:
-    """By default the century turns in the longest gap between the years of two digits."""
+    """Give short years their century. By default it turns in the longest gap between them."""
     if not seconds.filter(is_short).count():
         return seconds
     days = pl.from_epoch(seconds.cast(pl.Int64))
@@ -125,7 +129,7 @@ def _in_century(seconds: pl.Series, is_short: pl.Series, last_year: int | None) 
 
 
 def _in_utc(seconds: pl.Series, zones: pl.Series) -> pl.Series:
-    """Local times, of which some name their zone, such as Europe/Berlin."""
+    """Shift the local times that name their zone, such as Europe/Berlin, to UTC."""
     for zone in zones.drop_nulls().unique():
         local = pl.from_epoch(seconds.cast(pl.Int64, strict=False))
         with suppress(pl.exceptions.PolarsError):
@@ -140,7 +144,7 @@ def _years(seconds: pl.Series) -> pl.Series:
 
 
 def _split(text: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """The day as it is written, and the seconds to add to it."""
+    """Split each cell into its day, as it is written, and its time in seconds."""
     if text.str.contains("|".join(_RESPELLINGS)).any():
         for pattern, replacement in _RESPELLINGS.items():
             text = text.str.replace(pattern, replacement)
@@ -148,12 +152,12 @@ def _split(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     times = text.str.extract(_TIME, 0)
     distinct = times.drop_nulls().unique()
     parts = distinct.str.extract_groups(_TIME).struct.unnest()
-    seconds = spread(times, distinct, parts.select(time_of_day()).to_series())
+    seconds = per_cell(times, distinct, parts.select(time_of_day()).to_series())
     return text.str.replace(_TIME, " ").str.strip_chars(), seconds.fill_null(0)
 
 
 def _from_numbers(days: pl.Series) -> pl.Series:
-    """20240131, 202401 or 2024; or else one of the `_COUNTS`."""
+    """Read 20240131, 202401 or 2024, or else one of the `_COUNTS`, as seconds since 1970."""
     digits = days.str.extract(r"^((?:1[5-9]|2[01])[0-9]{2}(?:[0-9]{2}){0,2})(?:\.0+)?$")
     seconds = in_format((digits + "0101").str.head(8), "%Y%m%d")
     numbers = days.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)

@@ -1,4 +1,8 @@
-"""Days that need no format, because a word or a leading year shows the order of their parts."""
+"""Read the day in a date.
+
+A day such as 01/02/24 needs a format, which only the whole column can tell. A "plain" day needs
+none, because a word or a leading year shows the order of its parts.
+"""
 
 import re
 from collections import defaultdict
@@ -6,11 +10,57 @@ from contextlib import suppress
 from datetime import date, datetime
 from functools import cache
 
+import polars as pl
+
 _LANGUAGES = ("en", "de", "fr", "es", "pt", "it", "nl", "sv", "da", "nb", "pl", "tr", "ru", "id")
+_RUN_TOGETHER = ("%d%m%Y", "%m%d%Y")
+_USUAL = [
+    *("%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y", "%d-%m-%y"),
+    *("%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y", "%m-%d-%y"),
+    *("%d.%m.%Y", "%d.%m.%y", *_RUN_TOGETHER),
+]
+
+
+def possible_formats(days: pl.Series) -> list[str]:
+    """List the formats that some days are in. Rare orders count only if the numbers hint so."""
+    probe = days.filter(days.str.contains("^[0-9][0-9]?[-/. ]|^[0-9]{7,8}$")).head(1000)
+    if probe.is_empty():
+        return []
+    parts = probe.str.extract_groups(r"^(\d+)\D(\d+)\D(\d+)$").struct.unnest()
+    first, second, last = parts.cast(pl.Int32, strict=False)
+    rare = ["%m.%d.%Y", "%m.%d.%y"] if (second > 12).any() else []
+    if probe.str.contains(r"^\d+ \d+ \d+$").any():  # These formats also match without spaces.
+        rare += ["%d %m %Y", "%m %d %Y"]
+    if last.n_unique() > max(12, 2 * first.n_unique()):
+        rare += [f"%y{s}%m{s}%d" for s in "/-."]
+    return [format for format in (*_USUAL, *rare) if in_format(probe, format).count()]
+
+
+def format_without_year(days: pl.Series) -> str | None:
+    """Find the format of distinct `days` such as "25-Sep", if none of them has a year."""
+    if not 0 < len(days) <= 366:
+        return None
+    # "Sep 25" is a month and its year, unless the numbers run through the days of a month.
+    numbers = days.str.extract("([0-9]{1,2})$").cast(pl.Int32)
+    are_days = numbers.n_unique() > 12 and (numbers >= 28).any()
+    formats = ["%d-%B", "%d %B", *(["%B %d"] if are_days else [])]
+    return next((own for own in formats if not in_format(days, own).has_nulls()), None)
+
+
+def in_format(days: pl.Series, format: str) -> pl.Series:
+    """Return the start of each day in seconds since 1970, or null if it is not in that format."""
+    if not re.search("%[YyCGgDFvxc+s]", format):  # Without a year, any leap year will do.
+        days, format = days + " 2000", f"{format} %Y"
+    first, last = 100, 9999  # %Y also reads a year of one or two digits, which belongs to %y.
+    if format in _RUN_TOGETHER:  # As numbers, these lose a leading zero.
+        days, first, last = days.str.zfill(8), 1900, 2100
+    dates = days.str.to_date(format, strict=False)
+    is_read = dates.dt.year().is_between(first, last).fill_null(False)
+    return dates.dt.epoch("s").cast(pl.Float64).set(~is_read, None)
 
 
 def plain_day(day: str) -> float | None:
-    """Its start in seconds since 1970, or None if it is no such day."""
+    """Return the start of a plain day in seconds since 1970, or None if it is not one."""
     with suppress(ValueError, OverflowError):
         if len(day) <= 60 and (found := _period(day) or _spelled(day)):
             return (found - date(1970, 1, 1)).total_seconds()
@@ -18,7 +68,7 @@ def plain_day(day: str) -> float | None:
 
 
 def _period(day: str) -> date | None:
-    """The first day of a quarter, a week or a month, or a date that starts with its year."""
+    """Read a quarter, a week or a month as its first day, or a date that starts with its year."""
     year = r"(?P<year>(?:1[5-9]|2[01])\d\d)"
     text = day.upper()
     for pattern in (
@@ -40,7 +90,7 @@ def _period(day: str) -> date | None:
 
 
 def _spelled(day: str) -> date | None:
-    """A date with the name of its month, as dateutil reads it. It must have a year."""
+    """Read a date that has a year and the name of its month, with dateutil."""
     if not re.search(r"[^\W\d]{3}", day) or not 1 <= len(numbers := re.findall(r"\d+", day)) <= 3:
         return None
     from dateutil import parser
@@ -60,7 +110,7 @@ def _spelled(day: str) -> date | None:
 
 @cache
 def _months() -> dict[str, int]:
-    """The number of each month by its names, long and short, on which the languages agree."""
+    """Map each name of a month, long or short, on which the languages agree to its number."""
     from babel.dates import get_month_names
 
     found = defaultdict(set, {"sept": {9}})

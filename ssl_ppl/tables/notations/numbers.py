@@ -7,7 +7,7 @@ import polars as pl
 from ssl_ppl.tables.cells import as_text, without_blanks
 from ssl_ppl.tables.notations import units
 from ssl_ppl.tables.notations.clocks import CLOCKS, HOURS, has_clocks, read_clocks
-from ssl_ppl.tables.notations.readings import Reading, best_reading, for_distinct
+from ssl_ppl.tables.notations.readings import Reading, best_reading, map_distinct
 from ssl_ppl.tables.notations.symbols import in_ascii
 
 PLAIN, POINT, COMMA = "1234.5", "1,234.5", "1.234,5"
@@ -38,7 +38,7 @@ _RESPELLINGS = {
 def read_numbers(
     cells: pl.Series, preferred: str | None = None, unit: str = "", percent: float = 0.01
 ) -> Reading:
-    """Numbers in the `preferred` format if that fits every cell, or else in the best one.
+    """Read numbers in the `preferred` format if that fits every cell, or else in the best one.
 
     Cells that name a unit are converted to `unit`, or if that is empty to their commonest one.
     Times and durations are in seconds, and "1%" is `percent`.
@@ -61,7 +61,7 @@ def read_numbers(
 
 
 def read_bare(cells: pl.Series, format: str | None = None) -> Reading | None:
-    """The common case, which is quick: text with nothing but numbers, blanks and currency signs."""
+    """Quickly read text of nothing but numbers, blanks and currency signs; or return None."""
     if cells.dtype != pl.String:
         return None
     if format in (None, PLAIN):
@@ -78,9 +78,10 @@ def read_bare(cells: pl.Series, format: str | None = None) -> Reading | None:
 
 
 def filled_text(cells: pl.Series) -> pl.Series:
-    """The cells of a column of numbers or dates, with null in those that hold no value."""
+    """Return a column of numbers or dates as ASCII text, with null where there is no value."""
     text = cells.str.strip_chars() if cells.dtype == pl.String else as_text(cells)
-    return without_blanks(in_ascii(text).str.strip_prefix("'"), NO_VALUE)
+    text = in_ascii(text).str.strip_prefix("'")
+    return text.to_frame().select(without_blanks(pl.first(), NO_VALUE)).to_series()
 
 
 def _from_seconds(reading: Reading, unit: str) -> Reading:
@@ -90,7 +91,7 @@ def _from_seconds(reading: Reading, unit: str) -> Reading:
 def _read_decimals(text: pl.Series, preferred: str | None, unit: str, percent: float) -> Reading:
     digits, affixes = _split(text)
     unit = unit or _unit_of(affixes)
-    factor = for_distinct(affixes, lambda written: _factor(written, unit, percent))
+    factor = map_distinct(affixes, lambda written: _factor(written, unit, percent))
     is_scaled = (factor.abs() != 1).any()
     truths = None
     if preferred == FLAG or text.head(200).str.contains("(?i)^(true|false)$").any():
@@ -108,12 +109,12 @@ def _read_decimals(text: pl.Series, preferred: str | None, unit: str, percent: f
     reading = best_reading(text, parse, DECIMALS, first)
     if grouped == COMMA and not is_sure:
         disputed = text.filter(digits.str.contains(".", literal=True))[0]
-        reading = reading._replace(rival=(COMMA, disputed))
+        reading = reading._replace(alternative=(COMMA, disputed))
     return reading._replace(unit=unit)
 
 
 def _split(text: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """The digits of each cell's one number, and the rest of the cell."""
+    """Split each cell into the digits of its one number, and the affixes around them."""
     if text.str.contains("|".join(_RESPELLINGS)).any():
         for pattern, replacement in _RESPELLINGS.items():
             text = text.str.replace(pattern, replacement)
@@ -138,7 +139,7 @@ def _factor(written: str, unit: str, percent: float) -> float | None:
 
 
 def _is_unclear_percentage(numbers: pl.Series, affixes: pl.Series) -> pl.Series:
-    """Beside "45%", a bare 50 may or may not have lost its sign. The rarer kind stays unread."""
+    """Flag the rarer of "45%" and a bare 50 beside it, which may have lost its sign."""
     has_sign = affixes.str.contains(units.PERCENT, literal=True).fill_null(False)
     is_large = (~has_sign & (numbers > 1)).fill_null(False)
     return is_large if is_large.sum() <= has_sign.sum() else has_sign
@@ -159,7 +160,7 @@ def _decimals(digits: pl.Series, format: str) -> pl.Series:
 
 
 def _fractions(digits: pl.Series) -> pl.Series:
-    """Not pairs of numbers, such as a blood pressure of "120/80" or the day "03/14"."""
+    """Read fractions, but not pairs such as the blood pressure "120/80" or the day "03/14"."""
     parts = digits.str.extract_groups(f"^{_FRACTION}$").struct.unnest()
     whole, above, below = (own.cast(pl.Float64) for own in parts)
     is_pair = ((above > below) & ((below > 16) | (above > 1000))) | digits.str.contains("^0[0-9]")
@@ -167,9 +168,9 @@ def _fractions(digits: pl.Series) -> pl.Series:
 
 
 def _grouping(digits: pl.Series) -> tuple[str | None, bool]:
-    """The format whose mark seems to group thousands, as in 8.236 beside 950, and if surely so.
+    """Find the format whose mark seems to group thousands, as in 8.236 beside 950, if any.
 
-    Decimals would either vary in their number, or be written in every cell.
+    Also say whether that is sure. Decimals would vary in their number, or be in every cell.
     """
     digits = digits.drop_nulls()
     if not digits.str.contains("^[+-]?[0-9]{1,3}([.,][0-9]{3})?$").all():

@@ -1,4 +1,4 @@
-"""The choice among the formats in which a column might be written."""
+"""Choose among the formats in which a column might be written, and notice when two fit."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -7,10 +7,12 @@ import polars as pl
 
 
 class Reading(NamedTuple):
+    """The numbers that a column of text gives in one format."""
+
     values: pl.Series  #: null where a cell is blank or unread
     format: str
     unread: pl.Series  #: the cells that are neither blank nor in the format
-    rival: tuple[str, str] | None = None  #: a format that fits as well, and a cell they dispute
+    alternative: tuple[str, str] | None = None  #: another format that fits, and a cell it changes
     unit: str = ""
 
     @classmethod
@@ -24,7 +26,7 @@ def best_reading(
     formats: Sequence[str],
     preferred: str | None,
 ) -> Reading:
-    """In the `preferred` format if that fits every cell, or else in the one that fits the most.
+    """Read `text` in the `preferred` format if that fits every cell, or else in the best one.
 
     `parse` gives the values of `text` in one format, with null in the cells that do not fit it.
     """
@@ -44,17 +46,17 @@ def best_reading(
         if len(other.unread) == len(best.unread) and best.format != preferred:
             disputed = text.filter(other.values != best.values)
             if len(disputed):
-                return best._replace(rival=(other.format, disputed[0]))
+                return best._replace(alternative=(other.format, disputed[0]))
     return best
 
 
-def for_distinct(cells: pl.Series, value_of: Callable[[str], float | None]) -> pl.Series:
-    """The value of each cell, from one call for each distinct cell."""
+def map_distinct(cells: pl.Series, value_of: Callable[[str], float | None]) -> pl.Series:
+    """Apply `value_of` to the cells, calling it once for each distinct one."""
     distinct = cells.drop_nulls().unique()
     values = pl.Series([value_of(cell) for cell in distinct], dtype=pl.Float64)
-    return spread(cells, distinct, values)
+    return per_cell(cells, distinct, values)
 
 
-def spread(cells: pl.Series, distinct: pl.Series, values: pl.Series) -> pl.Series:
-    """The `values` of the `distinct` cells, in the places of all the `cells`."""
+def per_cell(cells: pl.Series, distinct: pl.Series, values: pl.Series) -> pl.Series:
+    """Give each of the `cells` its own among the `values` of the `distinct` cells."""
     return values.gather(cells.cast(pl.Enum(distinct), strict=False).to_physical())

@@ -1,4 +1,4 @@
-"""The digits and signs of any script, as those of ASCII."""
+"""Rewrite the digits and signs of any script as those of ASCII."""
 
 import unicodedata
 from functools import cache

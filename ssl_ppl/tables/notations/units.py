@@ -54,7 +54,7 @@ class Affixes(NamedTuple):
 
 @lru_cache(4096)
 def read_affixes(written: str) -> Affixes | None:
-    """What a cell says besides its `NUMBER`, or None if it is more than a sign and a unit."""
+    """Read the sign and the unit around a cell's `NUMBER`, or return None if there is more."""
     text = _without_currency(written)
     parts = re.fullmatch(
         rf"(?:approx\.?|ca\.)?[\s~≈<>≤≥=]*(?P<before>[-+(%\s]*){NUMBER}\.?[\s+]*"
@@ -100,7 +100,7 @@ def _iso_codes() -> set[str]:
 
 
 def column_unit(counts: Counter[str]) -> str:
-    """The commonest unit, if most cells have one. A stray word does not make a unit."""
+    """Return the commonest unit, if most cells have one. A stray word does not make a unit."""
     if any(unit in _MULTIPLES for unit in counts):
         return ONES
     named = Counter({unit: count for unit, count in sorted(counts.items()) if unit})
@@ -108,7 +108,7 @@ def column_unit(counts: Counter[str]) -> str:
 
 
 def size_in(unit: str, target: str) -> float | None:
-    """How many of `target` make one `unit`, if they convert. A bare number is in `target`."""
+    """Return how many of `target` make one `unit`, if they convert. No unit means `target`."""
     if unit in ("", target):
         return 1.0
     sizes = next((own for own in _DIMENSIONS if unit in own and target in own), None)

@@ -1,21 +1,21 @@
-"""Read CSV, TSV, Parquet and Excel files. The cells of a text file stay as they are written."""
+"""Open a file by the format and the compression that its name shows."""
 
 import bz2
 import csv
 import gzip
+import io
 import lzma
 import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 import pyarrow as pa
 from python_calamine import CalamineError
 
-from ssl_ppl.tables.cells import require_usable
+from ssl_ppl.tables.cells import require_usable_names
 from ssl_ppl.tables.files.reading.text import read_text
 from ssl_ppl.tables.files.reading.workbook import read_workbook
 from ssl_ppl.tables.files.table import Table
@@ -23,7 +23,7 @@ from ssl_ppl.tables.lazy_frames import PARQUET, open_parquet
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _LOADED_CELLS = 2**25
-_OPENERS: dict[str, Callable[[Any], Any]] = {
+_OPENERS: dict[str, Callable[[Path], io.BufferedIOBase]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,
@@ -42,7 +42,11 @@ def read_table(
     sheet: str | None = None,
     may_stream: bool = False,
 ) -> Table:
-    """The rows under the header, which names an `expected` column. Warnings name skipped rows."""
+    """Read the rows under the header that names an `expected` column; warn of skipped rows.
+
+    The cells of a text file stay as they are written. With `may_stream`, a large Parquet table
+    stays on disk.
+    """
     path.stat()  # A missing file gets the system's own message.
     if path.suffix.lower() == ".npy":
         raise ValueError(f"{path} is an array with no column names. Save it as Parquet or CSV.")
@@ -66,18 +70,16 @@ def read_table(
 
 
 def table_name(path: Path) -> str:
-    """The file's name without the endings of its format and its compression."""
+    """Return the file's name without the endings of its format and its compression."""
     is_compressed = path.suffix.lower() in (*_OPENERS, ".zip")
     return Path(path.stem).stem if is_compressed else path.stem
 
 
 def _read_parquet(path: Path, may_stream: bool) -> Table:
     cells, index = open_parquet(path)
-    require_usable(names := cells.collect_schema().names())
-    stays_on_disk = (
-        may_stream and cells.select(pl.len()).collect().item() * len(names) > _LOADED_CELLS
-    )
-    return Table(cells if stays_on_disk else cells.collect(), row_names=index)
+    require_usable_names(names := cells.collect_schema().names())
+    is_large = cells.select(pl.len()).collect().item() * len(names) > _LOADED_CELLS
+    return Table(cells if may_stream and is_large else cells.collect(), row_names=index)
 
 
 def _read_file(
@@ -95,7 +97,7 @@ def _read_file(
 
 
 def _unpacked(path: Path) -> tuple[str, bytes]:
-    """The table's own suffix and its bytes, out of any compression that the file's name shows."""
+    """Undo any compression, and return the table's own suffix and its bytes."""
     suffix = path.suffix.lower()
     if suffix == ".zip":
         with zipfile.ZipFile(path) as archive:

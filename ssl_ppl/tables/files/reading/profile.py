@@ -1,9 +1,9 @@
-"""What a table's records look like, so that a row which is none stands out."""
+"""Learn what a table's records look like, so that a heading, a note or a total stands out."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 from ssl_ppl.core.labels.markers import is_placeholder
 
@@ -17,7 +17,7 @@ _WORDS = re.compile(r"[^\W\d].*[\s:]|\s.*[^\W\d]")
 _QUESTION = re.compile(r"[?:]$|(\S+\s+){3}\S")
 
 
-def as_row(cells: Sequence[Any]) -> Row:
+def as_row(cells: Sequence[object]) -> Row:
     texts = ("" if cell is None else str(cell).strip() for cell in cells)
     return {i: text for i, text in enumerate(texts) if text}
 
@@ -55,14 +55,14 @@ class Profile(NamedTuple):
         return profile
 
     def num_fitting(self, row: Row) -> int:
-        """How many of the row's cells are plainly like the others of their column."""
+        """Count the row's cells that are plainly like the others of their column."""
         return sum(
             is_number(cell) if i in self.numeric else cell in self.levels.get(i, ())
             for i, cell in row.items()
         )
 
     def misfits(self, row: Row) -> Row:
-        """The words among numbers, and the new values among categories."""
+        """Return the row's words among numbers, and its new values among categories."""
         return {
             i: cell
             for i, cell in row.items()

@@ -1,4 +1,4 @@
-"""Quotes as people type them, rewritten as the CSV standard has them."""
+"""Rewrite quotes as people type them into those of the CSV standard."""
 
 import re
 from functools import cached_property
@@ -9,7 +9,7 @@ _LINE = re.compile(r"[^\r\n]+")
 
 
 def standard_quotes(text: str, separator: str) -> str:
-    """The same rows, in which a quote that opens no well-formed cell is part of the cell's text.
+    """Return the same rows, in which a quote that opens no well-formed cell is plain text.
 
     A parser would take such a quote to open a cell, and swallow the rows down to the next one.
     """
@@ -46,7 +46,7 @@ class _Quotes:
         self.rest = re.compile(f"{inside}*")
 
     def cell_at(self, quote: int) -> tuple[int, int, str]:
-        """The start and the end of the text to replace, and its standard form."""
+        """Return the start and the end of the cell with this quote, and its standard form."""
         text, start = self.text, quote
         while start and text[start - 1] == " " != self.separator:
             start -= 1
@@ -61,7 +61,7 @@ class _Quotes:
         return start, rest.end(), _quoted(text[start : rest.end()])
 
     def _swallows_rows(self, cell: str) -> bool:
-        """Two stray quotes in one column can pair up by chance. Then every line is a whole row."""
+        """Whether a quoted cell's lines are whole rows, as when two stray quotes pair up."""
         num_separators, num_breaks = cell.count(self.separator), len(_LINE.findall(cell)) - 1
         return (
             num_breaks > 0 and num_separators > 1 and num_separators == num_breaks * self._per_line
@@ -69,7 +69,7 @@ class _Quotes:
 
     @cached_property
     def _per_line(self) -> int:
-        """The number of separators that every line has, if it has any; or 0 where lines differ."""
+        """Count the separators of each line that has any, or give 0 if the lines differ."""
         counts = filter(None, (line[0].count(self.separator) for line in _LINE.finditer(self.text)))
         first = next(counts)
         return first if all(count == first for count in counts) else 0

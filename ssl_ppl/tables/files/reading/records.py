@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from ssl_ppl.core.arrays import Indices
+from ssl_ppl.core.arrays import (
+    Indices,
+    Mask,
+)
 from ssl_ppl.tables.errors import listed
 from ssl_ppl.tables.files.reading.profile import Profile, Row, as_row, is_number, is_wordy
 from ssl_ppl.tables.files.reading.totals import adds_up, is_named_as_total, is_statistic
@@ -20,8 +22,8 @@ _FOOTNOTE = re.compile(r"(?i)[*(©]|[\w ]{1,20}:(?!//)|(source|notes?|generated|
 
 def find_records(
     cells: pl.DataFrame, header: Sequence[str], numbers: Indices
-) -> tuple[NDArray[np.bool_], list[str]]:
-    """Which rows are records, and notes on the others. `numbers` are the rows' own in the file."""
+) -> tuple[Mask, list[str]]:
+    """Flag the records, with a note on the other rows, which have these `numbers` in the file."""
     rows = _Rows(cells, numbers)
     rows.skip_repeats(as_row(header), "repeating the header")
     if rows.is_record.any():
@@ -34,7 +36,7 @@ def find_records(
 
 
 class _Rows:
-    """The rows under the header, of which ever fewer are held to be records."""
+    """The rows under the header. Each counts as a record until some check skips it."""
 
     def __init__(self, cells: pl.DataFrame, numbers: Indices) -> None:
         self.cells, self.numbers = cells, numbers
@@ -56,7 +58,7 @@ class _Rows:
         return zip(positions.tolist(), map(as_row, self.cells[positions].iter_rows()), strict=True)
 
     def profile(self) -> Profile:
-        """From the first records, where the labels often are, and others at even steps."""
+        """Study the first records, where the labels often are, and others at even steps."""
         full = np.flatnonzero(self.is_record & (self.sizes > self.usual_size / 2))
         count = int(np.clip(_SAMPLED_CELLS // self.cells.width, 10, 100))
         sample = np.union1d(full[:count], full[:: 1 + len(full) // count])
@@ -72,7 +74,7 @@ class _Rows:
             )
 
     def skip_repeats(self, heading: Row, reason: str) -> None:
-        """Files that were joined, and pages that were pasted, each bring their own header."""
+        """Skip copies of a heading, which joined files and pasted pages each bring along."""
         heading = _comparable(heading)
         text = [i for i in heading if self.cells.dtypes[i] == pl.String]
         is_alike = self.is_record & bool(text)
@@ -80,19 +82,16 @@ class _Rows:
             if is_alike.any():
                 own = self.cells[:, i].str.strip_chars(' "\ufeff').str.to_lowercase()
                 is_alike &= own.is_in([*heading.values()]).fill_null(False).to_numpy()
-        alike = dict(self.at(np.flatnonzero(is_alike)))
-        alike = {
-            i: row
-            for i, row in alike.items()
-            if {*_comparable(row).values()} == {*heading.values()}
-        }
-        for i, row in alike.items():
-            if _comparable(row) != heading:
+        repeats = {}
+        for i, row in self.at(np.flatnonzero(is_alike)):
+            if _comparable(row) == heading:
+                repeats[i] = row
+            elif {*_comparable(row).values()} == {*heading.values()}:
                 raise ValueError(
                     f"Row {self.numbers[i]} repeats the header in another order. "
                     "Put the columns below it in the first header's order."
                 )
-        self.skip(alike, reason)
+        self.skip(repeats, reason)
 
 
 def _comparable(row: Row) -> Row:
@@ -108,7 +107,7 @@ def _skip_headings(rows: _Rows, profile: Profile) -> None:
 
 
 def _skip_notes(rows: _Rows, profile: Profile) -> None:
-    """A note has few cells. A record may too, so it takes more than that to be skipped."""
+    """Skip comments and footnotes: rows of few cells, whose words are also out of place."""
     is_sparse = rows.sizes <= min(2, rows.usual_size / 2)
     last_full = np.flatnonzero(rows.is_record & ~is_sparse).max(initial=-1)
     first_gap = np.flatnonzero(rows.follows_gap[last_full + 1 :]).min(initial=len(is_sparse))
@@ -144,9 +143,8 @@ def _require_no_totals(rows: _Rows, profile: Profile) -> None:
 
 
 def _require_one_table(rows: _Rows, profile: Profile) -> None:
-    for position, row in rows.at(
-        np.flatnonzero(rows.is_record & rows.follows_gap)[-_MOST_CHECKED:]
-    ):
+    after_gaps = np.flatnonzero(rows.is_record & rows.follows_gap)
+    for position, row in rows.at(after_gaps[-_MOST_CHECKED:]):
         if len(row) > 1 and profile.is_heading(row):
             raise ValueError(
                 f"Row {rows.numbers[position]}, which holds {listed(row.values(), 3)}, seems to be "

@@ -1,4 +1,4 @@
-"""Delimited text, such as CSV and TSV."""
+"""Read delimited text, such as CSV and TSV."""
 
 import csv
 import io
@@ -7,21 +7,15 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 
-from ssl_ppl.tables.files.formulas import unguarded
-from ssl_ppl.tables.files.reading.header import (
-    TOP_ROWS,
-    header_position,
-    named,
-    require_header,
-    row_names,
-)
+from ssl_ppl.tables.files.formulas import unescape_formulas
+from ssl_ppl.tables.files.reading import headers
 from ssl_ppl.tables.files.reading.profile import is_number
 from ssl_ppl.tables.files.reading.quotes import standard_quotes
 from ssl_ppl.tables.files.reading.records import find_records
@@ -46,7 +40,7 @@ class _Ragged(NamedTuple):
 
 
 def read_text(text: str, expected: Sequence[str]) -> tuple[Table, list[str]]:
-    """The table, and a note for each kind of row that was skipped."""
+    """Return the table, and a note for each kind of row that was skipped."""
     if text.count("\0", 0, 100) > 1:
         raise ValueError("It holds NUL characters. If it is UTF-16 text, give its --encoding.")
     separator = _find_separator(text, expected)
@@ -54,7 +48,7 @@ def read_text(text: str, expected: Sequence[str]) -> tuple[Table, list[str]]:
     if separator == " " and _is_aligned(text, expected):
         text = re.sub(r'(?m)("[^"]*")|^ +| +(?=\r?$)|( ) +', r"\1\2", text)
     top = _top(text, separator)
-    position = require_header(top.rows, expected)
+    position = headers.require_header(top.rows, expected)
     header, body = top.rows[position], text[top.ends[position] :]
     if _has_row_names(header, top.rows[position + 1 :], body, separator):
         header = ["", *header]
@@ -68,18 +62,18 @@ def read_text(text: str, expected: Sequence[str]) -> tuple[Table, list[str]]:
                 f"{len(row.cells)}: {row.text[:80]!r}. Complete or delete it, and put a cell that "
                 f"holds {separator!r} in double quotes."
             )
-    cells = unguarded(named(cells.filter(is_record), header))
-    table = Table(cells, numbers[is_record], position + 1, row_names(cells))
+    cells = unescape_formulas(headers.with_header(cells.filter(is_record), header))
+    table = Table(cells, numbers[is_record], position + 1, headers.row_names(cells))
     return table._replace(separator=separator.replace(" ", ",")), notes
 
 
 def _find_separator(text: str, expected: Sequence[str]) -> str:
-    """The one that shows the header, and under which most rows have the same number of cells."""
-    lines = "".join(islice(io.StringIO(text[:_TOP_CHARACTERS], newline=""), 2 * TOP_ROWS))
+    """Pick the separator that shows the header, and gives most rows one number of cells."""
+    lines = "".join(islice(io.StringIO(text[:_TOP_CHARACTERS], newline=""), 2 * headers.TOP_ROWS))
 
     def merit(separator: str) -> tuple[bool, bool, int, int]:
         rows = [row for row in _top(standard_quotes(lines, separator), separator).rows if row]
-        position = header_position(rows, expected)
+        position = headers.header_position(rows, expected)
         header = [] if position is None else [cell for cell in rows[position] if cell]
         width, count = Counter(map(len, rows or [[]])).most_common(1)[0]
         if separator == " ":  # Spaces also part words, so they count only if nothing else does.
@@ -93,20 +87,20 @@ def _find_separator(text: str, expected: Sequence[str]) -> str:
 def _is_aligned(text: str, expected: Sequence[str]) -> bool:
     """Whether runs of spaces line the columns up. Otherwise two spaces enclose an empty cell."""
     rows = _top(text, " ").rows
-    return "" in rows[require_header(rows, expected)][1:]
+    return "" in rows[headers.require_header(rows, expected)][1:]
 
 
 def _top(text: str, separator: str) -> _Top:
     file, top = io.StringIO(text[:_TOP_CHARACTERS], newline=""), _Top([], [])
     with suppress(csv.Error):  # A very long cell ends the top early.
-        for row in islice(csv.reader(file, delimiter=separator), TOP_ROWS):
+        for row in islice(csv.reader(file, delimiter=separator), headers.TOP_ROWS):
             top.rows.append(row)
             top.ends.append(file.tell())
     return top
 
 
 def _has_row_names(header: list[str], rows: list[list[str]], body: str, separator: str) -> bool:
-    """R's `write.table` starts each row with its name, and gives the header no cell for that."""
+    """Whether rows start with a name that has no heading, as R's `write.table` writes them."""
     rows = [row for row in rows[:-1] or rows if len(row) > 1]  # The last may have been cut off.
     # An unquoted comma in a cell also makes a row longer. R puts its row names in quotes.
     is_like_r = separator != "," or body.startswith('"')
@@ -119,10 +113,10 @@ def _has_row_names(header: list[str], rows: list[list[str]], body: str, separato
 
 
 def _parse(body: str, separator: str, header: list[str]) -> tuple[pl.DataFrame, list[_Ragged]]:
-    """A row of cells for each row of the text, even an empty one. A ragged row keeps its first."""
-    uneven: list[Any] = []
+    """Give a row of cells for each row of text, even if empty. A ragged row keeps one cell."""
+    uneven: list[pyarrow.csv.InvalidRow] = []
 
-    def set_aside(row: Any) -> str:
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
         uneven.append(row)
         return "skip"
 
@@ -165,7 +159,7 @@ def _with_rows(
 
 
 def _habitual_lengths(cells: pl.DataFrame, rows: list[_Ragged], num_named: int) -> set[int]:
-    """The lengths of short rows that only omit their last, empty cells, as typists and Excel do.
+    """Find the lengths of short rows that only omit their last, empty cells, as typists do.
 
     Several rows must do so. None may end in a cell of a later column, as it would after a gap.
     """

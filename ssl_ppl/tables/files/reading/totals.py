@@ -1,4 +1,4 @@
-"""Rows that sum up other rows."""
+"""Recognise a row that sums up other rows, by its name or by its numbers."""
 
 import math
 import re
@@ -20,7 +20,7 @@ def is_statistic(cell: str) -> bool:
 
 
 def is_named_as_total(row: Row, profile: Profile, is_at_end: bool) -> bool:
-    """Max may be a name and Total a category, so the row's first word must be out of place."""
+    """Whether a row starts with a word such as Total that is no name or category there."""
     column, cell = next(((i, own) for i, own in row.items() if not is_number(own)), (0, ""))
     if not is_statistic(cell) or profile.num_fitting({column: cell}):
         return False

@@ -14,7 +14,7 @@ _FORMULA = re.compile(
 
 
 def require_calculated(content: bytes, sheet: str, header_number: int) -> None:
-    """Such a program asks for a calculation on opening, and gives every formula "" or 0."""
+    """Refuse a sheet that asks to be calculated on opening, and whose results are all "" or 0."""
     with ZipFile(io.BytesIO(content)) as archive:
         if "xl/workbook.xml" not in archive.namelist():
             return
@@ -32,7 +32,7 @@ def require_calculated(content: bytes, sheet: str, header_number: int) -> None:
 
 
 def _part(archive: ZipFile, book: ElementTree.Element, sheet: str) -> str:
-    """The name of the sheet's XML in the archive."""
+    """Return the name of the sheet's XML in the archive."""
     entry = next(own for own in book.iterfind("{*}sheets/*") if own.get("name") == sheet)
     identifier = next(value for name, value in entry.items() if name.endswith("}id"))
     relations = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))

@@ -1,4 +1,4 @@
-"""Excel and OpenDocument workbooks."""
+"""Read Excel and OpenDocument workbooks."""
 
 import io
 from collections.abc import Sequence
@@ -11,18 +11,13 @@ import polars as pl
 from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from ssl_ppl.tables.errors import listed
-from ssl_ppl.tables.files.reading.header import (
-    TOP_ROWS,
-    header_position,
-    named,
-    require_header,
-    row_names,
-)
+from ssl_ppl.tables.files.reading import headers
 from ssl_ppl.tables.files.reading.records import find_records
 from ssl_ppl.tables.files.reading.uncalculated import require_calculated
 from ssl_ppl.tables.files.table import Table
 
 Grid: TypeAlias = list[list[Any]]
+#: The first and the last of some merged cells, each as its row and its column.
 Merge: TypeAlias = tuple[tuple[int, int], tuple[int, int]]
 
 _COMMON_TYPES = {
@@ -34,14 +29,14 @@ _COMMON_TYPES = {
 def read_workbook(
     content: bytes, suffix: str, expected: Sequence[str], sheet: str | None
 ) -> tuple[Table, list[str]]:
-    """The table, and a note for each kind of row that was skipped."""
+    """Return the table, and a note for each kind of row that was skipped."""
     with CalamineWorkbook.from_filelike(io.BytesIO(content)) as book:
         sheet = _find_sheet(book, expected, sheet)
         has_merges = suffix != ".ods"  # The reader does not tell those of OpenDocument.
         found = book.get_sheet_by_name(sheet, load_merged_cells=has_merges)
         grid = found.to_python(skip_empty_area=False, preserve_errors=True)
         merges = found.merged_cell_ranges if has_merges else []
-    position = require_header(_top(grid), expected)
+    position = headers.require_header(_top(grid), expected)
     if suffix in (".xlsx", ".xlsm"):
         require_calculated(content, sheet, position + 1)
     position = _fill_down(grid, merges, position)
@@ -51,13 +46,13 @@ def read_workbook(
     is_record, notes = find_records(cells, header, numbers)
     if not is_record.all():  # A row of units would leave its numbers as text.
         cells, originals = _typed(list(compress(rows, is_record)), len(header))
-    cells = named(cells, header)
+    cells = headers.with_header(cells, header)
     by_name = {header[i]: own for i, own in originals.items()}
-    return Table(cells, numbers[is_record], position + 1, row_names(cells), by_name), notes
+    return Table(cells, numbers[is_record], position + 1, headers.row_names(cells), by_name), notes
 
 
 def _find_sheet(book: CalamineWorkbook, expected: Sequence[str], name: str | None) -> str:
-    """The named sheet, or the one with the header. A hidden one counts only if no other has it."""
+    """Find the named sheet, or the one with the header. A hidden one is the last resort."""
     sheets = [own for own in book.sheets_metadata if own.typ == SheetTypeEnum.WorkSheet]
     names = [own.name for own in sheets]
     if name is not None and name not in names:
@@ -65,10 +60,12 @@ def _find_sheet(book: CalamineWorkbook, expected: Sequence[str], name: str | Non
     if name is not None or len(names) == 1:
         return name or names[0]
     tops = {
-        own: _top(book.get_sheet_by_name(own, load_merged_cells=False).to_python(nrows=TOP_ROWS))
+        own: _top(
+            book.get_sheet_by_name(own, load_merged_cells=False).to_python(nrows=headers.TOP_ROWS)
+        )
         for own in names
     }
-    matching = [own for own in names if header_position(tops[own], expected) is not None]
+    matching = [own for own in names if headers.header_position(tops[own], expected) is not None]
     hidden = [own.name for own in sheets if own.visible != SheetVisibleEnum.Visible]
     matching = [own for own in matching if own not in hidden] or matching
     if len(matching) > 1:
@@ -79,7 +76,10 @@ def _find_sheet(book: CalamineWorkbook, expected: Sequence[str], name: str | Non
 
 
 def _top(grid: Grid) -> list[list[str]]:
-    return [["" if cell == "" else str(_simplest(cell)) for cell in row] for row in grid[:TOP_ROWS]]
+    return [
+        ["" if cell == "" else str(_simplest(cell)) for cell in row]
+        for row in grid[: headers.TOP_ROWS]
+    ]
 
 
 def _fill_down(grid: Grid, merges: Sequence[Merge], header: int) -> int:
@@ -96,8 +96,8 @@ def _fill_down(grid: Grid, merges: Sequence[Merge], header: int) -> int:
     return last
 
 
-def _typed(rows: Grid, width: int) -> tuple[pl.DataFrame, dict[int, dict[str, Any]]]:
-    """Each column in the one type of its cells, or else as text and with their originals."""
+def _typed(rows: Grid, width: int) -> tuple[pl.DataFrame, dict[int, dict[str, object]]]:
+    """Give each column the one type of its cells, or else make it text and keep its originals."""
     columns, originals = {}, {}
     for i in range(width):
         values = [_simplest(row[i]) for row in rows]
@@ -111,7 +111,7 @@ def _typed(rows: Grid, width: int) -> tuple[pl.DataFrame, dict[int, dict[str, An
     return pl.DataFrame(columns), originals
 
 
-def _simplest(cell: Any) -> Any:
+def _simplest(cell: object) -> object:
     if isinstance(cell, float):
         return int(cell) if cell.is_integer() and abs(cell) < 2**53 else cell
     if isinstance(cell, CellError):
@@ -119,5 +119,5 @@ def _simplest(cell: Any) -> Any:
     return None if cell == "" else cell
 
 
-def _as_duration(cell: time | timedelta | None) -> timedelta | None:
+def _as_duration(cell: object) -> object:
     return datetime.combine(date.min, cell) - datetime.min if isinstance(cell, time) else cell

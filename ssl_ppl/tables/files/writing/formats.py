@@ -1,8 +1,7 @@
-"""Write a table in the format that the file's name asks for, with every cell as it came in."""
+"""Write a table in the format that the file's name asks for."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
@@ -15,7 +14,7 @@ from ssl_ppl.tables.lazy_frames import PARQUET
 _FORMATS = (".csv", ".tsv", ".txt", ".xlsx", *PARQUET)
 
 
-def require_writable(path: Path, cells: Any, num_added: int = 0) -> None:
+def require_writable(path: Path, cells: pl.DataFrame | pl.LazyFrame, num_added: int = 0) -> None:
     """Raise now what `write_table` would raise after the fit, with `num_added` more columns."""
     suffix = path.suffix.lower()
     if suffix not in _FORMATS:
@@ -24,18 +23,22 @@ def require_writable(path: Path, cells: Any, num_added: int = 0) -> None:
         if suffix not in PARQUET and "Binary" in str(dtype):
             raise ValueError(f"Cannot write {path}: column {name!r} is {dtype}. Write Parquet.")
     if suffix == ".xlsx":
-        require_room(path, cells, num_added)
+        require_room(path, cells.lazy().collect(), num_added)
 
 
 def takes_blocks(path: Path) -> bool:
+    """Whether this format can be written a block of rows at a time."""
     return path.suffix.lower() != ".xlsx"
 
 
 def write_table(
-    path: Path, table: Table, decimal_comma: bool = False, blocks: Iterable[Any] | None = None
+    path: Path,
+    table: Table,
+    decimal_comma: bool = False,
+    blocks: Iterable[pl.DataFrame] | None = None,
 ) -> None:
-    """`blocks`, one below the other, may stand for the table's own cells."""
-    suffix, blocks = path.suffix.lower(), blocks or [table.cells]
+    """Write the table's cells, or these `blocks` of rows in their place, in the table's style."""
+    suffix, blocks = path.suffix.lower(), blocks or [table.cells.lazy().collect()]
     with atomic_path(path) as temporary:
         if suffix in PARQUET:
             _write_parquet(temporary, iter(blocks))

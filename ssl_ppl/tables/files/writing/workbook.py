@@ -1,16 +1,19 @@
-"""Excel output. What a spreadsheet cannot hold exactly as a number or a date is written as text."""
+"""Write a workbook. What it cannot hold exactly as a number or a date is written as text."""
 
 import math
-from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING
 
 import polars as pl
 
-from ssl_ppl.tables.files.reading.header import headings
+from ssl_ppl.tables.files.reading.headers import headings
+from ssl_ppl.tables.files.table import Originals
 from ssl_ppl.tables.files.writing.text import flattened
+
+if TYPE_CHECKING:
+    from xlsxwriter import Workbook
 
 _ROWS, _COLUMNS, _CHARACTERS, _DIGITS = 2**20 - 1, 2**14, 2**15 - 1, 15
 # Excel has no earlier day, and takes 1900 for a leap year.
@@ -44,10 +47,7 @@ def require_room(path: Path, cells: pl.DataFrame, num_added: int) -> None:
         )
 
 
-def write_workbook(
-    path: Path, cells: pl.DataFrame, originals: Mapping[str, Mapping[str, Any]]
-) -> None:
-    """`originals` are the numbers and dates that the text of a column stands for."""
+def write_workbook(path: Path, cells: pl.DataFrame, originals: Originals) -> None:
     import xlsxwriter
 
     with TemporaryDirectory() as scratch:
@@ -61,14 +61,14 @@ def write_workbook(
             raise error.args[0] from None
 
 
-def _fill(book: Any, cells: pl.DataFrame, originals: Mapping[str, Mapping[str, Any]]) -> None:
+def _fill(book: "Workbook", cells: pl.DataFrame, originals: Originals) -> None:
     sheet = book.add_worksheet()
     formats = {kind: book.add_format({"num_format": own}) for kind, own in _PATTERNS.items()}
     for column, dtype in enumerate(cells.dtypes):
         if dtype.is_temporal():
             sheet.set_column(column, column, len(_PATTERNS[dtype.to_python()]) + 1)
 
-    def write(row: int, column: int, cell: Any) -> None:
+    def write(row: int, column: int, cell: object) -> None:
         if isinstance(cell, str):  # It is never taken for a formula or a link.
             sheet.write_string(row, column, cell)
         elif isinstance(cell, float) and math.isfinite(cell):
@@ -87,7 +87,7 @@ def _fill(book: Any, cells: pl.DataFrame, originals: Mapping[str, Mapping[str, A
 
 
 def _storable(cells: pl.Series) -> pl.Series:
-    """The column as it is if a sheet can hold all of its cells, and otherwise as text."""
+    """Return the column as it is if a sheet can hold all of its cells, and otherwise as text."""
     dtype = cells.dtype
     if dtype.is_float():  # A float32 keeps its short form, 0.1 and not 0.10000000149.
         return cells if dtype == pl.Float64 else cells.cast(pl.String).cast(pl.Float64)
@@ -100,7 +100,7 @@ def _storable(cells: pl.Series) -> pl.Series:
 
 
 def _fits_a_date_cell(cells: pl.Series) -> bool:
-    """Such a cell has no time zone and no sign, and keeps milliseconds at best."""
+    """Whether the times have no zone and no sign, and are no finer than milliseconds."""
     if cells.dtype == pl.Duration:
         return ((cells.to_physical() >= 0) & (cells == cells.cast(pl.Duration("ms")))).all()
     if getattr(cells.dtype, "time_zone", None) is not None:

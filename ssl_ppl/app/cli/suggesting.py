@@ -3,40 +3,43 @@
 import json
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from ssl_ppl.app.cli.actions import Output, fit_aloud
-from ssl_ppl.app.cli.inputs import Source, program_file, require_safe, say
-from ssl_ppl.tables.datasets import read_dataset
+from ssl_ppl.app.cli.console import Output, say
+from ssl_ppl.app.cli.options import TrainingOptions
+from ssl_ppl.app.cli.paths import program_file, require_safe
+from ssl_ppl.app.cli.training import TrainingTable
 from ssl_ppl.tables.files.writing.formats import require_writable, write_table
 from ssl_ppl.tables.frames import find_column
 
 _MOST_COLUMNS, _MOST_LETTERS = 6, 30
 
 
-def suggest(
-    source: Source, k: int, strategy: str, model: str, method: str, seed: int, out: Path | None
+def suggest_rows(
+    options: TrainingOptions, k: int, strategy: str, model: str, method: str, out: Path | None
 ) -> Output:
-    require_safe([out], [source.path, source.unlabeled_file, program_file(model)])
-    training = source.read()
-    cells, is_labelled = training.table.cells, np.not_equal(training.labels.y, np.array(None))
+    require_safe([out], [options.table, options.unlabeled_file, program_file(model)])
+    training = TrainingTable.read(options)
+    cells = training.table.cells.lazy().collect()
+    is_labelled = np.not_equal(training.labels.y, np.array(None))
     if out is not None:
         require_writable(out, cells.head(k), 1)
     from ssl_ppl.advice import active
+    from ssl_ppl.tables.datasets import read_dataset
 
     active.require_strategy(strategy)
     if np.count_nonzero([*training.labels.counts.values()]) >= 2:
-        fitted = fit_aloud(training, model, method, seed)
-        rows, columns = fitted._read(training.X), fitted.columns
+        fitted = training.fit(model, method)
+        rows = fitted._read(training.X)
     else:
         say("A fit needs labels of two classes, so these rows are chosen to represent the table.")
         with training.row_numbers.in_errors():
-            fitted, rows = None, read_dataset(training.X, None, training.column_types)
-        columns = rows.encoding
-    chosen = active.choose(active.Candidates.of(fitted, rows, is_labelled, k, seed), k, strategy)
+            declared = training.arguments["column_types"]
+            fitted, rows = None, read_dataset(training.X, None, declared, seed=options.seed)
+    candidates = active.Candidates.of(fitted, rows, is_labelled, k, options.seed)
+    chosen = active.choose(candidates, k, strategy)
     if not len(chosen):
         raise ValueError("Every row has a label, or equals one that has. Nothing is left to ask.")
     if len(chosen) < k:
@@ -52,9 +55,12 @@ def suggest(
         say(
             f"Wrote {out}. Its column {heading!r} counts from 0, at the first row under the header."
         )
-    shown = [name for name, kind in columns.types.items() if kind != "ignored"]
-    shown.sort(key=lambda name: columns.types[name] != "identifier")
-    lines = _aligned(pl.DataFrame([pl.Series(heading, numbers.names(chosen)), *picked[:, shown]]))
+    types = (rows if fitted is None else fitted._schema).encoding.types
+    shown = [name for name, kind in types.items() if kind != "ignored"]
+    shown.sort(key=lambda name: types[name] != "identifier")
+    lines = _in_columns(
+        pl.DataFrame([pl.Series(heading, numbers.names(chosen)), *picked[:, shown]])
+    )
     return f"Label these rows next. {numbers.legend}\n{lines}", {
         "rows": numbers.offsets(chosen),
         "places": numbers.places(chosen),
@@ -66,15 +72,15 @@ def suggest(
     }
 
 
-def _aligned(cells: pl.DataFrame) -> str:
+def _in_columns(cells: pl.DataFrame) -> str:
     columns = [[_brief(x) for x in (own.name, *own)] for own in cells[:, : 1 + _MOST_COLUMNS]]
     widths = [max(map(len, own)) for own in columns]
     lines = zip(*columns, strict=True)
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 
-def _brief(cell: Any) -> str:
-    """One short line, with nothing that a terminal would act on."""
+def _brief(cell: object) -> str:
+    """Shorten a cell to one line, with nothing in it that a terminal would act on."""
     text = "" if cell is None else str(cell)
     text = text if len(text) <= _MOST_LETTERS else f"{text[: _MOST_LETTERS - 3]}..."
     return "".join(letter if letter.isprintable() else " " for letter in text)

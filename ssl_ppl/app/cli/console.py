@@ -4,11 +4,13 @@ import json
 import os
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TypeAlias
 
 import typer
+
+from ssl_ppl.app.cli.signals import ending_at_once
 
 # The library's messages name its arguments. Here they name the options.
 _AS_OPTIONS = {
@@ -24,37 +26,39 @@ _AS_OPTIONS = {
     r"[Dd]eclare its type": r"\g<0> (--type COLUMN=KIND)",
 }
 
+#: A command's result in words, and as the object that `--json` prints.
+Output: TypeAlias = tuple[str, dict[str, object]]
 
-class Console:
-    def __init__(self) -> None:
-        self.warnings: list[str] = []
 
-    def warn(self, message: Warning | str, *_: Any, **__: Any) -> None:
-        """Takes the place of `warnings.showwarning`, and says nothing twice."""
-        if (text := _with_options(str(message))) not in self.warnings:
-            self.warnings.append(text)
-            typer.echo(f"Warning: {text}", err=True)
-
-    def show(self, result: tuple[str, Any], as_json: bool) -> None:
-        text, data = result
-        if isinstance(data, dict):
-            data = data | {"warnings": self.warnings}
-        typer.echo(json.dumps(data, indent=2, default=str) if as_json else text)
+def say(text: str) -> None:
+    """Report progress on standard error, which keeps it out of the result."""
+    typer.echo(text, err=True)
 
 
 @contextmanager
-def plain_messages() -> Iterator[Console]:
-    console = Console()
+def console(as_json: bool = False) -> Iterator[Callable[[str, object], None]]:
+    """Run a command with plain warnings and errors, and give it a function to show its result."""
+    warned: list[str] = []
+
+    def warn(message: Warning | str, *_: object, **__: object) -> None:
+        if (text := _with_options(str(message))) not in warned:
+            warned.append(text)
+            say(f"Warning: {text}")
+
+    def show(text: str, data: object) -> None:
+        data = data | {"warnings": warned} if isinstance(data, dict) else data
+        typer.echo(json.dumps(data, indent=2, default=str) if as_json else text)
+
     try:
-        with warnings.catch_warnings(action="always", category=UserWarning):
+        with ending_at_once(), warnings.catch_warnings(action="always", category=UserWarning):
             # A full disk or an interrupted command can spoil JAX's cache, which only costs time.
             warnings.filterwarnings("ignore", "Error .* persistent compilation cache")
-            warnings.showwarning = console.warn
-            yield console
+            warnings.showwarning = warn
+            yield show
     except Exception as error:
         if os.environ.get("SSL_PPL_TRACEBACK"):
             raise
-        typer.echo(f"Error: {_with_options(_described(error))}", err=True)
+        say(f"Error: {_with_options(_described(error))}")
         raise typer.Exit(1) from None
 
 

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from ssl_ppl.tables.cells import require_usable
+from ssl_ppl.tables.cells import require_usable_names
 from ssl_ppl.tables.errors import listed
-from ssl_ppl.tables.frames import folded, suggestion
+from ssl_ppl.tables.frames import did_you_mean, folded
 
 TOP_ROWS = 200
 
 
 def header_position(rows: Sequence[Sequence[str]], expected: Sequence[str]) -> int | None:
-    """The first row that names an `expected` column and is not a title."""
+    """Find the first row that names an `expected` column and is not a title."""
     wanted, filled = set(map(folded, expected)), [_filled(row) for row in rows]
     naming = [i for i, cells in enumerate(filled) if wanted & set(map(folded, cells))]
     if not naming:
@@ -37,13 +37,13 @@ def require_header(rows: Sequence[Sequence[str]], expected: Sequence[str]) -> in
             f"It seems to have no header: no row names the column {expected[0]!r}, and the table "
             f"starts with {listed(first, 5)}. Add a first row of column names."
         )
-    raise ValueError(f"No column is named {expected[0]!r}. {suggestion(expected[0], first)}")
+    raise ValueError(f"No column is named {expected[0]!r}. {did_you_mean(expected[0], first)}")
 
 
-def named(cells: pl.DataFrame, header: Sequence[str]) -> pl.DataFrame:
-    """The columns under their names. One that has neither a name nor a cell is dropped."""
+def with_header(cells: pl.DataFrame, header: Sequence[str]) -> pl.DataFrame:
+    """Name the columns by the `header`, and drop any that has neither a name nor a cell."""
     names = [name if name.strip() else f"unnamed {i}" for i, name in enumerate(header, 1)]
-    require_usable(names)
+    require_usable_names(names)
     columns = zip(cells, header, names, strict=True)
     return pl.DataFrame(
         [own.alias(name) for own, cell, name in columns if cell.strip() or own.count()]
@@ -51,13 +51,13 @@ def named(cells: pl.DataFrame, header: Sequence[str]) -> pl.DataFrame:
 
 
 def row_names(cells: pl.DataFrame) -> list[str]:
-    """The columns in which pandas or R wrote the names of the rows. They have no heading."""
+    """Find the columns, with no heading, in which pandas or R wrote the names of the rows."""
     unnamed = (own for own in cells if re.fullmatch(r"unnamed 1|Unnamed: 0(\.\d+)?", own.name))
     return [own.name for own in unnamed if own.dtype != pl.Duration and _are_row_names(own)]
 
 
 def _are_row_names(cells: pl.Series) -> bool:
-    """They are whole numbers, which repeat where frames were joined, or else they are distinct."""
+    """Whether cells are distinct words, or whole numbers, which repeat if frames were joined."""
     text = cells.cast(pl.String)
     if text.str.contains(r"^\d+$").all():
         return text.n_unique() > len(text) / 10
@@ -65,7 +65,7 @@ def _are_row_names(cells: pl.Series) -> bool:
 
 
 def headings(names: Sequence[str]) -> list[str | None]:
-    """The header as it was, with an empty cell over each unnamed column."""
+    """Return the header as it was read, with an empty cell over each unnamed column."""
     return [None if re.fullmatch(r"unnamed \d+", name) else name for name in names]
 
 

@@ -1,0 +1,122 @@
+"""`fit` and `predict`: write a table's rows with their predicted labels."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from ssl_ppl.app.cli.console import Output, say
+from ssl_ppl.app.cli.options import TrainingOptions
+from ssl_ppl.app.cli.paths import load_model, program_file, require_safe
+from ssl_ppl.app.cli.training import TrainingTable
+from ssl_ppl.core.arrays import Floats
+from ssl_ppl.tables.disk import RowReader
+from ssl_ppl.tables.files.predictions import prediction_columns
+from ssl_ppl.tables.files.reading.formats import read_table, table_name
+from ssl_ppl.tables.files.row_numbers import RowNumbers
+from ssl_ppl.tables.files.table import Table
+from ssl_ppl.tables.files.writing.formats import require_writable, takes_blocks, write_table
+
+if TYPE_CHECKING:
+    from ssl_ppl.auto.dispatch import Fitted
+    from ssl_ppl.auto.summary import Summary
+
+
+def fit_table(
+    options: TrainingOptions,
+    model: str,
+    method: str,
+    out: Path | None = None,
+    save: Path | None = None,
+    report: Path | None = None,
+) -> Output:
+    out = out or _default_output(options.table)
+    require_safe([out, save, report], [options.table, options.unlabeled_file, program_file(model)])
+    training = TrainingTable.read(options, may_stream=takes_blocks(out) and report is None)
+    table, X, labels, numbers, _ = training
+    require_writable(out, table.cells, 2 + len(labels.classes))
+    fitted = training.fit(model, method)
+    written, data = _write_predictions(out, table, numbers, fitted)
+    if save is not None:
+        fitted.save(save)
+        say(f"Wrote {save}.")
+    if report is not None:
+        from ssl_ppl.app.report.page import write_report
+
+        title = options.table.name
+        write_report(report, fitted, X, labels.y, title=title, unlabeled=None, row_numbers=numbers)
+        say(f"Wrote {report}.")
+    findings, summary = _summary(fitted, numbers)
+    types = fitted.columns and fitted.columns.types
+    data |= {"model": model, "labels": labels.counts, "columns": types, "concerns": fitted.concerns}
+    return f"{findings}\n{written}", data | summary
+
+
+def predict_table(
+    saved: Path, path: Path, model: str | None, out: Path | None, encoding: str, sheet: str | None
+) -> Output:
+    out = out or _default_output(path)
+    require_safe([out], [saved, path, program_file(model)])
+    from ssl_ppl.app.loading import load
+
+    loaded = load(saved, None if model is None else load_model(model))
+    fitted: Fitted = getattr(loaded, "posterior_", loaded)
+    if fitted.columns is None:
+        raise ValueError(f"{saved} was fitted on an array, so it has no column names to match.")
+    expected = [entry.name for entry in fitted.columns.in_use]
+    table = read_table(path, expected, encoding, sheet, takes_blocks(out))
+    require_writable(out, table.cells, 2 + len(fitted.classes))
+    return _write_predictions(out, table, RowNumbers([(path, table)]), fitted)
+
+
+def _default_output(table: Path) -> Path:
+    return Path(f"{table_name(table)}-predictions.csv")
+
+
+def _summary(fitted: "Fitted", numbers: RowNumbers) -> Output:
+    """Give the fit's summary, if it has one, with the rows numbered as in their files."""
+    from ssl_ppl.auto.ensemble import Ensemble
+
+    if not isinstance(fitted, Ensemble):
+        return repr(fitted), {"summary": None, "places": {}}
+    summary = fitted.summary()
+    suspects, far = summary.suspect_labels, summary.far_rows
+
+    def renumbered(number: Callable[[Iterable[int]], list[Any]]) -> "Summary":
+        looks_like = dict(zip(number(suspects), suspects.values(), strict=True))
+        return replace(summary, suspect_labels=looks_like, far_rows=number(far))
+
+    text = f"{renumbered(numbers.names)}" + (f"\n{numbers.legend}" if suspects or far else "")
+    places = numbers.places([*suspects, *far])
+    return text, {"summary": renumbered(numbers.offsets).to_dict(), "places": places}
+
+
+def _write_predictions(out: Path, table: Table, numbers: RowNumbers, fitted: "Fitted") -> Output:
+    """Write a block of rows at a time. One call predicts them all, so that it warns only once."""
+    tally, added = np.zeros(len(fitted.classes), int), list[str]()
+
+    def labelled(blocks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        parts: list[Floats] = []  # The probabilities come in blocks of other sizes.
+        for cells in blocks:
+            while sum(map(len, parts)) < len(cells):
+                parts.append(next(probabilities))
+            p, *parts = np.split(np.concatenate(parts), [len(cells)])
+            own = prediction_columns(fitted.classes, p, cells.columns)
+            tally[:] += np.bincount(p.argmax(1), minlength=len(tally))
+            added[:] = own.columns
+            yield pl.DataFrame([*cells, *own])
+
+    cells, columns = table.cells, fitted.columns
+    blocks = RowReader(cells).blocks() if isinstance(cells, pl.LazyFrame) else [cells]
+    has_commas = columns is not None and columns.has_decimal_commas and table.separator != ","
+    with numbers.in_errors():
+        probabilities = fitted.predict_proba_blocks(cells)
+        write_table(out, table, has_commas, labelled(blocks))
+    names = [own if isinstance(own, int | float) else str(own) for own in fitted.classes.tolist()]
+    counts, size = dict(zip(names, tally.tolist(), strict=True)), int(tally.sum())
+    shares = ", ".join(f"{name}: {count:,}" for name, count in counts.items())
+    text = f"Wrote {size:,} rows to {out}. Column {added[0]!r} holds {shares}."
+    return text, {"out": str(out), "rows": size, "added": added, "predicted": counts}

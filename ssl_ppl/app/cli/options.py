@@ -1,0 +1,69 @@
+"""The arguments and options that several commands share."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+MODELS = "A name from `ssl-ppl models`, or FILE.py:FUNCTION."
+METHODS = "auto, em, map, laplace, svi, nuts or gibbs."
+_KINDS = "real, count, category, date, text, vector or identifier."
+
+_reading = partial(Option, rich_help_panel="Reading the table", show_default=False)
+
+TableFile = Annotated[
+    Path, Argument(metavar="TABLE", help="A CSV, TSV, Excel or Parquet file, or a Parquet folder.")
+]
+Encoding = Annotated[str, _reading(metavar="NAME", help="Of a text file, if not UTF-8.")]
+Sheet = Annotated[str | None, _reading(metavar="NAME", help="Of a workbook with several.")]
+Out = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="The rows with predictions.", show_default="TABLE-predictions.csv"),
+]
+Model = Annotated[str, Option(metavar="NAME", help=MODELS)]
+Method = Annotated[str, Option(metavar="NAME", help=METHODS)]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+
+
+@dataclass(frozen=True)
+class TrainingOptions:
+    """The options of every command that learns from a table."""
+
+    table: TableFile
+    label: Annotated[str, Option(metavar="COLUMN", help="The labels, empty where unknown.")]
+    unlabeled_file: Annotated[
+        Path | None, Option(metavar="TABLE", help="More rows, which need no labels.")
+    ] = None
+    seed: Annotated[int, Option(min=0, help="Of everything random.")] = 0
+    ignore: Annotated[
+        list[str] | None, _reading(metavar="COLUMNS", help="Leave these out, as in a,b.")
+    ] = None
+    types: Annotated[list[str] | None, _reading("--type", metavar="COLUMN=KIND", help=_KINDS)] = (
+        None
+    )
+    classes: Annotated[
+        str | None, _reading(metavar="NAMES", help="All the classes, if some have no label.")
+    ] = None
+    unlabeled: Annotated[
+        list[str] | None,
+        _reading(metavar="VALUE", help="What besides a blank is no label, or `none`."),
+    ] = None
+    encoding: Encoding = "utf-8"
+    sheet: Sheet = None
+
+
+def with_training_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of a command's first argument, its `TrainingOptions`, one by one."""
+    shared = inspect.signature(TrainingOptions).parameters
+    _, *own = inspect.signature(command).parameters.values()
+
+    @wraps(command)
+    def expanded(**given: Any) -> None:
+        command(TrainingOptions(**{name: given.pop(name) for name in shared}), **given)
+
+    vars(expanded)["__signature__"] = inspect.Signature([*shared.values(), *own])
+    return expanded
