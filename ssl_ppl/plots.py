@@ -128,7 +128,7 @@ def _plane(rows: Dataset) -> tuple[Floats, Callable[[Floats], Floats], Sequence[
         return rows.X.astype(float), lambda grid: grid, rows.columns or ("column 0", "column 1")
     mean, scale = rows.summary
     Z = np.nan_to_num((rows.X - mean) / scale)
-    axes = principal_axes(Z, rows.weight, 2)[0]
+    axes = principal_axes(Z, rows.weight, 2, rows.seed)[0]
     return Z @ axes, lambda grid: mean + scale * (grid @ axes.T), ("direction 1", "direction 2")
 
 

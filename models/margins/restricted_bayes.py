@@ -67,14 +67,14 @@ class RestrictedBayes(Model):
             raise ValueError(f"width must be positive, not {self.width}.")
 
     def prepare(self, dataset: Dataset) -> tuple[LinearBasis, Floats, JointDensity]:
-        labelled = dataset[np.flatnonzero(dataset.y >= 0)].sample(4 * POOL_SAMPLE)[0]
+        labelled = dataset.labelled.sample(4 * POOL_SAMPLE)[0]
         if not len(labelled):
             raise ValueError("restricted-bayes needs labelled rows.")
         basis = LinearBasis.of(dataset, Scaler.of(dataset, self.scaling))
         Z, pool = basis(labelled), dataset.sample(POOL_SAMPLE)[0]
         classes = np.eye(max(len(dataset.classes), 1))[labelled.y]
         mass = labelled.weight[:, None] * (classes if labelled.soft is None else labelled.soft)
-        slopes = _ridge(Z, mass)
+        slopes = _ridge(Z, mass, dataset.rng())
         if self.num_components is None:
             spread = np.sqrt(np.var(basis(pool) @ slopes, 0).sum()) or 1.0
             width = np.full(len(Z), self.width or spread * mass.sum() ** -0.2)
@@ -112,11 +112,11 @@ class RestrictedBayes(Model):
         observe_labels(replace(data, weight=jnp.zeros_like(data.weight)), logits)
 
 
-def _ridge(Z: Floats, mass: Floats) -> Floats:
+def _ridge(Z: Floats, mass: Floats, rng: np.random.Generator) -> Floats:
     """Slopes of length one to start from: the expected error is flat far from its minimum."""
     gram = Z.T * mass.sum(1) @ Z + np.eye(Z.shape[1])
     slopes = np.linalg.solve(gram, Z.T @ (mass - mass.mean(1, keepdims=True)))
-    slopes += 1e-6 * np.random.default_rng(0).normal(size=slopes.shape)
+    slopes += 1e-6 * rng.normal(size=slopes.shape)
     return slopes / np.linalg.norm(slopes)
 
 

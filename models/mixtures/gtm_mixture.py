@@ -71,9 +71,9 @@ class GTMMixture(Model):
         if telling is not dataset or is_text(dataset) or dataset.num_features > _MOST_COLUMNS:
             principal, scaling = PCA.of(telling, scaling, _START_AXES), "none"
             dataset = dataset.with_features(principal(dataset))
-        space, (rows, _) = Scaler.of(dataset, scaling), dataset.sample(_START_ROWS)
-        (mean, scale), unit, points = dataset.summary, 1 / space.factor, space(rows)
-        points = points @ principal_axes(points, rows.weight, _START_AXES)[0]
+        scaler, (rows, _) = Scaler.of(dataset, scaling), dataset.sample(_START_ROWS)
+        (mean, scale), unit, points = dataset.summary, 1 / scaler.factor, scaler(rows)
+        points = points @ principal_axes(points, rows.weight, _START_AXES, rows.seed)[0]
         node = self._place(points, connected_classes(points, rows), len(dataset.classes))
         X = np.where(np.isnan(rows.X), mean, rows.X) if rows.has_missing else rows.X
         scaled = X @ sparse.diags_array(1 / unit)

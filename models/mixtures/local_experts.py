@@ -11,6 +11,7 @@ from ssl_ppl.core.geometry.distances import squared_distances
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.numerics import safe_log
+from ssl_ppl.models.parts.bases.basis import joined
 from ssl_ppl.models.parts.bases.landmarks import LinearBasis
 from ssl_ppl.models.parts.bases.scaling import Scaler
 from ssl_ppl.models.parts.classifiers.experts import ExpertModel, observe_experts
@@ -46,7 +47,7 @@ class LocalExperts(ClusterModel, ExpertModel):
         return Regions(clusters, basis, centres, max(float(variance), 1e-4) ** 0.5)
 
     def encode(self, dataset: Dataset, state: Regions) -> tuple[Dataset, Any]:
-        X = np.hstack([state.clusters(dataset), state.basis(dataset)])
+        X = joined([state.clusters(dataset), state.basis(dataset)])
         return dataset.with_features(X), (state.centres, state.width)
 
     def program(self, data: Data) -> None:

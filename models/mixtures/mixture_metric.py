@@ -1,14 +1,20 @@
 """Distances from a fitted mixture, after Tipping and Rattray (Seeger 2002, section 2.1)."""
 
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
+from jax.tree_util import Partial
 
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.rows.dataset import Dataset
-from ssl_ppl.models.parts.classifiers.neighbour_rule import Distances, NeighbourModel
-from ssl_ppl.models.parts.densities.clusters import ClusterModel, Clusters
+from ssl_ppl.core.runtime.rowwise import namespace
+from ssl_ppl.models.parts.classifiers.neighbour_rule import Metric, NeighbourModel
+from ssl_ppl.models.parts.densities.clusters import (
+    ClusterModel,
+    Clusters,
+    Gaussians,
+    responsibilities,
+)
 from ssl_ppl.storage.forms import saved
 
 
@@ -28,7 +34,7 @@ class MixtureMetric(NeighbourModel, ClusterModel):
 
     power: float = 6.0
 
-    def distances(self, dataset: Dataset, examples: Dataset) -> Distances:
+    def distances(self, dataset: Dataset, examples: Dataset) -> Metric:
         if not 1 <= self.power <= 10:
             raise ValueError(f"power must be from 1 to 10, not {self.power}.")
         count = min(6 * len(dataset.classes), 1 + len(dataset) // 30)
@@ -47,33 +53,45 @@ class Paths:
 
     @classmethod
     def to(cls, examples: Dataset, clusters: Clusters, power: float) -> "Paths":
-        scores = clusters.principal(examples)
-        between = _steps(clusters, clusters.loc, clusters.loc) ** power
+        scores, mixture = clusters.principal(examples), clusters.gaussians
+        between = _steps(mixture, mixture.loc, mixture.loc) ** power
         for k in range(len(between)):  # Floyd and Warshall's algorithm
             between = np.minimum(between, between[:, k, None] + between[k])
-        onward = _cheapest(between, _steps(clusters, clusters.loc, scores) ** power)
+        onward = _cheapest(between, _steps(mixture, mixture.loc, scores) ** power)
         return cls(clusters, power, scores, onward)
 
-    def __call__(self, dataset: Dataset) -> Floats:
-        clusters, scores = self.clusters, self.clusters.principal(dataset)
-        direct = _steps(clusters, scores, self.examples) ** self.power
-        by_centres = _cheapest(_steps(clusters, scores, clusters.loc) ** self.power, self.onward)
-        return np.minimum(direct, by_centres)[..., None] ** (1 / self.power)
+    def vectors(self, dataset: Dataset) -> Floats:
+        return self.clusters.principal(dataset)
+
+    @property
+    def to_examples(self) -> Partial:
+        return Partial(
+            _path_lengths, self.clusters.gaussians, self.power, self.examples, self.onward
+        )
+
+
+def _path_lengths(
+    mixture: Gaussians, power: float, examples: Floats, onward: Floats, scores: Floats
+) -> Floats:
+    direct = _steps(mixture, scores, examples) ** power
+    by_centres = _cheapest(_steps(mixture, scores, mixture.loc) ** power, onward)
+    return namespace(scores).minimum(direct, by_centres)[..., None] ** (1 / power)
 
 
 def _cheapest(first: Floats, second: Floats) -> Floats:
     """`min_k first[i, k] + second[k, j]`."""
-    return reduce(np.minimum, (a[:, None] + b for a, b in zip(first.T, second, strict=True)))
+    return (first.T[:, :, None] + second[:, None]).min(0)
 
 
-def _steps(clusters: Clusters, A: Floats, B: Floats) -> Floats:
+def _steps(mixture: Gaussians, A: Floats, B: Floats) -> Floats:
     """The Mahalanobis distance from each of `A` to each of `B`, by the mean metric of the two."""
-    squares = (_local_squares(clusters, A, B) + _local_squares(clusters, B, A).T) / 2
-    return np.sqrt(np.clip(squares, 0, 1e50))
+    squares = (_local_squares(mixture, A, B) + _local_squares(mixture, B, A).T) / 2
+    return squares.clip(0, 1e50) ** 0.5
 
 
-def _local_squares(clusters: Clusters, A: Floats, B: Floats) -> Floats:
+def _local_squares(mixture: Gaussians, A: Floats, B: Floats) -> Floats:
     # (a - b)' G(a) (a - b), where G(a) = sum_k P(k | a) precision_k
-    G = np.tensordot(clusters.responsibilities(A), clusters.precision, 1)
-    GA, BB = np.einsum("aij,aj->ai", G, A), np.einsum("bi,bj->bij", B, B)
-    return (GA * A).sum(1, keepdims=True) - 2 * GA @ B.T + np.tensordot(G, BB, ((1, 2), (1, 2)))
+    xp = namespace(A)
+    G = xp.tensordot(responsibilities(A, mixture), mixture.root @ mixture.root.mT, 1)
+    GA, BB = xp.einsum("aij,aj->ai", G, A), xp.einsum("bi,bj->bij", B, B)
+    return (GA * A).sum(1, keepdims=True) - 2 * GA @ B.T + xp.tensordot(G, BB, ((1, 2), (1, 2)))

@@ -40,7 +40,7 @@ class MixtureOfExperts(ExpertModel):
         basis = LinearBasis.of(dataset, Scaler.of(dataset, self.scaling))
         labelled = np.flatnonzero(dataset.y >= 0)
         rows, _ = (dataset[labelled] if len(labelled) else dataset).sample(_SAMPLE)
-        Z, rng = basis(rows), np.random.default_rng(0)
+        Z, rng = basis(rows), dataset.rng()
         seeds = spread_seeds(Z, rows.weight, Z[:0], self.num_experts, rng)
         _, centres = lloyd(Z, rows.weight, seeds)
         return basis, np.vstack([centres.T, -squared_norms(centres) / 2])

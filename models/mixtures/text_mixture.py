@@ -11,9 +11,9 @@ from ssl_ppl.core.model import Accepts, Model
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.models.parts.bases.words import (
-    inverse_document_frequency,
+    idf_of,
     of_equal_length,
-    weighted_terms,
+    weighted_words,
 )
 from ssl_ppl.models.parts.densities.mixture import with_unlabeled_weight
 from ssl_ppl.models.parts.priors import Prior, proportions, word_concentration
@@ -50,11 +50,11 @@ class TextMixture(Model):
     accepts = Accepts(missing_cells=True)
 
     def prepare(self, dataset: Dataset) -> Any:
-        return np.sqrt(inverse_document_frequency(dataset)), dataset.weight.sum()
+        return np.sqrt(idf_of(dataset)), dataset.weight.sum()
 
     def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
         rarity, num_documents = state
-        X = of_equal_length(weighted_terms(dataset, rarity), self.length)
+        X = of_equal_length(weighted_words(dataset, rarity), self.length)
         return with_unlabeled_weight(replace(dataset, X=X), self.unlabeled_weight), num_documents
 
     def program(self, data: Data) -> None:

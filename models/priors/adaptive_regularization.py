@@ -1,19 +1,19 @@
 """Overfitting shows as a function that is wilder on the pool (Seeger 2002, section 3.4)."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 from jax import Array
-from numpy.polynomial import legendre
 
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.contract.sites import observe_features, pool_penalty
 from ssl_ppl.core.model import GRADIENT_BASED
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
+from ssl_ppl.core.runtime.rowwise import namespace, rowwise
 from ssl_ppl.models.parts.bases.basis import Basis
 from ssl_ppl.models.parts.bases.scaling import PCA, Scaling
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
@@ -54,17 +54,17 @@ class AdaptiveRegularization(FeatureModel):
             raise ValueError(f"degree must be at least 1, not {self.degree}.")
 
     def prepare(self, dataset: Dataset) -> Basis:
-        pool, labelled = dataset.sample(4 * POOL_SAMPLE)[0], dataset[np.flatnonzero(dataset.y >= 0)]
+        pool, labelled = dataset.sample(4 * POOL_SAMPLE)[0], dataset.labelled
         principal = PCA.of(dataset, self.scaling)
         degree = self.degree or int(np.clip((len(labelled) - 2) // len(principal.variance), 1, 10))
         reach = np.abs(principal(pool)).max(0) + 1e-12
         basis = Polynomials(principal, reach, degree, min(degree * len(reach), _MOST_TERMS))
         if self.criterion in ("tri", "adj") and len(labelled):
             basis = replace(basis, num_terms=_select(self.criterion, basis, pool, labelled))
-        state = Moments(_moments(basis, pool), _moments(basis, labelled), labelled.weight.sum())
+        state = TermMoments(_moments(basis, pool), _moments(basis, labelled), labelled.weight.sum())
         return replace(basis, state=state)
 
-    def prior(self, data: Data, features: Array, state: Any) -> tuple[Array, Array]:
+    def prior(self, data: Data, features: Array, state: "TermMoments") -> tuple[Array, Array]:
         return features, parameter("strength", self.strength, 10.0, data)
 
     def program(self, data: Data) -> None:
@@ -80,12 +80,12 @@ class AdaptiveRegularization(FeatureModel):
 
 
 @saved("state.moments")
-class Moments(NamedTuple):
-    """Second moments of the terms and a constant."""
+class TermMoments(NamedTuple):
+    """The second moments of the terms and a constant, on the pool and on the labelled rows."""
 
-    pool: Any
-    labelled: Any
-    num_labels: Any
+    pool: Floats
+    labelled: Floats
+    num_labels: float
 
 
 @saved("state.polynomials")
@@ -97,14 +97,22 @@ class Polynomials:
     reach: Floats
     degree: int
     num_terms: int
-    state: Moments | None = None
+    state: TermMoments | None = None
 
     def __call__(self, dataset: Dataset) -> Floats:
-        variance, degrees = self.principal.variance, np.arange(1, self.degree + 1)
-        scores = np.clip(self.principal(dataset) / self.reach, -100, 100)
-        terms = legendre.legvander(scores, self.degree)[..., 1:] * np.sqrt(2 * degrees + 1)
-        terms *= np.sqrt(variance / variance.sum())[:, None]
-        return terms.mT.reshape(len(dataset), -1)[:, : self.num_terms]
+        scale = np.sqrt(self.principal.variance / self.principal.variance.sum())
+        sizes = {"degree": self.degree, "count": self.num_terms}
+        return _legendre(self.principal(dataset), self.reach, scale, **sizes)
+
+
+@rowwise()
+def _legendre(scores: Floats, reach: Floats, scale: Floats, *, degree: int, count: int) -> Floats:
+    # (n + 1) P_(n+1) = (2n + 1) x P_n - n P_(n-1), and P_n has mean square 1 / (2n + 1).
+    xp, x = namespace(scores), (scores / reach).clip(-100, 100)
+    P = [xp.ones_like(x), x]
+    for n in range(1, degree):
+        P.append(((2 * n + 1) * x * P[n] - n * P[n - 1]) / (n + 1))
+    return xp.hstack([P[n] * (2 * n + 1) ** 0.5 * scale for n in range(1, degree + 1)])[:, :count]
 
 
 def _with_constant(basis: Polynomials, rows: Dataset) -> Floats:
@@ -121,10 +129,11 @@ def _moments(basis: Polynomials, rows: Dataset) -> Floats:
 
 
 def _select(rule: str, basis: Polynomials, pool: Dataset, labelled: Dataset) -> int:
-    """How many terms to keep, from the least-squares fits with none, one, two and so on."""
+    """Choose how many terms to keep, from the least-squares fits with none, one, two and so on."""
     on_pool, on_labelled = (np.roll(_with_constant(basis, r), 1, 1) for r in (pool, labelled))
-    is_real = labelled.target is not None
-    values: Any = labelled.target if is_real else np.eye(len(labelled.classes))[labelled.y]
+    values = (
+        np.eye(len(labelled.classes))[labelled.y] if labelled.target is None else labelled.target
+    )
     targets = values.reshape(len(labelled), -1) * on_labelled[:, :1]
     fits = np.zeros(
         (min(*on_labelled.shape, _MOST_CANDIDATES), basis.num_terms + 1, targets.shape[1])

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import jax
 import numpy as np
@@ -59,7 +59,7 @@ class FisherKernel(FeatureModel):
         scores = cached_for_model(self.input_model, dataset, "fisher scores", study)
         return (LinearBasis if self.form == "linear" else RadialBasis).of(dataset, scores)
 
-    def prior(self, data: Data, features: Array, state: Any) -> tuple[Array, Array]:
+    def prior(self, data: Data, features: Array, state: Array) -> tuple[Array, Array]:
         strength = positive("strength", self.strength, 10.0, 0.7, data)
         if self.form == "linear":
             return features, strength
@@ -70,29 +70,29 @@ class FisherKernel(FeatureModel):
 @saved("state.fisher-scores")
 @dataclass(frozen=True, eq=False)
 class FisherScores:
-    """`d log p(x | mu) / d mu` along `directions`, in unconstrained coordinates."""
+    """Gives each row's score `d log p(x | mu) / d mu` along some directions of `mu`."""
 
     fitted: FittedInputs
-    directions: Floats  #: [direction, parameter]
+    directions: Floats  #: [direction, parameter], in unconstrained coordinates
 
     @classmethod
     def of(cls, fitted: FittedInputs, dataset: Dataset) -> "FisherScores":
-        """Directions that whiten the scores by the pool's own Fisher matrix.
+        """Choose directions that whiten the scores by the pool's own Fisher matrix.
 
         With over 512 parameters, they lie in a random subspace of that size.
         """
         size = sum(x[0].size for x in fitted.free.values())
-        rng, (rows, _) = np.random.default_rng(0), dataset.sample(_SAMPLE)
+        rng, (rows, _) = dataset.rng(), dataset.sample(_SAMPLE)
         start = np.eye(size) if size <= _DIRECTIONS else rng.normal(size=(_DIRECTIONS, size))
         scores = cls(fitted, start)(rows)
         unit = np.sqrt(np.average(scores**2, 0, rows.weight))
         unit = np.where(unit > 1e-12 * unit.max(), unit, np.inf)
-        axes, _, variance = principal_axes(scores / unit, rows.weight, _DIRECTIONS)
+        axes, _, variance = principal_axes(scores / unit, rows.weight, _DIRECTIONS, rows.seed)
         return cls(fitted, (axes / np.sqrt(variance + 1e-6) / unit[:, None]).T @ start)
 
     def __call__(self, dataset: Dataset) -> Floats:
         mode = {name: x[0] for name, x in self.fitted.free.items()}
-        return self.fitted.evaluate(_scores, dataset, mode, self.directions).T[: len(dataset)]
+        return self.fitted.features(_scores, dataset, mode, self.directions)
 
 
 @partial(jit, static_argnums=0)
@@ -102,4 +102,4 @@ def _scores(program: Program, data: Data, mode: Values, directions: Array) -> Ar
     def log_density(vector: Array) -> Array:
         return run_free(program.model, data, unravel(vector), {})[0].observation.input_log_probs()
 
-    return lax.map(jax.linearize(log_density, vector)[1], directions)
+    return lax.map(jax.linearize(log_density, vector)[1], directions).T

@@ -1,13 +1,12 @@
 """The classes differ along the directions in which the pool varies most."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.geometry.distances import affine
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.models.parts.bases.basis import Basis
@@ -32,7 +31,7 @@ class PrincipalPrior(FeatureModel):
     def prepare(self, dataset: Dataset) -> Basis:
         return _Whitened(PCA.of(dataset, self.scaling))
 
-    def prior(self, data: Data, features: Array, state: Any) -> tuple[Array, Array]:
+    def prior(self, data: Data, features: Array, state: Array) -> tuple[Array, Array]:
         strength = positive("strength", self.strength, 5.0, 0.5, data)
         power = positive("power", self.power, 1.5, 1.0, data)
         return features, spectrum(strength, power * jnp.log(state))
@@ -41,6 +40,8 @@ class PrincipalPrior(FeatureModel):
 @saved("state.whitened")
 @dataclass(frozen=True, eq=False)
 class _Whitened:
+    """Gives principal scores of variance one. The program sees the variances that they had."""
+
     principal: PCA
 
     @property
@@ -48,4 +49,4 @@ class _Whitened:
         return self.principal.variance
 
     def __call__(self, dataset: Dataset) -> Floats:
-        return self.principal(dataset) / np.sqrt(self.principal.variance)
+        return affine(self.principal(dataset), self.principal.variance**-0.5, 0.0)

@@ -1,18 +1,18 @@
 """A coaching variable as a second response (Seeger 2002, section 4.2)."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.geometry.distances import affine
 from ssl_ppl.core.model import Accepts
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.tiles import Static
-from ssl_ppl.models.parts.bases.basis import Basis
+from ssl_ppl.models.parts.bases.basis import Basis, joined
 from ssl_ppl.models.parts.bases.landmarks import LinearBasis
 from ssl_ppl.models.parts.bases.scaling import PCA, Scaling
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
@@ -44,16 +44,16 @@ class ResponseCoaching(FeatureModel):
 
     def prepare(self, dataset: Dataset) -> Basis:
         partition, principal = Partition.of(dataset, 1), PCA.of(dataset, self.scaling)
-        own = LinearBasis.of(dataset, principal.space)
+        own = LinearBasis.of(dataset, principal.scaler)
         known = np.flatnonzero((partition(dataset) >= 0) & (dataset.weight > 0))
         if not len(known):
             return Coached(own, principal, np.zeros((len(principal.variance), 1)))
-        rows = dataset[np.random.default_rng(0).permutation(known)[:_SAMPLE]]
+        rows = dataset[dataset.rng().permutation(known)[:_SAMPLE]]
         is_quantity = partition.cuts is not None
         z = quantity(rows)[:, None] if is_quantity else np.eye(partition.size)[partition(rows)]
         return Coached(own, principal, _regress(principal(rows), z, rows.weight))
 
-    def prior(self, data: Data, features: Array, state: Any) -> tuple[Array, Array]:
+    def prior(self, data: Data, features: Array, state: Static[int]) -> tuple[Array, Array]:
         strength = positive("strength", self.strength, 3.0, 1.0, data)
         coaching = positive("coaching", self.coaching, 2.0, 1.5, data)
         is_shared = np.arange(features.shape[1]) < state.value
@@ -63,18 +63,18 @@ class ResponseCoaching(FeatureModel):
 @saved("state.coached")
 @dataclass(frozen=True, eq=False)
 class Coached:
-    """The prediction of `z`, then the row itself."""
+    """Gives the prediction of `z` as the first features, and then the row's own columns."""
 
     own: LinearBasis
     principal: PCA
     slopes: Floats  #: [principal component, column of z]
 
     @property
-    def state(self) -> Static:
+    def state(self) -> Static[int]:
         return Static(self.slopes.shape[1])
 
     def __call__(self, dataset: Dataset) -> Floats:
-        return np.hstack([self.principal(dataset) @ self.slopes, self.own(dataset)])
+        return joined([affine(self.principal(dataset), self.slopes, 0.0), self.own(dataset)])
 
 
 def _regress(X: Floats, z: Floats, weight: Floats) -> Floats:

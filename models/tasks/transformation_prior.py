@@ -2,17 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from jax.tree_util import Partial
 
-from ssl_ppl.core.arrays import Floats, Indices
-from ssl_ppl.core.geometry.distances import squared_distances
+from ssl_ppl.core.arrays import Floats, Indices, LabelsLike, TableLike
+from ssl_ppl.core.geometry.distances import dense, squared_distances
 from ssl_ppl.core.geometry.k_means import lloyd, spread_seeds
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.arguments import require_counts
+from ssl_ppl.core.runtime.rowwise import namespace, rowwise
 from ssl_ppl.models.parts.bases.congealing import congeal, warped
-from ssl_ppl.models.parts.classifiers.neighbour_rule import Distances, NeighbourModel
+from ssl_ppl.models.parts.classifiers.neighbour_rule import Metric, NeighbourModel
 from ssl_ppl.storage.forms import saved
 
 _IMAGES, _PIXELS = 512, 2**18  # the most that congealing aligns
@@ -32,27 +33,27 @@ class TransformationPrior(NeighbourModel):
     """
 
     shape: tuple[int, int] | None = None
-    related: Any = None
+    related: "tuple[TableLike, LabelsLike] | None" = None
     num_copies: int = 256
 
-    def distances(self, dataset: Dataset, examples: Dataset) -> Distances:
+    def distances(self, dataset: Dataset, examples: Dataset) -> Metric:
         require_counts(num_copies=self.num_copies)
         canvas = Canvas.of(dataset, self.shape)
         warps = congeal(*self._groups(dataset, canvas))
         count = max(1, min(self.num_copies, _COPIES // len(examples)))
         # An example and a new image each lie one warp away from their class's ideal.
-        first, second = np.random.default_rng(0).choice(warps, (2, count))
+        first, second = dataset.rng().choice(warps, (2, count))
         between = (first - second) * (np.arange(count) > 0)[:, None]
         return Copies(canvas, warped(canvas(examples), between))
 
     def _groups(self, dataset: Dataset, canvas: "Canvas") -> tuple[Floats, Indices]:
-        """Images to align, and which of them show the same thing."""
+        """Choose the images to align, and say which of them show the same thing."""
         limit = int(np.clip(_PIXELS // dataset.num_features, 32, _IMAGES))
         if self.related is not None:
-            rows, _ = _read_related(self.related, dataset.num_features).sample(limit)
+            rows, _ = _read_related(self.related, dataset.num_features, dataset.seed).sample(limit)
             return canvas(rows), rows.y
         rows, _ = dataset.without_labels().sample(limit)
-        images, rng = canvas(rows), np.random.default_rng(0)
+        images, rng = canvas(rows), dataset.rng()
         flat = images.reshape(len(rows), -1)
         seeds = spread_seeds(flat, rows.weight, flat[:0], len(dataset.classes), rng)
         return images, lloyd(flat, rows.weight, seeds)[0]
@@ -61,7 +62,7 @@ class TransformationPrior(NeighbourModel):
 @saved("state.canvas")
 @dataclass(frozen=True, eq=False)
 class Canvas:
-    """Rows as images whose background is zero. A missing pixel takes the pool's mean."""
+    """Turns rows into images whose background is zero. A missing pixel takes the pool's mean."""
 
     mean: Floats  #: [height, width]
     background: float
@@ -83,9 +84,13 @@ class Canvas:
         return cls(image, float(np.median(edge)), float(scale.max()))
 
     def __call__(self, dataset: Dataset) -> Floats:
-        X = (dataset.X.toarray() if dataset.is_sparse else dataset.X).reshape(-1, *self.mean.shape)
-        images = (np.where(np.isnan(X), self.mean, X) - self.background) / self.unit
-        return np.clip(images, -1e9, 1e9)
+        return _images(dense(dataset.cells), self.mean, self.background, self.unit)
+
+
+@rowwise()
+def _images(X: Floats, mean: Floats, background: float, unit: float) -> Floats:
+    xp, images = namespace(X), X.reshape(-1, *mean.shape)
+    return xp.clip((xp.where(xp.isnan(images), mean, images) - background) / unit, -1e9, 1e9)
 
 
 @saved("state.copies")
@@ -96,16 +101,25 @@ class Copies:
     canvas: Canvas
     pixels: Floats  #: [example, copy, pixel]
 
-    def __call__(self, dataset: Dataset) -> Floats:
-        flat = self.pixels.reshape(-1, self.pixels.shape[2]).astype(float)
-        squares = squared_distances(self.canvas(dataset).reshape(len(dataset), -1), flat)
-        return np.sqrt(squares, out=squares).reshape(len(dataset), *self.pixels.shape[:2])
+    def vectors(self, dataset: Dataset) -> Floats:
+        return self.canvas(dataset)
+
+    @property
+    def to_examples(self) -> Partial:
+        return Partial(_to_copies, self.pixels.astype(float))
 
 
-def _read_related(related: Any, num_pixels: int) -> Dataset:
+def _to_copies(pixels: Floats, images: Floats) -> Floats:
+    squares = squared_distances(
+        images.reshape(len(images), -1), pixels.reshape(-1, pixels.shape[2])
+    )
+    return namespace(images).sqrt(squares).reshape(len(images), *pixels.shape[:2])
+
+
+def _read_related(related: object, num_pixels: int, seed: int) -> Dataset:
     if not isinstance(related, tuple | list) or len(related) != 2:
         raise ValueError("related must be a pair (X, y) of images and their labels.")
-    rows = Dataset.from_arrays(*related)
+    rows = Dataset.from_arrays(*related, seed=seed)
     if rows.num_features != num_pixels:
         raise ValueError(f"The related images have {rows.num_features} pixels, not {num_pixels}.")
     if np.bincount(rows.y[rows.y >= 0], minlength=1).max() < 2:

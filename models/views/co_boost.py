@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ssl_ppl.core.arrays import Floats, Indices
+from ssl_ppl.core.arrays import ColumnsLike, Floats, Indices
+from ssl_ppl.core.geometry.distances import dense
 from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
 from ssl_ppl.core.runtime.arguments import require_at_least
-from ssl_ppl.models.parts.bases.basis import Basis
-from ssl_ppl.models.parts.bases.views import by_view, view_bases
+from ssl_ppl.core.runtime.rowwise import namespace, rowwise
+from ssl_ppl.models.parts.bases.basis import Basis, by_basis
+from ssl_ppl.models.parts.bases.views import view_bases
 from ssl_ppl.models.parts.classifiers.balanced import (
     BALANCE,
     PoolModel,
@@ -44,7 +45,7 @@ class CoBoost(PoolModel):
         pool_weight: how much the unlabelled rows count together, relative to the labelled ones.
     """
 
-    views: Sequence[Any] = ()
+    views: Sequence[ColumnsLike] = ()
     num_rules: int = 512
     strength: Prior = None
     intercept: Prior = None
@@ -59,8 +60,8 @@ class CoBoost(PoolModel):
         strength = parameter("strength", self.strength, 1.0, data)
         weights = strength * slopes(data, data.num_features, norm=1)
         intercept = balanced_intercept(data, self.intercept, BALANCE * mass)
-        rules = by_view(data.X - data.summary.mean, pool.basis_state)
-        own = by_view(weights, pool.basis_state, axis=0)
+        rules = by_basis(data.X - data.summary.mean, pool.basis_state)
+        own = by_basis(weights, pool.basis_state, axis=0)
         votes = [2 * (h @ w + intercept) for h, w in zip(rules, own, strict=True)]
         loss = jnp.stack([_exponential(-margins(vote)) for vote in votes]).sum(0)
         observe_latent_labels(data, jnp.stack(votes).sum(0), loss, mass)
@@ -75,7 +76,7 @@ def _exponential(x: Array) -> Array:
 @saved("state.stumps")
 @dataclass(frozen=True, eq=False)
 class Stumps:
-    """Whether a column exceeds a threshold: for word counts, whether a word is present.
+    """Rules that say whether a column exceeds a threshold, or for counts whether a word is there.
 
     On a missing cell a rule abstains, and takes its mean.
     """
@@ -86,11 +87,11 @@ class Stumps:
 
     @classmethod
     def of(cls, dataset: Dataset, count: int) -> "Stumps":
-        """The rules that split the pool most evenly, from a few quantiles of each column."""
-        rows, _ = dataset.sample(2048)
+        """Keep the rules that split the pool most evenly, from a few quantiles of each column."""
+        rows, _ = dataset.sample(POOL_SAMPLE)
         filled = np.asarray((rows.X != 0).sum(0))
         columns = np.sort(np.argsort(-filled, kind="stable")[: 4 * count])
-        X = _cells(rows, columns)
+        X = dense(rows.X[:, columns]).astype(float)
         known = np.where(np.isnan(X).all(0), 0, X)
         cuts = np.nanquantile(known, np.arange(_CUTS + 1) / (_CUTS + 1), 0, method="lower")
         is_new = np.diff(cuts, axis=0, append=np.inf) > 0
@@ -100,10 +101,10 @@ class Stumps:
         return cls(columns[which[kept]], cuts[kept], mean[kept])
 
     def __call__(self, dataset: Dataset) -> Floats:
-        X = _cells(dataset, self.columns)
-        return np.where(np.isnan(X), self.mean, self.thresholds < X)
+        return _exceeds(dense(dataset.select(self.columns).cells), self.thresholds, self.mean)
 
 
-def _cells(dataset: Dataset, columns: Indices) -> Floats:
-    X = dataset.X[:, columns]
-    return (X.toarray() if dataset.is_sparse else X).astype(float)
+@rowwise()
+def _exceeds(X: Floats, thresholds: Floats, mean: Floats) -> Floats:
+    xp = namespace(X)
+    return xp.where(xp.isnan(X), mean, thresholds < X)

@@ -15,10 +15,10 @@ from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.tiles import Static
 from ssl_ppl.models.parts.bases.words import (
-    inverse_document_frequency,
+    idf_of,
     is_text,
     of_equal_length,
-    weighted_terms,
+    weighted_words,
 )
 from ssl_ppl.models.parts.densities.components import Gaussian
 from ssl_ppl.models.parts.densities.mixed_columns import MixedColumns
@@ -62,7 +62,7 @@ class CoEM(Model):
             raise ValueError("co-em needs two or more views: CoEM(views=[columns, columns]).")
         columns = tuple(dataset.column_numbers(view) for view in self.views)
         views = [dataset.select(own) for own in columns]
-        rarities = [np.sqrt(inverse_document_frequency(v)) if is_text(v) else None for v in views]
+        rarities = [np.sqrt(idf_of(v)) if is_text(v) else None for v in views]
         priors = [
             MixedColumns(self.gaussian).prepare(view) if rarity is None else None
             for view, rarity in zip(views, rarities, strict=True)
@@ -92,7 +92,7 @@ class CoEM(Model):
     def _cells(self, view: Dataset, rarity: Any, prior: Any) -> Any:
         if rarity is None:
             return MixedColumns(self.gaussian).encode(view, prior).X
-        return of_equal_length(weighted_terms(view, rarity), self.length)
+        return of_equal_length(weighted_words(view, rarity), self.length)
 
     def _components(self, data: Data, index: int, columns: Any, prior: Any, sizes: Any) -> Any:
         each = {"class": data.num_classes}

@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ssl_ppl.core.arrays import Floats
-from ssl_ppl.core.geometry.distances import squared_norms
+from ssl_ppl.core.arrays import ColumnsLike, Floats, Mask
+from ssl_ppl.core.geometry.distances import affine, squared_norms
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
-from ssl_ppl.models.parts.bases.basis import Basis
+from ssl_ppl.core.runtime.rowwise import rowwise
+from ssl_ppl.models.parts.bases.basis import Basis, joined
 from ssl_ppl.models.parts.bases.scaling import PCA
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
 from ssl_ppl.models.parts.priors import Prior, positive, spectrum
@@ -40,7 +41,7 @@ class CoTraining(FeatureModel):
         decay: the prior of the power of a direction's correlation that gives its variance.
     """
 
-    views: Sequence[Any] = ()
+    views: Sequence[ColumnsLike] = ()
     agreement: Prior = None
     decay: Prior = None
 
@@ -52,7 +53,7 @@ class CoTraining(FeatureModel):
         columns = [dataset.column_numbers(view) for view in self.views]
         return dataset.cached_for_pool(("views", *columns), lambda pool: _Views.of(pool, columns))
 
-    def prior(self, data: Data, features: Array, state: Any) -> tuple[Array, Array]:
+    def prior(self, data: Data, features: Array, state: "_Agreement") -> tuple[Array, Array]:
         strength = positive("strength", self.strength, 10.0, 1.0, data)
         agreement = positive("agreement", self.agreement, 1.0, 0.15, data)
         decay = positive("decay", self.decay, 4.0, 0.7, data)
@@ -66,11 +67,13 @@ class CoTraining(FeatureModel):
 
 @saved("state.agreement")
 class _Agreement(NamedTuple):
-    members: Any  #: [view, score]: which scores are each view's
-    own: Any  #: the scale of each score that gives the views equal shares of a variance of one
-    directions: Any  #: [score, direction]
-    correlation: Any  #: between the views along each direction, relative to the best
-    power: Any  #: the pool's variance along each direction
+    """The canonical directions of the views' scores, along which the views agree."""
+
+    members: Floats  #: [view, score]: which scores are each view's
+    own: Floats  #: the scale of each score that gives the views equal shares of a variance of one
+    directions: Floats  #: [score, direction]
+    correlation: Floats  #: between the views along each direction, relative to the best
+    power: Floats  #: the pool's variance along each direction
 
     @classmethod
     def of(cls, scores: Floats, weight: Floats, views: Sequence[PCA]) -> "_Agreement":
@@ -89,7 +92,7 @@ class _Agreement(NamedTuple):
         )
 
     def features(self, scores: Array) -> Array:
-        """The scores and the agreeing directions. The views present speak for those absent."""
+        """Append the canonical scores. A row's views are scaled up for any that it lacks."""
         present = (jnp.abs(scores) @ self.members.T > 0).sum(1, keepdims=True)
         scores = scores * len(self.members) / jnp.maximum(present, 1)
         return jnp.hstack([scores, scores @ self.directions])
@@ -98,11 +101,11 @@ class _Agreement(NamedTuple):
 @saved("state.views")
 @dataclass(frozen=True, eq=False)
 class _Views:
-    """Each view's principal scores, exactly zero where the view is absent."""
+    """Gives each view's principal scores, which are exactly zero where the view is absent."""
 
     columns: Sequence[tuple[int, ...]]
     principals: Sequence[PCA]
-    state: Any = None
+    state: _Agreement | None = None
 
     @classmethod
     def of(cls, pool: Dataset, columns: Sequence[tuple[int, ...]]) -> "_Views":
@@ -120,10 +123,16 @@ class _Views:
         scores = []
         for columns, principal, gone in zip(self.columns, self.principals, absent.T, strict=True):
             view = dataset.select(columns)
-            points = principal.space(view)
-            if principal.space.is_text:
+            points = principal.scaler(view)
+            if principal.scaler.is_text:
                 gone |= squared_norms(points) == 0
             elif view.has_missing:
                 gone |= np.isnan(view.X).all(1)
-            scores.append((points @ principal.axes - principal.offset) * ~gone[:, None])
-        return np.hstack(scores)
+            scores.append(_unless_absent((affine(points, principal.axes, principal.offset), gone)))
+        return joined(scores)
+
+
+@rowwise()
+def _unless_absent(rows: tuple[Floats, Mask]) -> Floats:
+    scores, is_absent = rows
+    return scores * ~is_absent[:, None]

@@ -20,10 +20,10 @@ from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.arguments import require_at_least
 from ssl_ppl.core.runtime.numerics import safe_log
-from ssl_ppl.models.parts.bases.basis import Basis
+from ssl_ppl.models.parts.bases.basis import Basis, by_basis
 from ssl_ppl.models.parts.bases.kernels import Rescaled
 from ssl_ppl.models.parts.bases.scaling import PCA
-from ssl_ppl.models.parts.bases.views import by_view, view_bases
+from ssl_ppl.models.parts.bases.views import view_bases
 from ssl_ppl.models.parts.classifiers.balanced import Pool, PoolModel
 from ssl_ppl.models.parts.priors import Prior, parameter
 from ssl_ppl.storage.forms import saved
@@ -127,6 +127,6 @@ class Imax(PoolModel):
             for name, dims in self._axes(data.num_features, data.num_classes).items()
         )
         state = data.state.basis_state
-        own = zip(by_view(features, state), by_view(hidden, state, axis=0), strict=True)
+        own = zip(by_basis(features, state), by_basis(hidden, state, axis=0), strict=True)
         units = jnp.tanh(strength * (jnp.stack([x @ w for x, w in own]) + bias[:, None] / 2))
         return softmax(strength / 2 * units @ output)

@@ -87,6 +87,8 @@ def fit(
     with jax.default_device(own_devices(devices)[0]) if devices else nullcontext():
         options |= {"init": init, "progress": progress}
         posterior = fit_any(model, dataset, method, inputs, whole, devices, **options)
+        if devices:
+            posterior = posterior._on(own_devices(devices)[0])
         if among is not None:
             posterior = posterior._renumbered(*among)
         if class_proportions is not None:

@@ -1,9 +1,11 @@
 """`Ensemble`: the fit of `auto`, a weighted average of posteriors."""
 
-from collections.abc import Iterator, Sequence
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
+import jax
 import numpy as np
 
 from ssl_ppl.auto import summary as findings
@@ -11,13 +13,13 @@ from ssl_ppl.auto.stacking import ScoredLabels, Stack
 from ssl_ppl.auto.summary import Summary
 from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.core.labels.shares import read_proportions
+from ssl_ppl.core.programs.prediction import Prediction
 from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.runtime.rowwise import rowwise
 from ssl_ppl.core.runtime.threads import side_by_side
 from ssl_ppl.fitting.posterior import Posterior
-from ssl_ppl.fitting.predictor import Predictor, adjusted, equal_parts
-from ssl_ppl.storage.forms import saved
-
-_CHUNK = 16_384
+from ssl_ppl.fitting.predictor import Predictor
+from ssl_ppl.storage.forms import saved, transient
 
 
 @saved("ensemble.member")
@@ -52,8 +54,9 @@ class Ensemble(Predictor):
     _schema: Dataset
     _sample: Dataset
     _notes: RowFindings | None = None
-    _shift: Any = 0.0
+    _shift: Floats | float = 0.0
     _known_proportions: Floats | None = None
+    _device: jax.Device | None = transient()
 
     @classmethod
     def of(cls, members: dict[str, Member], labels: ScoredLabels, sample: Dataset) -> Self:
@@ -146,7 +149,7 @@ class Ensemble(Predictor):
     @property
     def _held_out(self) -> Floats:
         """The scored rows' probabilities without their labels, shifted as predictions are."""
-        return adjusted(self._stack.held_out, np.zeros(1), shift=self._shift)[0]
+        return Prediction(p := self._stack.held_out, 0 * p[:, 0]).adjusted(shift=self._shift).p
 
     @property
     def _pool_share(self) -> Floats:
@@ -172,18 +175,29 @@ class Ensemble(Predictor):
         )
         return replace(self, _notes=notes)
 
+    def _on(self, device: jax.Device) -> Self:
+        return replace(self._with_each(lambda member: member._on(device)), _device=device)
+
+    def _with_each(self, change: Callable[[Posterior], Posterior]) -> Self:
+        members = {n: m._replace(posterior=change(m.posterior)) for n, m in self._members.items()}
+        return replace(self, _members=members)
+
     def _on_sample(self) -> Floats:
         return self._average(self._sample)[0]
 
-    def _averages(self, rows: Dataset) -> Iterator[tuple[Floats, Floats]]:
-        def weighted(job: tuple[str, float, Dataset]) -> tuple[Floats, Floats]:
-            name, weight, part = job
-            member = self._members[name]
-            p, entropy = adjusted(*member.posterior._average(part), member.power)
-            return weight * p, weight * entropy
+    @property
+    def _most_rows(self) -> int:
+        return min(self._members[name].posterior._most_rows for name in self._in_use)
 
-        for span, new in equal_parts(len(rows), _CHUNK):
-            part = rows[span]
-            terms = side_by_side(weighted, [(*pair, part) for pair in self._in_use.items()])
-            p, entropy = (np.sum(summands, 0)[new] for summands in zip(*terms, strict=True))
-            yield adjusted(p, entropy, self._stack.power, self._shift)
+    def _predict_block(self, block: Dataset) -> Prediction:
+        def predict(name: str) -> Prediction:
+            member = self._members[name]
+            return member.posterior._predict_block(block).adjusted(member.power)
+
+        each = side_by_side(predict, list(in_use := self._in_use))
+        return _mixed(each, [*in_use.values()]).adjusted(self._stack.power, self._shift)
+
+
+@rowwise()
+def _mixed(each: list[Prediction], weights: list[float]) -> Prediction:
+    return jax.tree.map(lambda *parts: sum(map(operator.mul, weights, parts)), *each)

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from scipy.special import betaincinv
 
 from ssl_ppl.auto.stacking import ScoredLabels
-from ssl_ppl.core.arrays import Floats, Indices
+from ssl_ppl.core.arrays import Floats, Indices, Matrix
 from ssl_ppl.core.geometry.distances import squared_distances
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.wild_cells import without_wild_cells
+from ssl_ppl.core.runtime.rowwise import rowwise
 from ssl_ppl.models.parts.bases.scaling import Scaler
 
 Verdict = Literal["helped", "did not help", "cannot tell"]
@@ -151,14 +152,18 @@ def remoteness(dataset: Dataset, labelled: Indices) -> Floats:
     if len(labelled) < 2:
         return np.zeros(len(dataset))
     tame, _ = without_wild_cells(dataset)
-    space = Scaler.of(tame, "standard")
-    known = space(tame[labelled])
-    unit = 1 if space.is_sparse else 1 / np.maximum(known.std(0), 0.5)
+    scaler = Scaler.of(tame, "standard")
+    known = scaler(tame[labelled])
+    unit = 1 if scaler.is_sparse else 1 / np.maximum(known.std(0), 0.5)
 
-    def distances(points: Any) -> Floats:
-        return squared_distances(points * unit, known * unit)
+    among = squared_distances(known * unit, known * unit) + np.diag(np.full(len(labelled), np.inf))
+    spacing = np.quantile(np.sqrt(among.min(1)), 0.9)
+    parts = (
+        np.asarray(_to_nearest(scaler(block), known, unit))[new] for block, new in dataset.blocks()
+    )
+    return np.concatenate(list(parts)) / (1.5 * spacing or 1.0)
 
-    among = distances(known) + np.diag(np.full(len(labelled), np.inf))
-    parts = (space(dataset[start : start + 1024]) for start in range(0, len(dataset), 1024))
-    nearest = np.concatenate([distances(part).min(1) for part in parts])
-    return np.sqrt(nearest) / (1.5 * np.quantile(np.sqrt(among.min(1)), 0.9) or 1.0)
+
+@rowwise(batch=1024)
+def _to_nearest(points: Matrix, known: Matrix, unit: Floats | int) -> Floats:
+    return squared_distances(points * unit, known * unit).min(1) ** 0.5

@@ -1,8 +1,6 @@
 """`Posterior`: what every back end returns."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -14,16 +12,20 @@ from ssl_ppl.core.arrays import Extras, Floats, Indices
 from ssl_ppl.core.geometry.distances import dense
 from ssl_ppl.core.model import Accepts, PreparedModel, inner_model
 from ssl_ppl.core.programs import prediction, simulation
+from ssl_ppl.core.programs.prediction import Prediction
 from ssl_ppl.core.programs.program import Program
+from ssl_ppl.core.programs.tracing import Values
 from ssl_ppl.core.rows.data import Data, ModelLike
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.numerics import floor_power_of_two, full_precision, on_cpu
-from ssl_ppl.core.runtime.threads import in_threads, interruptible, num_cores, one_blas_thread
+from ssl_ppl.core.runtime.threads import interruptible
 from ssl_ppl.fitting.export import to_data_tree
-from ssl_ppl.fitting.predictor import Predictor, adjusted, equal_parts
+from ssl_ppl.fitting.predictor import Predictor
 from ssl_ppl.inference import Result
 from ssl_ppl.inference.run import Inferred, infer
 from ssl_ppl.storage.forms import saved, transient
+
+_BLOCK_CELLS = 2**22
 
 
 class Simulation(NamedTuple):
@@ -45,6 +47,7 @@ class Posterior(Predictor):
     _positions: Indices  #: of that sample among the training rows
     _shift: Floats | float = 0.0  #: added to the log probability of each class
     _program: Program = transient()
+    _device: jax.Device | None = transient()
 
     @classmethod
     def of(cls, found: Inferred, dataset: Dataset) -> Self:
@@ -148,7 +151,7 @@ class Posterior(Predictor):
         batch = replace(batch, encoding=self.columns, columns=self._schema.columns)
         batch = batch if seed is None else replace(batch, seed=seed)
         found = interruptible(infer)(self._prepared, batch, "em", init=self._result, **options)
-        return Posterior.of(found, batch)
+        return replace(Posterior.of(found, batch), _device=self._device)
 
     def thin(self, num_draws: int) -> Self:
         """Keep at most `num_draws` evenly spaced draws a chain, for faster prediction."""
@@ -184,7 +187,7 @@ class Posterior(Predictor):
     def _trial_outputs(self) -> list[ArrayLike]:
         """What `load` compares, to tell whether the user's own code has changed since saving."""
         rows = self._sample[:: 1 + len(self._sample) // 64]
-        p, _ = self._predict_encoded(rows, self._flat_draws())
+        p, _ = self._predict_encoded(rows)
         encoded = dense(self._prepared.bound.encode(self._schema.row_of_ones()).X)
         return [np.asarray(p), np.asarray(encoded)]
 
@@ -226,39 +229,23 @@ class Posterior(Predictor):
             )
             return np.asarray(answers).reshape(*self._result.shape, -1)
 
-    def _averages(self, rows: Dataset) -> Iterator[tuple[Floats, Floats]]:
-        """Mean probabilities and entropies, a bounded number of rows at a time."""
+    @property
+    def _most_rows(self) -> int:
         cells = max(self._sample.X.size // len(self._sample), 4 * len(self.classes))
-        step = min(max(floor_power_of_two(2**20 / cells), 256), 16_384) * (1 if on_cpu() else 16)
+        return max(floor_power_of_two(_BLOCK_CELLS / cells), 256) * (1 if on_cpu() else 16)
+
+    def _predict_block(self, block: Dataset) -> Prediction:
+        return self._predict_encoded(self._encode(block))
+
+    def _predict_encoded(self, encoded: Dataset, draws: Values | None = None) -> Prediction:
+        """Predict from some of the `draws`, or by default from them all."""
         with full_precision():
-            draws = jax.device_put(self._flat_draws())
-
-        def one(item: tuple[slice, slice, Dataset]) -> tuple[Floats, Floats]:
-            part, new, block = item
-            p, entropy = self._predict_encoded(self._encode(block), draws)
-            if np.isnan(p).any():
-                raise ValueError(
-                    f"There is no prediction for row {part.start + np.isnan(p[:, 0]).argmax()}"
-                    ": the program does not handle its missing cells, its numbers are too large, "
-                    "or it lies outside the support of every component."
-                )
-            return p[new], entropy[new]
-
-        parts = ((part, new, rows[part]) for part, new in equal_parts(len(rows), step))
-        yield one(next(parts))  # Compiles once, before the threads set out.
-        while batch := list(islice(parts, 4 * num_cores())):
-            with one_blas_thread:
-                done = in_threads(one, batch)
-            yield from done
-
-    def _predict_encoded(self, encoded: Dataset, draws: Any) -> tuple[Floats, Floats]:
-        with full_precision():
-            averages = prediction.average(self._program, draws, self._pack(encoded))
-        p, entropy = jax.device_get(averages)
-        return adjusted(p[: len(encoded)], entropy[: len(encoded)], shift=self._shift)
+            data = self._pack(encoded)
+            found = prediction.average(self._program, draws or self._flat_draws(), data)
+            return Prediction(*map(encoded.unpadded, found)).adjusted(shift=self._shift)
 
     def _on_sample(self) -> Floats:
-        return self._predict_encoded(self._sample, self._flat_draws())[0]
+        return self._predict_encoded(self._sample).p
 
     def _simulate(
         self, draws: Any, X: Any, num_draws: int, seed: int, extras: Extras

@@ -3,16 +3,21 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+import jax
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import entr, softmax
+from scipy.special import entr
 
 from ssl_ppl.core.arrays import Extras, Floats
 from ssl_ppl.core.labels.shares import matching_shift, read_proportions
 from ssl_ppl.core.model import Accepts
+from ssl_ppl.core.programs.prediction import Prediction
 from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.runtime.numerics import full_precision
+from ssl_ppl.core.runtime.threads import in_threads, num_cores, one_blas_thread
 from ssl_ppl.storage.files import PathLike
 from ssl_ppl.storage.saving import save
 from ssl_ppl.tables.alignment import aligned_options, split_labels
@@ -35,7 +40,8 @@ class Predictor(ABC):
 
     _schema: Dataset  #: the training table without its rows
     _sample: Dataset  #: a bounded sample of the training rows
-    _shift: Any  #: added to the log probability of each class
+    _shift: Floats | float  #: added to the log probability of each class
+    _device: jax.Device | None  #: the one that was chosen for the fit, if any
 
     @property
     def classes(self) -> NDArray[Any]:
@@ -102,8 +108,13 @@ class Predictor(ABC):
         return {name: x for name, x in vars(self).items() if name not in ("_program", "_device")}
 
     @abstractmethod
-    def _averages(self, rows: Dataset) -> Iterator[tuple[Floats, Floats]]:
-        """Mean probabilities and mean entropies, a bounded number of rows at a time."""
+    def _predict_block(self, block: Dataset) -> Prediction:
+        """Predict a bounded number of rows. If they are `on_device`, the result stays there."""
+
+    @property
+    def _most_rows(self) -> int | None:
+        """A limit on the rows of a block, if they are so wide that the usual one is too much."""
+        return None
 
     @abstractmethod
     def _on_sample(self) -> Floats:
@@ -112,6 +123,10 @@ class Predictor(ABC):
     @property
     def _accepts(self) -> Accepts:
         return Accepts()
+
+    def _on(self, device: jax.Device) -> Self:
+        """The same fit, which predicts on this device."""
+        return replace(self, _device=device)  # type: ignore[type-var]
 
     def _read(
         self,
@@ -136,30 +151,41 @@ class Predictor(ABC):
             return False
         return np.shape(X)[1:] not in [(), (len(self.columns.entries),)]
 
-    def _average(self, rows: Dataset) -> tuple[Floats, Floats]:
+    def _averages(self, rows: Dataset) -> Iterator[Prediction]:
+        """Predict the rows a block at a time, with a thread for each core."""
+
+        def one(item: tuple[Dataset, slice]) -> Prediction:
+            p, entropy = jax.device_get(self._predict_block(item[0]))
+            return Prediction(p[item[1]], entropy[item[1]])
+
+        blocks, size, done = rows.blocks(self._most_rows), 1, 0  # The first block compiles alone.
+        while True:
+            with jax.default_device(jax.default_device.value or self._device), full_precision():
+                if not (batch := list(islice(blocks, size))):
+                    return
+                with one_blas_thread:
+                    predictions, size = in_threads(one, batch), 4 * num_cores()
+            for prediction in predictions:
+                _require_numbers(prediction.p, done)
+                done += len(prediction.p)
+                yield prediction
+
+    def _average(self, rows: Dataset) -> Prediction:
         width = len(self.classes) or 2  # Real targets have a mean and a variance.
         p, entropy, done = np.empty((len(rows), width)), np.empty(len(rows)), 0
         for part in self._averages(rows):
-            own = slice(done, done := done + len(part[0]))
+            own = slice(done, done := done + len(part.p))
             p[own], entropy[own] = part
-        return p, entropy
+        return Prediction(p, entropy)
 
 
-def adjusted(
-    p: Floats, entropy: Floats, power: float = 1.0, shift: Any = 0.0
-) -> tuple[Floats, Floats]:
-    """Probabilities raised to `power` and shifted. The noise keeps its share of their entropy."""
-    if power == 1 and not np.any(shift):
-        return p, entropy
-    q = softmax(power * np.log(np.maximum(p, 1e-300)) + shift, 1)
-    return q, entropy * entr(q).sum(1) / np.maximum(entr(p).sum(1), 1e-300)
-
-
-def equal_parts(size: int, step: int) -> Iterator[tuple[slice, slice]]:
-    """Slices of one length, which share compiled code, and the part of each that is new."""
-    for start in range(0, size, step):
-        first = max(0, min(start, size - step))
-        yield slice(first, first + step), slice(start - first, None)
+def _require_numbers(p: Floats, first_row: int) -> None:
+    if (is_nan := np.isnan(p[:, 0])).any():
+        raise ValueError(
+            f"There is no prediction for row {first_row + is_nan.argmax()}: the program does not "
+            "handle its missing cells, its numbers are too large, or it lies outside the support "
+            "of every component."
+        )
 
 
 def _with_blank(classes: NDArray[Any]) -> NDArray[Any]:

@@ -2,13 +2,9 @@
 
 from typing import Any, NoReturn
 
-import jax
 import numpy as np
 
-from ssl_ppl.core.arrays import Extras, Floats
-from ssl_ppl.core.programs import prediction
-from ssl_ppl.core.rows.dataset import Dataset
-from ssl_ppl.core.runtime.numerics import full_precision
+from ssl_ppl.core.arrays import Extras
 from ssl_ppl.fitting.posterior import Posterior
 from ssl_ppl.fitting.predictor import Uncertainty
 from ssl_ppl.storage.forms import saved
@@ -32,9 +28,3 @@ class RegressionPosterior(Posterior):
 
     def _on_sample(self) -> NoReturn:
         raise ValueError("A fit to real targets has no class proportions.")
-
-    def _predict_encoded(self, encoded: Dataset, draws: Any) -> tuple[Floats, Floats]:
-        with full_precision():
-            averages = prediction.average_moments(self._program, draws, self._pack(encoded))
-        moments, noise = jax.device_get(averages)
-        return moments[: len(encoded)], noise[: len(encoded)]

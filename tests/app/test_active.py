@@ -184,8 +184,8 @@ def test_bad_arguments_are_named(options, message):
 
 @pytest.fixture
 def graphs_built(monkeypatch):
-    calls, build = [], graphs.landmark_spectrum
-    monkeypatch.setattr(graphs, "landmark_spectrum", lambda *a: calls.append(1) or build(*a))
+    calls, build = [], graphs.Neighbours.spectrum
+    monkeypatch.setattr(graphs.Neighbours, "spectrum", lambda *a: calls.append(1) or build(*a))
     recent.forget()
     return calls
 

@@ -1,76 +1,95 @@
 """The smoothest functions on a graph, extended to any row through the nodes that it links to."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
 
-from ssl_ppl.core.arrays import Floats, Matrix
+from ssl_ppl.core.arrays import Floats, Indices, Matrix
+from ssl_ppl.core.geometry.distances import unit_rows
 from ssl_ppl.core.geometry.k_means import lloyd
+from ssl_ppl.core.geometry.neighbours import Nearest, nearest
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.duplicates import row_hashes
+from ssl_ppl.core.runtime.rowwise import namespace, rowwise
+from ssl_ppl.models.parts.bases.basis import Embedding
+from ssl_ppl.models.parts.bases.scaling import PCA, Scaler, Scaling
 from ssl_ppl.storage.forms import saved
 
 LANDMARKS = 2000
 _SHARPNESS = 12.0  # The last neighbour counts exp(-12) times as much as one at distance zero.
 
 
+class Links(NamedTuple):
+    """Each row's weighted links to its nearest landmarks."""
+
+    landmark: Indices  #: [row, neighbour]
+    share: Floats  #: [row, neighbour]; a row's shares sum to one
+    radius: Floats  #: the distance to the row's last neighbour
+
+    def matrix(self, num_landmarks: int) -> Matrix:
+        """The shares as a sparse `[row, landmark]`."""
+        size, count = self.share.shape
+        cells = self.share.ravel(), self.landmark.ravel(), np.arange(size + 1) * count
+        return sparse.csr_array(cells, (size, num_landmarks))
+
+    def average(self, values: Floats) -> Floats:
+        """Extend functions `[landmark, function]` to the rows."""
+        if isinstance(self.share, np.ndarray):
+            return self.matrix(len(values)) @ values
+        return _average_on_device(self, values)
+
+
 @saved("state.neighbours")
 @dataclass(frozen=True, eq=False)
 class Neighbours:
-    """Links from a point to its nearest landmarks, at a width that adapts to the density."""
+    """Links a point to its `count` nearest landmarks, at a width that adapts to the density."""
 
     landmarks: Floats
     count: int
 
     @classmethod
-    def of(cls, points: Floats, weight: Floats, count: int) -> "Neighbours":
-        """The landmarks are the distinct points or, if they are too many, k-means centres."""
-        rng = np.random.default_rng(0)
-        distinct = np.sort(np.unique(row_hashes(points), return_index=True)[1])
-        landmarks = points[distinct]
-        if len(distinct) > LANDMARKS:
-            _, landmarks = lloyd(points, weight, rng.permutation(landmarks)[:LANDMARKS], steps=3)
+    def of(cls, points: Floats, rows: Dataset, count: int) -> "Neighbours":
+        """The landmarks are the rows' distinct points or, if too many, their k-means centres."""
+        landmarks = points[np.sort(np.unique(row_hashes(points), return_index=True)[1])]
+        if len(landmarks) > LANDMARKS:
+            seeds = rows.rng().permutation(landmarks)[:LANDMARKS]
+            _, landmarks = lloyd(points, rows.weight, seeds, steps=3)
         return cls(landmarks, min(count, len(landmarks)))
 
-    @cached_property
-    def index(self) -> Any:
-        from sklearn.neighbors import NearestNeighbors
+    def links(self, points: Floats) -> Links:
+        return _weighted(nearest(points, self.landmarks, self.count))
 
-        algorithm = "kd_tree" if self.landmarks.shape[1] <= 4 else "brute"
-        return NearestNeighbors(n_neighbors=self.count, algorithm=algorithm).fit(self.landmarks)
+    def spectrum(self, links: Links, weight: Floats, size: int) -> tuple[Floats, Floats]:
+        """The Laplacian's `size` lowest eigenvalues, and its eigenfunctions `[landmark, function]`.
 
-    def links(self, points: Floats) -> tuple[Matrix, Floats]:
-        """Each point's links, which sum to one, and the distance to its last neighbour."""
-        distance, landmark = self.index.kneighbors(points)
-        radius = distance[:, -1] + 1e-30
-        share = np.exp(-_SHARPNESS * (distance / radius[:, None]) ** 2).astype(np.float32)
-        share /= share.sum(1, keepdims=True)
-        starts = np.arange(len(points) + 1) * share.shape[1]
-        shape = len(points), len(self.landmarks)
-        return sparse.csr_array((share.ravel(), landmark.ravel(), starts), shape), radius
+        Landmarks are tied by the rows that link to both. Rows in dense regions tie them harder, so
+        a few stray rows do not bridge a gap.
+        """
+        Z, radius = links.matrix(len(self.landmarks)), links.radius
+        density = np.clip(np.median(radius) / radius, 0.01, 100) ** 2
+        A = (Z.T @ sparse.diags_array(weight * density) @ Z).toarray()
+        np.fill_diagonal(A, 0)
+        A += 1e-9 * (A.mean() or 1)
+        root = np.sqrt(A.sum(1))
+        constant = root / np.linalg.norm(root)  # The bias covers it, so it goes to the far end.
+        laplacian = np.eye(len(A)) - A / np.outer(root, root) + 3 * np.outer(constant, constant)
+        values, vectors = linalg.eigh(laplacian.astype(np.float32), driver="evd", overwrite_a=True)
+        size = max(1, min(size, len(A) - 1))
+        return np.maximum(values[:size].astype(float), 0), vectors[:, :size] / root[:, None]
 
 
-def landmark_spectrum(
-    links: Matrix, radius: Floats, weight: Floats, size: int
-) -> tuple[Floats, Floats]:
-    """The Laplacian's lowest eigenvalues, and its eigenfunctions `[landmark, function]`.
+@rowwise()
+def _weighted(found: Nearest) -> Links:
+    xp, last = namespace(found.landmark), found.squared_distance[:, -1:] + 1e-60
+    share = xp.exp(-_SHARPNESS * found.squared_distance / last).astype(np.float32)
+    return Links(found.landmark, share / share.sum(1, keepdims=True), xp.sqrt(last[:, 0]))
 
-    Landmarks are tied by the rows that link to both. Rows in dense regions tie them harder, so
-    a few stray rows do not bridge a gap.
-    """
-    density = np.clip(np.median(radius) / radius, 0.01, 100) ** 2
-    A = (links.T @ sparse.diags_array(weight * density) @ links).toarray()
-    np.fill_diagonal(A, 0)
-    A += 1e-9 * (A.mean() or 1)
-    root = np.sqrt(A.sum(1))
-    constant = root / np.linalg.norm(root)  # The bias covers it, so it goes to the far end.
-    laplacian = np.eye(len(A)) - A / np.outer(root, root) + 3 * np.outer(constant, constant)
-    values, vectors = linalg.eigh(laplacian.astype(np.float32), driver="evd", overwrite_a=True)
-    size = max(1, min(size, len(A) - 1))
-    return np.maximum(values[:size].astype(float), 0), vectors[:, :size] / root[:, None]
+
+@rowwise(batch=256)
+def _average_on_device(links: Links, values: Floats) -> Floats:
+    return (links.share[:, None] @ values[links.landmark])[:, 0]
 
 
 def given_links(dataset: Dataset, name: str, num_nodes: int) -> Matrix:
@@ -84,8 +103,8 @@ def given_links(dataset: Dataset, name: str, num_nodes: int) -> Matrix:
     return sparse.diags_array(1 / np.maximum(links.sum(1), 1e-300)) @ links
 
 
-def given_spectrum(adjacency: Matrix, size: int) -> tuple[Floats, Floats]:
-    """As `landmark_spectrum`, for a sparse graph of any size.
+def given_spectrum(adjacency: Matrix, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """As `Neighbours.spectrum`, for a sparse graph of any size.
 
     A faint link between all pairs keeps tiny islands from taking the smoothest functions.
     """
@@ -99,15 +118,33 @@ def given_spectrum(adjacency: Matrix, size: int) -> tuple[Floats, Floats]:
 
     def smooth(v: Floats) -> Floats:
         v = v.reshape(n, -1)
-        return (A @ (v / root) + faint * (v / root).sum(0)) / root - 3 * constant * (
-            constant * v
-        ).sum(0)
+        spread = A @ (v / root) + faint * (v / root).sum(0)
+        return spread / root - 3 * constant * (constant * v).sum(0)
 
     size = max(1, min(size, n - 1))
     if n <= LANDMARKS // 2:
         values, vectors = np.linalg.eigh(smooth(np.eye(n)))
     else:
-        start = np.random.default_rng(0).normal(size=n)
+        start = rng.normal(size=n)
         operator = LinearOperator((n, n), smooth, dtype=float)
         values, vectors = eigsh(operator, min(size, n - 2), which="LA", v0=start, tol=1e-4)
     return np.maximum(1 - values[-size:], 0), vectors[:, -size:] / root
+
+
+def embedding(dataset: Dataset, scaling: Scaling) -> Embedding:
+    """The vectors among which to look for neighbours. Long rows shrink to principal components."""
+    scaler = Scaler.of(dataset, scaling)
+    if scaler.is_text:
+        return _Topics(PCA.of(dataset, scaling))
+    return PCA.of(dataset, scaling) if scaler.is_sparse or dataset.num_features > 512 else scaler
+
+
+@saved("state.topics")
+@dataclass(frozen=True, eq=False)
+class _Topics:
+    """Documents are near when they agree on the main topics; the rest of the words is noise."""
+
+    principal: PCA
+
+    def __call__(self, dataset: Dataset) -> Floats:
+        return unit_rows(self.principal(dataset)[:, :32])

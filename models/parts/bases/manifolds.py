@@ -7,16 +7,17 @@ from scipy.sparse import csgraph
 from ssl_ppl.core.arrays import Floats, Indices, Matrix
 from ssl_ppl.core.geometry.distances import relative_distances, squared_distances
 from ssl_ppl.core.rows.dataset import Dataset
-from ssl_ppl.models.parts.bases.graphs import Neighbours, landmark_spectrum
+from ssl_ppl.models.parts.bases.graphs import Neighbours
 
 _NEIGHBOURS, _LANDMARKS, _FUNCTIONS = 10, 48, 64
 
 
 def connected_classes(points: Floats, rows: Dataset) -> Indices:
     """For each row, the class of the label that dense regions bring closest to it."""
-    links, radius = Neighbours.of(points, rows.weight, 2 * _NEIGHBOURS).links(points)
-    roughness, functions = landmark_spectrum(links, radius, rows.weight, _FUNCTIONS)
-    smooth, labelled = links @ functions / (roughness + 1e-6), rows.y >= 0
+    neighbours = Neighbours.of(points, rows, 2 * _NEIGHBOURS)
+    links = neighbours.links(points)
+    roughness, functions = neighbours.spectrum(links, rows.weight, _FUNCTIONS)
+    smooth, labelled = links.average(functions) / (roughness + 1e-6), rows.y >= 0
     if not labelled.any():
         return np.arange(len(rows)) % len(rows.classes)
     nearest = rows.y[labelled][relative_distances(smooth, smooth[labelled]).argmin(1)]

@@ -1,4 +1,4 @@
-"""Rows as points of a Euclidean space, which priors built on distances need."""
+"""Put the columns in units in which distances between rows make sense, and find their main axes."""
 
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
@@ -7,10 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from ssl_ppl.core.arrays import Floats, Matrix
-from ssl_ppl.core.geometry.distances import unit_rows
+from ssl_ppl.core.geometry.distances import affine, dense, unit_rows
 from ssl_ppl.core.geometry.pca import principal_axes
 from ssl_ppl.core.rows.dataset import Dataset
-from ssl_ppl.models.parts.bases.words import inverse_document_frequency, is_text, weighted_terms
+from ssl_ppl.core.runtime.rowwise import namespace, rowwise
+from ssl_ppl.models.parts.bases.words import idf_of, is_text, weighted_words
 from ssl_ppl.storage.forms import saved
 
 #: "standard" gives every column the same spread, and "none" keeps the columns' own units.
@@ -19,18 +20,19 @@ from ssl_ppl.storage.forms import saved
 Scaling: TypeAlias = Literal["standard", "capped", "none", "raw"]
 
 _PCA_ROWS, _PCA_SIZE = 10_000, 256
+_FARTHEST = 1e9  # Beyond this every row is equally far from the data, and squares would overflow.
 
 
 @saved("state.space")
 @dataclass(frozen=True, eq=False)
 class Scaler:
-    """Dense columns are centred and scaled, and missing cells take the mean.
+    """Centres and scales dense columns, and gives a missing cell its column's mean.
 
     Word counts become tf-idf rows of unit length. Other sparse rows are only scaled.
     """
 
     centre: Floats
-    factor: Floats
+    factor: Floats  #: multiplies each column; for word counts, the idf
     is_text: bool
     is_sparse: bool
 
@@ -38,52 +40,51 @@ class Scaler:
     def of(dataset: Dataset, scaling: Scaling) -> "Scaler":
         if scaling not in get_args(Scaling):
             raise ValueError(f"scaling must be one of {get_args(Scaling)}, not {scaling!r}.")
-        dataset = dataset.pool
-        mean, scale = dataset.summary
-        if scaling != "raw" and is_text(dataset):
-            return Scaler(
-                0 * mean, inverse_document_frequency(dataset, drop_singles=True), True, True
-            )
-        cap = (
-            scale.max() if scaling in ("none", "raw") else np.quantile(scale, 0.75, method="lower")
-        )
+        pool = dataset.pool
+        mean, scale = pool.summary
+        if scaling != "raw" and is_text(pool):
+            return Scaler(0 * mean, idf_of(pool, drop_singles=True), True, True)
+        cap = np.quantile(scale, 1 if scaling in ("none", "raw") else 0.75, method="lower")
         if scaling == "standard" or (scaling == "capped" and scale.min() > 0.8 * cap):
             cap = 0
-        return Scaler(mean, 1 / np.maximum(scale, cap), False, dataset.is_sparse)
+        return Scaler(mean, 1 / np.maximum(scale, cap), False, pool.is_sparse)
 
     def __call__(self, dataset: Dataset) -> Matrix:
         if self.is_text:
-            return unit_rows(weighted_terms(dataset, self.factor))
-        if self.is_sparse:
-            X = (
-                np.where(np.isnan(dataset.X), self.centre, dataset.X)
-                if dataset.has_missing
-                else dataset.X
-            )
-            return sparse.csr_array(X) @ sparse.diags_array(self.factor)
-        Z = (dataset.X.toarray() if dataset.is_sparse else dataset.X) - self.centre
-        Z *= self.factor
-        # Beyond this every row is equally far from the data, and squares would overflow.
-        return np.clip(np.nan_to_num(Z, copy=False) if dataset.has_missing else Z, -1e9, 1e9, out=Z)
+            return unit_rows(weighted_words(dataset, self.factor))
+        if not self.is_sparse:
+            return _standardised(dense(dataset.cells), self.centre, self.factor)
+        X = dataset.X
+        filled = np.where(np.isnan(X), self.centre, X) if dataset.has_missing else X
+        return sparse.csr_array(filled) @ sparse.diags_array(self.factor)
+
+
+@rowwise()
+def _standardised(X: Floats, centre: Floats, factor: Floats) -> Floats:
+    xp, Z = namespace(X), X - centre
+    Z *= factor
+    return xp.where(xp.isnan(Z), 0, xp.clip(Z, -_FARTHEST, _FARTHEST))
 
 
 @saved("state.principal")
 @dataclass(frozen=True, eq=False)
 class PCA:
-    """The leading principal components of a space, from a bounded sample of the rows."""
+    """Gives the scores of scaled rows on their leading principal components."""
 
-    space: Scaler
+    scaler: Scaler
     axes: Floats  #: [column, component]
-    offset: Floats
+    offset: Floats  #: the mean score before centring
     variance: Floats
 
     @staticmethod
     def of(dataset: Dataset, scaling: Scaling, size: int = _PCA_SIZE) -> "PCA":
-        def study(pool: Dataset) -> PCA:
-            space, (rows, _) = Scaler.of(pool, scaling), pool.sample(_PCA_ROWS)
-            return PCA(space, *principal_axes(space(rows), rows.weight, size))
+        """Learn up to `size` components from a bounded sample of the rows."""
 
-        return dataset.cached_for_pool(("principal", scaling, size), study)
+        def learn(pool: Dataset) -> PCA:
+            scaler, (rows, _) = Scaler.of(pool, scaling), pool.sample(_PCA_ROWS)
+            return PCA(scaler, *principal_axes(scaler(rows), rows.weight, size, pool.seed))
+
+        return dataset.cached_for_pool(("principal", scaling, size), learn)
 
     def __call__(self, dataset: Dataset) -> Floats:
-        return self.space(dataset) @ self.axes - self.offset
+        return affine(self.scaler(dataset), self.axes, self.offset)

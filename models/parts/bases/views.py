@@ -4,10 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import jax.numpy as jnp
-import numpy as np
-from jax import Array
-
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.models.parts.bases.basis import Bases, Basis
@@ -35,9 +31,3 @@ def view_bases(
     rows, _ = dataset.sample(10_000)
     columns = [dataset.column_numbers(view) for view in model.views]
     return Bases.of(dataset, [OnColumns(own, learn(rows.select(own))) for own in columns])
-
-
-def by_view(array: Array, basis_state: Any, axis: int = -1) -> list[Array]:
-    """The part of `array` that belongs to each of several bases side by side."""
-    widths, _ = basis_state
-    return jnp.split(array, np.cumsum(widths.value)[:-1], axis)

@@ -1,4 +1,4 @@
-"""Word counts as tf-idf weights."""
+"""Tell whether a table holds word counts, and weight them if it does."""
 
 import numpy as np
 from scipy import sparse
@@ -6,6 +6,7 @@ from scipy import sparse
 from ssl_ppl.core.arrays import Floats, Matrix
 from ssl_ppl.core.families.discrete import require_range
 from ssl_ppl.core.geometry.distances import squared_norms
+from ssl_ppl.core.geometry.tf_idf import inverse_document_frequency, tf_idf
 from ssl_ppl.core.rows.dataset import Dataset
 
 #: A mostly empty table with fewer columns may well count other things than words.
@@ -53,19 +54,20 @@ def _holds_measurements(X: Matrix) -> bool:
     return is_measured.any() and (beyond_flag[~is_measured] > 0).sum() < 0.05 * (filled > 0).sum()
 
 
-def inverse_document_frequency(dataset: Dataset, drop_singles: bool = False) -> Floats:
-    """With `drop_singles`, a word of one document only, which links no two rows, gets zero."""
+def idf_of(dataset: Dataset, drop_singles: bool = False) -> Floats:
+    """Each word's inverse document frequency.
+
+    With `drop_singles`, a word that only one document has gets zero, since it links no two rows.
+    """
     containing = dataset.weight @ (_counts(dataset) > 0)
-    idf = np.log((1 + dataset.weight.sum()) / (1 + containing)) + 1
+    idf = inverse_document_frequency(containing, dataset.weight.sum())
     shared = containing > dataset.weight.min()
     return idf * shared if drop_singles and shared.any() else idf
 
 
-def weighted_terms(dataset: Dataset, idf: Floats) -> Matrix:
-    """Sparse rows of `log(1 + count) * idf`."""
-    X = _counts(dataset).astype(float)
-    X.data = np.log1p(X.data) * idf[X.indices]
-    return X
+def weighted_words(dataset: Dataset, idf: Floats) -> Matrix:
+    """The table's word counts as sparse tf-idf rows."""
+    return tf_idf(_counts(dataset), idf)
 
 
 def of_equal_length(X: Matrix, length: float) -> Matrix:

@@ -12,7 +12,7 @@ from ssl_ppl.core.contract.sites import COEFFICIENTS, observe_features
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
 from ssl_ppl.core.rows.tiles import Static
-from ssl_ppl.models.parts.bases.basis import Bases
+from ssl_ppl.models.parts.bases.basis import Bases, joined
 from ssl_ppl.models.parts.classifiers.composite import Composite, DrawnPart, Recorder
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
 from ssl_ppl.models.parts.priors import parameter
@@ -58,7 +58,7 @@ class Combined(Composite, FeatureModel):  # type: ignore[override]
         pairs = zip(self.parts, state.bases, strict=True)
         blocks, states = zip(*(part.encode(dataset, basis) for part, basis in pairs), strict=True)
         extras = {name: extra for block in blocks for name, extra in block.extras.items()}
-        rows = dataset.with_features(np.hstack([block.X for block in blocks]), **extras)
+        rows = dataset.with_features(joined([block.X for block in blocks]), **extras)
         return rows, (Static(tuple(block.num_features for block in blocks)), list(states))
 
     def start(self, state: Bases) -> Mapping[str, Any]:

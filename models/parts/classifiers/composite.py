@@ -16,8 +16,7 @@ from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.moments import ColumnSummary
 from ssl_ppl.core.rows.tiles import DenseRows
-from ssl_ppl.models.parts.bases.basis import Bases
-from ssl_ppl.models.parts.bases.views import by_view
+from ssl_ppl.models.parts.bases.basis import Bases, by_basis
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
 
 
@@ -51,8 +50,8 @@ class Composite(Model):
 
     def draw_parts(self, data: Data, features: Array, state: Any) -> list["DrawnPart"]:
         """Sample each part's prior on its own block of the `features`."""
-        summaries = zip(*(by_view(moment, state) for moment in data.summary), strict=True)
-        blocks = zip(by_view(features, state), state[1], summaries, strict=True)
+        summaries = zip(*(by_basis(moment, state) for moment in data.summary), strict=True)
+        blocks = zip(by_basis(features, state), state[1], summaries, strict=True)
         drawn = []
         for index, (part, (block, own, summary)) in enumerate(zip(self.parts, blocks, strict=True)):
             rows = DenseRows(block[: data.num_rows, :, None], data.rows.has_missing)

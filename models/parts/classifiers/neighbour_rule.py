@@ -1,15 +1,17 @@
 """A probabilistic nearest-neighbour rule, for any distance that a model learns."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+from jax import lax
 from jax.scipy.special import logsumexp
+from jax.tree_util import Partial
+from numpy.typing import NDArray
 
 from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.core.contract.sites import observe_labels
@@ -17,44 +19,69 @@ from ssl_ppl.core.model import GRADIENT_BASED, Accepts, Model
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.duplicates import row_hashes
+from ssl_ppl.core.runtime.rowwise import namespace, rowwise
 from ssl_ppl.models.parts.priors import Prior, parameter, positive
 from ssl_ppl.storage.forms import saved
-
-#: From rows to their distances `[row, example, copy]`. An example may have several copies.
-Distances = Callable[[Dataset], Floats]
 
 _EXAMPLES, _VOTERS = 1024, 16
 _ABSENT = 1e9  # the log distance of a neighbour that is not there
 
 
+class Metric(Protocol):
+    """How far any row is from each labelled example, of which there may be several copies."""
+
+    def vectors(self, dataset: Dataset) -> Floats: ...
+
+    @property
+    def to_examples(self) -> Partial:
+        """A function from those vectors, on the host or the device, to `[row, example, copy]`."""
+
+
 @saved("state.voters")
 @dataclass(frozen=True, eq=False)
 class Voters:
-    """The labelled examples that vote."""
+    """Gives the log distances from a row to each class's nearest examples, class after class."""
 
-    distances: Distances
-    labels: Indices
-    hashes: Any
+    distances: Metric
+    labels: Indices  #: of the examples
+    hashes: NDArray[
+        np.uint64
+    ]  #: of their cells, by which a labelled row is told from its neighbours
 
     def __call__(self, dataset: Dataset) -> Floats:
-        """The log distances of each class's nearest voters, class after class."""
-        step = int(np.clip(2**20 // self.distances(dataset[:1]).size, 16, 2048))
-        starts = range(0, len(dataset), step)
-        return np.vstack([self._nearest(dataset[start : start + step]) for start in starts])
+        sizes = np.bincount(self.labels, minlength=len(dataset.classes))
+        members = np.full((len(sizes), sizes.max()), -1)
+        members[np.arange(sizes.max()) < sizes[:, None]] = np.argsort(self.labels, kind="stable")
+        own = np.zeros(len(dataset), np.uint64)
+        if (dataset.y >= 0).any():
+            own = row_hashes(dataset.X)
+        rows = self.distances.vectors(dataset), dataset.y, own
+        return _nearest_by_class(rows, self.distances.to_examples, members, self.hashes)
 
-    def _nearest(self, rows: Dataset) -> Floats:
-        is_own = (row_hashes(rows.X)[:, None] == self.hashes) & (rows.y >= 0)[:, None]
-        distances = self.distances(rows)
-        distances[is_own] = np.inf
-        nearest = np.full((len(rows), len(rows.classes), _VOTERS), np.inf)
-        for label in np.unique(self.labels):
-            own = distances.compress(self.labels == label, 1).reshape(len(rows), -1)
-            own.partition(min(_VOTERS, own.shape[1]) - 1)
-            own = np.sort(own[:, :_VOTERS])
-            nearest[:, label, : own.shape[1]] = own
-        # The only example of a class can say nothing of how sharp the rule is.
-        nearest[(rows.y >= 0) & np.isinf(nearest[np.arange(len(rows)), rows.y, 0])] = 1
-        return np.minimum(np.log(np.maximum(nearest, 1e-30)), _ABSENT).reshape(len(rows), -1)
+
+@rowwise(batch=128)
+def _nearest_by_class(
+    rows: tuple[Floats, Indices, Indices], to_examples: Partial, members: Indices, hashes: Indices
+) -> Floats:
+    """`members[class]` lists the examples of a class, and is padded with -1."""
+    (vectors, y, own), xp = rows, namespace(rows[0])
+    is_self = (own[:, None, None] == hashes[members]) & (y >= 0)[:, None, None]
+    is_out = (is_self | (members < 0))[..., None]
+    distances = xp.where(is_out, np.inf, to_examples(vectors)[:, members])
+    nearest = _smallest(distances.reshape(len(y), len(members), -1).astype(np.float32))
+    # The only example of a class can say nothing of how sharp the rule is.
+    is_alone = ((y[:, None] == xp.arange(len(members))) & xp.isinf(nearest[..., 0])).any(1)
+    nearest = xp.where(is_alone[:, None], 1, nearest.reshape(len(y), -1)).astype(float)
+    return xp.minimum(xp.log(xp.maximum(nearest, 1e-30)), _ABSENT)
+
+
+def _smallest(values: Floats) -> Floats:
+    """The smallest few along the last axis, in order, padded with infinity."""
+    padding = (0, 0), (0, 0), (0, max(_VOTERS - values.shape[2], 0))
+    values = namespace(values).pad(values, padding, constant_values=np.inf)
+    if isinstance(values, np.ndarray):
+        return np.sort(np.partition(values, _VOTERS - 1)[..., :_VOTERS])
+    return -lax.top_k(-values, _VOTERS)[0]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +103,7 @@ class NeighbourModel(Model):
     needs_classes = True
 
     @abstractmethod
-    def distances(self, dataset: Dataset, examples: Dataset) -> Distances:
+    def distances(self, dataset: Dataset, examples: Dataset) -> Metric:
         """Learn how far any row is from each of the examples."""
 
     def prepare(self, dataset: Dataset) -> Voters:
@@ -87,7 +114,7 @@ class NeighbourModel(Model):
         examples = labelled[np.union1d(labelled.sample(_EXAMPLES)[1], one_of_each)]
         return Voters(self.distances(dataset, examples), examples.y, row_hashes(examples.X))
 
-    def encode(self, dataset: Dataset, state: Voters) -> tuple[Dataset, Any]:
+    def encode(self, dataset: Dataset, state: Voters) -> tuple[Dataset, None]:
         return dataset.with_features(state(dataset)), None
 
     def program(self, data: Data) -> None:

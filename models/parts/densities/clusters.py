@@ -1,20 +1,20 @@
 """A Gaussian mixture fitted to the inputs alone (Seeger 2002, section 2.1)."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
-from scipy.special import softmax
 
 from ssl_ppl.core.arrays import Floats
-from ssl_ppl.core.geometry.distances import squared_norms
 from ssl_ppl.core.model import GRADIENT_BASED, Accepts, Model
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.arguments import require_counts
+from ssl_ppl.core.runtime.rowwise import rowwise, softmax
 from ssl_ppl.models.parts.bases.scaling import PCA, Scaling
 from ssl_ppl.models.parts.densities.components import Gaussian
 from ssl_ppl.models.parts.densities.idle_columns import without_idle_categories
@@ -28,7 +28,10 @@ _SAMPLE = 8192
 @saved("state.clusters")
 @dataclass(frozen=True, eq=False)
 class Clusters:
-    """Components with full covariances, on the leading principal components of the rows."""
+    """Gives each row's responsibilities `P(k | x)` under a mixture with full covariances.
+
+    The mixture is fitted to the leading principal components of the rows.
+    """
 
     principal: PCA
     weights: Floats
@@ -42,24 +45,39 @@ class Clusters:
         unit = np.sqrt(principal.variance.mean())
         scores = rows.with_features(principal(rows) / unit)
         family = Gaussian("full", variance=_narrow(count))
-        draws = FittedInputs.of(_Cover(num_components=count, family=family), scores, "em").draws
+        draws = FittedInputs.of(
+            _RoughMixture(num_components=count, family=family), scores, "em"
+        ).draws
         weights, loc, covariance = (np.array(draws[n][0]) for n in ("weights", "loc", "covariance"))
         return cls(principal, weights, loc * unit, np.linalg.inv(covariance) / unit**2)
 
     def __call__(self, dataset: Dataset) -> Floats:
-        """The responsibilities `P(k | x)`, as `[row, component]`."""
-        return self.responsibilities(self.principal(dataset))
+        return responsibilities(self.principal(dataset), self.gaussians)
 
-    def responsibilities(self, scores: Floats) -> Floats:
+    @cached_property
+    def gaussians(self) -> "Gaussians":
         roots = np.linalg.cholesky(self.precision)
-        squares = [squared_norms((scores - m) @ L) for m, L in zip(self.loc, roots, strict=True)]
-        log_heights = np.log(self.weights) + np.linalg.slogdet(roots).logabsdet
-        return softmax(log_heights - np.column_stack(squares) / 2, 1)
+        return Gaussians(np.log(self.weights) + np.linalg.slogdet(roots).logabsdet, self.loc, roots)
+
+
+class Gaussians(NamedTuple):
+    """A mixture in the form that scores rows, on the host or on the device."""
+
+    log_height: Floats  #: [component]
+    loc: Floats  #: [component, axis]
+    root: Floats  #: [component, axis, axis], the Cholesky factor of each precision
+
+
+@rowwise(batch=1024)
+def responsibilities(scores: Floats, mixture: Gaussians) -> Floats:
+    z = (scores - mixture.loc[:, None]) @ mixture.root
+    return softmax(mixture.log_height - (z * z).sum(2).T / 2, 1)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ClusterModel(Model):
-    """
+    """The base of entries that first cluster the inputs, and then classify by the clusters.
+
     Args:
         num_components: how many components the mixture of the inputs has.
         num_axes: on how many principal components it is fitted.
@@ -78,17 +96,17 @@ class ClusterModel(Model):
         return Clusters.of(dataset, count, self.num_axes, self.scaling)
 
 
-class _Cover(MixtureDensity):
-    """Overlapping components drift for long after they have covered the rows."""
+class _RoughMixture(MixtureDensity):
+    """A mixture whose EM stops early: overlapping components drift long after covering the rows."""
 
-    def options(self, method: str) -> Mapping[str, Any]:
+    def options(self, method: str) -> Mapping[str, object]:
         return {"tol": 3e-4}
 
 
-def _narrow(count: int) -> Any:
+def _narrow(count: int) -> Callable[[Data], dist.Distribution]:
     """A prior of the covariances under which `count` components share the pool's volume."""
 
-    def prior(data: Data) -> Any:
+    def prior(data: Data) -> dist.Distribution:
         d = data.num_features
         width = data.summary.scale / count ** (1 / d)
         return dist.InverseWishart(d + 2.0, scale_tril=jnp.diag(width * np.sqrt(d / 2)))

@@ -315,7 +315,7 @@ def _principal_loadings(dataset: Dataset, rank: int) -> Floats:
     """The principal axes of the standardised columns, each as long as its standard deviation."""
     rows, scale = dataset.sample(POOL_SAMPLE)[0], dataset.summary.scale
     Z = rows.X @ sparse.diags_array(1 / scale) if rows.is_sparse else comparable_rows(rows)
-    axes, _, variance = principal_axes(Z, rows.weight, rank)
+    axes, _, variance = principal_axes(Z, rows.weight, rank, rows.seed)
     return np.pad(scale[:, None] * axes * np.sqrt(variance), [(0, 0), (0, rank - len(variance))])
 
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import jax
 from jax import Array, lax
 
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.model import PreparedModel
 from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.programs.tracing import Values, unconstrained
@@ -28,16 +29,18 @@ T = TypeVar("T")
 def cached_for_model(
     model: ModelLike, dataset: Dataset, key: Hashable, study: Callable[[ModelLike, Dataset], T]
 ) -> T:
-    """As `Dataset.studied`, unless `model` holds a user's code, which may read changed globals."""
+    """As `Dataset.cached_for_pool`, except for a user's code, whose globals may change."""
     if (snapshot := pickle_if_self_contained(model)) is None:
         return study(model, dataset.pool)
-    key = key, snapshot, jax.config.jax_enable_x64  # type: ignore[attr-defined]
+    key = key, snapshot, jax.enable_x64.value
     return dataset.cached_for_pool(key, lambda pool: study(pickle.loads(snapshot), pool))
 
 
 @saved("state.inputs")
 @dataclass(frozen=True, eq=False)
 class FittedInputs:
+    """A model of the inputs, with one or more draws of its parameters given the pool."""
+
     prepared: PreparedModel
     draws: Values  #: {site: [draw, ...]}
     free: Values  #: the same, in unconstrained coordinates
@@ -61,14 +64,21 @@ class FittedInputs:
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         draws = result.thinned(count).flat(program)
         fitted = cls(replace(prepared), draws, {})
-        return replace(fitted, free=fitted.evaluate(_unconstrained, pool[:1], draws))
-
-    def evaluate(self, function: Any, dataset: Dataset, *arguments: Any) -> Any:
-        """Call a jitted `function(program, data, *arguments)` on these rows."""
         with full_precision():
-            data = self.prepared.pack(self.prepared.encode(dataset.without_labels()), tiled=True)
-            data = replace(data, own_centres=False)
-            return jax.device_get(function(Program.of(self.prepared.model, data), data, *arguments))
+            free = _unconstrained(*fitted._traced(pool[:1]), draws)
+        return replace(fitted, free=jax.device_get(free))
+
+    def features(
+        self, function: Callable[..., Array], dataset: Dataset, *arguments: object
+    ) -> Floats:
+        """Call a compiled `function(program, data, *arguments)` that gives `[row, feature]`."""
+        with full_precision():
+            return dataset.unpadded(function(*self._traced(dataset), *arguments))
+
+    def _traced(self, dataset: Dataset) -> tuple[Program, Data]:
+        encoded = self.prepared.encode(dataset.without_labels())
+        data = replace(self.prepared.pack(encoded, tiled=True), own_centres=False)
+        return self.prepared.trace(encoded), data
 
 
 @partial(jit, static_argnums=0)

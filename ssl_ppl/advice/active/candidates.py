@@ -125,8 +125,8 @@ def _recognised(fitted: Any, rows: Dataset) -> tuple[Mask, Indices]:
     unmatched = np.flatnonzero(~np.isin(theirs, ours))
     if not len(unmatched) or rows.num_features != known.num_features:
         return is_seen, anchors
-    space = Scaler.of(rows, "none")
-    points, sought = space(rows), space(known[unmatched])
+    scaler = Scaler.of(rows, "none")
+    points, sought = scaler(rows), scaler(known[unmatched])
     nearest = nearest_centre(sought, points)
     gap = squared_norms(sought - points[nearest])
     is_seen[nearest[gap <= 1e-7 * np.median(squared_norms(points))]] = True

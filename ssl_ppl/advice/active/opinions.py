@@ -13,7 +13,6 @@ from ssl_ppl.advice.active.surrogate import NOISE, Surrogate
 from ssl_ppl.auto.ensemble import Ensemble
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.fitting.posterior import Posterior
-from ssl_ppl.fitting.predictor import adjusted
 
 _COMMITTEE = 32
 _SPREAD = 3.0  # The standard deviation of a point estimate's logits, far from every label.
@@ -106,7 +105,7 @@ def _versions(
 
     def at(index: int) -> Floats:
         one = {name: values[index : index + 1] for name, values in draws.items()}
-        return adjusted(*posterior._predict_encoded(encoded, one), power)[0]
+        return posterior._predict_encoded(encoded, one).adjusted(power).p
 
     if (total := _num_draws(posterior)) > 1:
         return (at(seat * total // count) for seat in range(count))

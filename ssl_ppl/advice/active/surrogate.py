@@ -5,7 +5,7 @@ model, and it can count a row as labelled as soon as that row joins the batch.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -16,7 +16,7 @@ from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.geometry.distances import squared_norms, unit_rows
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.models.parts.bases import graphs
-from ssl_ppl.models.priors.graph_prior import GraphPrior, embedding
+from ssl_ppl.models.priors.graph_prior import GraphPrior
 
 NOISE = 0.25  #: the variance of a label about the function, whose prior variance is one
 _FUNCTIONS, _NEIGHBOURS, _CLOSEST = 128, 20, 6
@@ -97,7 +97,7 @@ def _spectrum(candidates: Candidates) -> tuple[Floats, Floats, Floats]:
         return basis.state, basis(rows).astype(float), np.ones(len(rows))
     graph = rows[:NODES].cached_for_pool("surrogate", _Graph.of)
     points = graph.embed(rows)
-    functions = graph.neighbours.links(points)[0] @ graph.at_nodes
+    functions = graph.neighbours.links(points).average(graph.at_nodes)
     return graph.values, functions, _radius(graph.neighbours, points)
 
 
@@ -110,16 +110,16 @@ class _Graph(NamedTuple):
     @classmethod
     def of(cls, nodes: Dataset) -> "_Graph":
         for _ in range(2):  # A wild row would set the columns' units, so look again without it.
-            embed = embedding(nodes, "capped")
+            embed = graphs.embedding(nodes, "capped")
             points, weight = embed(nodes), nodes.weight
-            neighbours = graphs.Neighbours.of(points, weight, _NEIGHBOURS)
+            neighbours = graphs.Neighbours.of(points, nodes, _NEIGHBOURS)
             radius = _radius(neighbours, points)
             if (is_tame := radius <= 5 * np.quantile(radius, 0.9)).all():
                 break
             nodes = nodes[np.flatnonzero(is_tame)]
-        spectrum = graphs.landmark_spectrum(*neighbours.links(points), weight, _FUNCTIONS)
+        spectrum = neighbours.spectrum(neighbours.links(points), weight, _FUNCTIONS)
         return cls(embed, neighbours, *spectrum)
 
 
 def _radius(neighbours: graphs.Neighbours, points: Floats) -> Floats:
-    return neighbours.index.kneighbors(points, min(_CLOSEST, neighbours.count))[0][:, -1] + 1e-30
+    return replace(neighbours, count=min(_CLOSEST, neighbours.count)).links(points).radius

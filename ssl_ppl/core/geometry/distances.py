@@ -1,10 +1,11 @@
-"""Weighted k-means from given or random seeds, for starts and landmarks. Dense or sparse rows."""
+"""Lengths, inner products and distances of rows, whether dense, sparse or on the device."""
 
 import numpy as np
 from scipy import sparse
 
 from ssl_ppl.core.arrays import Floats, Matrix
 from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.runtime.rowwise import namespace, rowwise
 
 
 def dense(X: Matrix) -> Floats:
@@ -20,8 +21,8 @@ def comparable_rows(dataset: Dataset) -> Matrix:
 
 
 def unit_rows(X: Matrix) -> Matrix:
-    """Rows scaled to length one."""
-    scale = np.maximum(squared_norms(X), 1e-300) ** -0.5
+    """Scale each row to length one. A row of zeros stays as it is."""
+    scale = namespace(X).maximum(squared_norms(X), 1e-300) ** -0.5
     if not sparse.issparse(X):
         return X * scale[:, None]
     return sparse.csr_array(
@@ -30,17 +31,15 @@ def unit_rows(X: Matrix) -> Matrix:
 
 
 def squared_norms(X: Matrix) -> Floats:
-    return X.power(2).sum(1) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X)
-
-
-def inner_products(A: Matrix, B: Matrix) -> Floats:
-    """Of each row of `A` with each row of `B`, as a dense array."""
-    return dense(A @ B.T)
+    return X.power(2).sum(1) if sparse.issparse(X) else namespace(X).einsum("ij,ij->i", X, X)
 
 
 def relative_distances(X: Matrix, centres: Matrix) -> Floats:
-    """The squared distance of each row to each centre, less the row's own squared norm."""
-    products = inner_products(X, -2.0 * centres)
+    """The squared distance of each row to each centre, less the row's own squared length.
+
+    That is enough to rank the centres.
+    """
+    products = dense(X @ (-2.0 * centres).T)
     products += squared_norms(centres)
     return products
 
@@ -48,4 +47,10 @@ def relative_distances(X: Matrix, centres: Matrix) -> Floats:
 def squared_distances(X: Matrix, centres: Matrix) -> Floats:
     squares = relative_distances(X, centres)
     squares += squared_norms(X)[:, None]
-    return np.maximum(squares, 0, out=squares)
+    return namespace(squares).maximum(squares, 0)
+
+
+@rowwise()
+def affine(X: Matrix, slopes: Matrix, offset: Floats | float) -> Floats:
+    """`X @ slopes - offset`. A number or a vector of `slopes` scales the columns instead."""
+    return dense(X @ slopes if np.ndim(slopes) == 2 else X * slopes) - offset

@@ -1,23 +1,39 @@
 """Principal component analysis of weighted rows, dense or sparse."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 
 from ssl_ppl.core.arrays import Floats, Matrix
 
+_WIDEST_EXACT = 1024  # A wider table is first projected on a subspace that a random search finds.
 
-def principal_axes(X: Matrix, weight: Floats, size: int) -> tuple[Floats, Floats, Floats]:
-    """Up to `size` axes `[column, axis]`, the mean along each, and the variance, largest first."""
+
+class PrincipalAxes(NamedTuple):
+    """The directions in which rows vary most, the widest first."""
+
+    axes: Floats  #: [column, axis]
+    mean: Floats  #: of the rows along each axis
+    variance: Floats
+
+
+def principal_axes(X: Matrix, weight: Floats, size: int, seed: int) -> PrincipalAxes:
+    """Find up to `size` axes. Those along which the rows hardly vary are left out."""
     share, subspace = weight / weight.sum(), None
-    if sparse.issparse(X) or X.shape[1] > 1024:
-        from sklearn.utils.extmath import randomized_svd
-
+    if sparse.issparse(X) or X.shape[1] > _WIDEST_EXACT:
         scaled = (sparse.diags_array(np.sqrt(share)) @ X).astype(np.float32)
-        subspace = randomized_svd(scaled, min(size + 1, *X.shape), n_iter=4, random_state=0)[2].T
-        X = X @ subspace
+        X = X @ (subspace := leading_subspace(scaled, size + 1, seed))
     mean = share @ X
     centred = (X - mean) * np.sqrt(share)[:, None]
     variance, axes = np.linalg.eigh(centred.T @ centred)
     kept = np.flatnonzero(variance >= 1e-9 * variance[-1])[::-1][:size] if variance[-1] > 0 else [0]
     axes, variance = axes[:, kept], np.maximum(variance[kept], 1e-30)
-    return axes if subspace is None else subspace @ axes, mean @ axes, variance
+    return PrincipalAxes(axes if subspace is None else subspace @ axes, mean @ axes, variance)
+
+
+def leading_subspace(X: Matrix, size: int, seed: int) -> Floats:
+    """Up to `size` leading right singular vectors `[column, axis]`. The rows are not centred."""
+    from sklearn.utils.extmath import randomized_svd
+
+    return randomized_svd(X, min(size, *X.shape), n_iter=4, random_state=seed % 2**32)[2].T

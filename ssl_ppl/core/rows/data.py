@@ -83,8 +83,7 @@ class Data:
         if dataset.is_sparse:
             rows = SparseRows.pack(dataset.X, size, dtype, piece)
         else:
-            lay_out = DenseRows.pack if tiled else DenseRows.untiled
-            rows = lay_out(dataset.X, size, dtype, dataset.has_missing)
+            rows = DenseRows.pack(dataset.X, size, dtype, dataset.has_missing, tiled)
         return cls(
             rows=rows,
             y=pad(dataset.y, np.int32, -1),

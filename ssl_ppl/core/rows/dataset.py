@@ -1,11 +1,12 @@
 """The user's rows on the host: validated, unpadded, in NumPy or SciPy form."""
 
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from threading import Lock
 from typing import Any, Self, TypeVar
 
+import jax
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -14,7 +15,8 @@ from ssl_ppl.core import recent
 from ssl_ppl.core.arrays import Floats, Indices, Matrix
 from ssl_ppl.core.labels.reading import Labels, read_labels, read_targets
 from ssl_ppl.core.rows.moments import ColumnSummary, summarise
-from ssl_ppl.storage.forms import saved
+from ssl_ppl.core.runtime.rowwise import MANY_ROWS, block_rows, equal_parts
+from ssl_ppl.storage.forms import saved, transient
 
 T = TypeVar("T")
 
@@ -53,6 +55,8 @@ class Dataset:
     #: In regression, each row's real target or NaN. Then `y` is 0 or -1, and there are no classes.
     target: Floats | None = None
     seed: int = 0  #: of the fit, from which every sample and random start is drawn
+    #: Whether this is one of the `blocks` of a large table, whose features stay on the device.
+    on_device: bool = transient(False)
 
     @classmethod
     def from_arrays(
@@ -138,7 +142,30 @@ class Dataset:
 
     @cached_property
     def has_missing(self) -> bool:
-        return not self.is_sparse and bool(np.isnan(self.X.min()))
+        """Sparse rows have no missing cell, and nor have features that lie on the device."""
+        return isinstance(self.X, np.ndarray) and bool(np.isnan(self.X.min()))
+
+    @property
+    def cells(self) -> Matrix:
+        """`X` as `rowwise` functions should get it, which for a dense block is on the device."""
+        if not self.on_device or self.is_sparse:
+            return self.X
+        return self.cached("cells", lambda: jax.device_put(self.X))
+
+    def blocks(self, most: int | None = None) -> Iterator[tuple[Self, slice]]:
+        """Equally long runs of the rows, each with the part of it that no earlier one has.
+
+        Only the last one overlaps, so that they all share their compiled code.
+        """
+        is_many = self.on_device or len(self) >= MANY_ROWS
+        step = block_rows(max(len(self), MANY_ROWS))
+        for rows, new in equal_parts(len(self), min(step, most or step)):
+            yield replace(self[rows], on_device=True) if is_many else self[rows], new
+
+    def unpadded(self, result: jax.Array) -> Matrix:
+        """What compiled code found for these rows, on the host unless they are a full block."""
+        is_full = self.on_device and len(result) == len(self)
+        return result if is_full else np.asarray(result)[: len(self)]
 
     @cached_property
     def summary(self) -> ColumnSummary:
@@ -159,6 +186,11 @@ class Dataset:
             if not results:
                 results.append(compute())
         return results[0]
+
+    @property
+    def labelled(self) -> Self:
+        """The rows that have a label."""
+        return self[np.flatnonzero(self.y >= 0)]
 
     @property
     def pool(self) -> Self:
@@ -187,7 +219,7 @@ class Dataset:
             return self.encoding.features_of(columns)
         return column_numbers(columns, self.num_features, self.columns)
 
-    def select(self, columns: Sequence[int]) -> Self:
+    def select(self, columns: Iterable[int]) -> Self:
         return replace(self, X=self.X[:, list(columns)], columns=None)
 
     def with_features(self, X: Matrix, **extras: Matrix) -> Self:

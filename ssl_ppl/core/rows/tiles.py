@@ -1,19 +1,22 @@
 """How rows lie on the device: dense tiles with rows on the last axis, or sparse pieces."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeAlias
+from functools import partial
+from typing import Any, Generic, Self, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jaxtyping import Float, Int
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from ssl_ppl.core.arrays import Matrix, row_slices
 from ssl_ppl.core.rows.blocks import DenseBlock, SparseBlock
 from ssl_ppl.core.runtime.numerics import block_size, floor_power_of_two, on_cpu, padded_size
 from ssl_ppl.storage.forms import saved
+
+T = TypeVar("T")
 
 
 def static(**options: Any) -> Any:
@@ -24,10 +27,10 @@ def static(**options: Any) -> Any:
 @saved("fixed")
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Static:
+class Static(Generic[T]):
     """A hashable value in a model's state that stays concrete under jit, to decide shapes."""
 
-    value: Any = static()
+    value: T = static()
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
@@ -45,23 +48,23 @@ class DenseRows:
     has_missing: bool = static()
 
     @classmethod
-    def pack(cls, X: Matrix, size: int, dtype: Any, has_missing: bool) -> Self:
-        """Lay out `size` rows. Padding repeats the first, so that any program is finite on it."""
-        width = block_size(size, 2 * X.shape[1] + 8)
+    def pack(cls, X: Matrix, size: int, dtype: DTypeLike, has_missing: bool, tiled: bool) -> Self:
+        """Lay out `size` rows. Padding repeats the first, so that any program is finite on it.
+
+        Unless `tiled`, each tile is one row, which suits a program that asks for the `matrix`.
+        """
+        width = block_size(size, 2 * X.shape[1] + 8) if tiled else 1
+        if isinstance(X, Array):
+            return cls(_tiles_on_device(X, size, width, dtype), has_missing)
         tiles = aligned_empty((size // width, X.shape[1], width), dtype)
-        for index, tile in enumerate(tiles):
+        if not tiled:
+            tiles[: len(X), :, 0], tiles[len(X) :, :, 0] = X, X[0]
+        for index, tile in enumerate(tiles if tiled else ()):
             part = X[index * width : (index + 1) * width]
             for rows in row_slices(part):
                 tile[:, : len(part)][:, rows] = part[rows].T
             tile[:, len(part) :] = X[0][:, None]
         return cls(jax.device_put(tiles), has_missing)
-
-    @classmethod
-    def untiled(cls, X: Matrix, size: int, dtype: Any, has_missing: bool) -> Self:
-        """The same in tiles of one row, for a program that only asks for the `matrix`."""
-        rows = aligned_empty((size, X.shape[1]), dtype)
-        rows[: len(X)], rows[len(X) :] = X, X[0]
-        return cls(jax.device_put(rows[..., None]), has_missing)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -94,6 +97,12 @@ class DenseRows:
     def take(self, rows: Int[Array, " row"]) -> Self:
         tile, offset = jnp.divmod(rows, self.tiles.shape[2])
         return replace(self, tiles=self.tiles[tile, :, offset].T[None])
+
+
+@partial(jax.jit, static_argnums=(1, 2, 3))
+def _tiles_on_device(X: Array, size: int, width: int, dtype: DTypeLike) -> Array:
+    padded = jnp.pad(X, ((0, size - len(X)), (0, 0)), "edge")
+    return padded.astype(dtype).reshape(-1, width, X.shape[1]).mT
 
 
 @jax.tree_util.register_dataclass

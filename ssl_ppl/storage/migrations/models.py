@@ -21,3 +21,10 @@ def to_version_4(manifest: Manifest, arrays: Arrays) -> None:
     for tag in ("posterior", "posterior.regression", "state.inputs"):
         for fields in fields_of(manifest, tag):
             fields["prepared"] = fields.pop("encoder")
+    for fields in fields_of(manifest, "state.principal"):
+        fields["scaler"] = fields.pop("space")
+    add_fields(manifest, "state.radial-basis", length_scale=None, projection=None)
+    for entry in manifest["objects"]:
+        if entry["type"] == "state.nystroem":  # It held a radial basis, and fixed its length scale.
+            radial = manifest["objects"][entry["fields"].pop("distances")["object"]]
+            entry.update(type=radial["type"], fields=radial["fields"] | entry["fields"])

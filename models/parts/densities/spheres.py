@@ -1,0 +1,135 @@
+"""Many spherical Gaussian mixtures of the inputs, which EM fits side by side in one pass."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+from jaxtyping import Float
+
+from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.contract.kernel import posterior_shares
+from ssl_ppl.core.contract.sites import observe_mixture
+from ssl_ppl.core.geometry.distances import squared_norms, unit_rows
+from ssl_ppl.core.geometry.k_means import lloyd
+from ssl_ppl.core.programs.program import Program
+from ssl_ppl.core.rows.data import Data
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.rows.tiles import static
+from ssl_ppl.core.runtime.numerics import full_precision
+from ssl_ppl.core.runtime.rowwise import namespace, rowwise, softmax
+from ssl_ppl.inference.em.mixture_loop import iterate
+from ssl_ppl.models.parts.bases.scaling import PCA
+from ssl_ppl.storage.forms import saved
+
+_K_MEANS_STEPS, _EM_STEPS = 2, 15
+_TEMPERATURE = 3.0  # Spherical clusters are a rough model, and too sure of their borders.
+
+
+@saved("state.spheres")
+@dataclass(frozen=True, eq=False)
+class Spheres:
+    """Gives each row's responsibilities under mixtures of its principal scores.
+
+    A mixture's components share one variance, so the log odds between them are linear in the row.
+    """
+
+    principal: PCA
+    limits: Floats  #: to which the scores are clipped, so that no wild row sets a variance
+    slopes: list[Floats]  #: for each size, [restart, component, score], and last the intercept
+
+    @classmethod
+    def of(cls, principal: PCA, rows: Dataset, sizes: Sequence[int], restarts: int) -> "Spheres":
+        """Fit `restarts` mixtures of each size, from k-means on random rows."""
+        scores = _scores(principal, rows)
+        limits = np.quantile(scores, [0.001, 0.999], axis=0, method="nearest")
+        unit = np.sqrt(principal.variance.mean())  # In this unit float32 suits any table.
+        points = rows.with_features((np.clip(scores, *limits) / unit).astype(np.float32))
+        weights, loc, variance = _fit(points, tuple(sizes), restarts)
+        intercept = np.log(weights) - squared_norms(loc) / (2 * variance)
+        slopes = np.column_stack([loc / (unit * variance[:, None]), intercept]).astype(np.float32)
+        return cls(principal, limits, _by_size(slopes, sizes, restarts))
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        """How many responsibilities the mixtures of each size give together."""
+        return tuple(own[..., 0].size for own in self.slopes)
+
+    def __call__(self, dataset: Dataset) -> Floats:
+        return _responsibilities(_scores(self.principal, dataset), self.limits, self.slopes)
+
+
+def _program(data: Data) -> None:
+    """One mixture that holds the components of them all. `data.state` has their variances."""
+    count = len(data.state)
+    weights = numpyro.sample("weights", dist.Dirichlet(jnp.full(count, 2.0)))
+    loc = numpyro.sample("loc", dist.Normal(0.0, 100.0).expand([count, data.num_features]))
+    observe_mixture(data, weights, dist.Normal(loc, jnp.sqrt(data.state)[:, None]).to_event(1))
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class _WithinEachMixture:
+    """An E-step that shares each row out once in every mixture, so that they do not compete."""
+
+    sizes: tuple[int, ...] = static()
+    restarts: int = static()
+
+    def __call__(
+        self, logits: Float[Array, "component row"], labels: Data, index: Array
+    ) -> tuple[Float[Array, " row"], Float[Array, "component row"]]:
+        share_out = jax.vmap(lambda own: posterior_shares(own, labels))
+        terms, shares = zip(
+            *map(share_out, _by_size(logits, self.sizes, self.restarts)), strict=True
+        )
+        return jnp.vstack(terms).sum(0), jnp.vstack([r.reshape(-1, r.shape[2]) for r in shares])
+
+
+def _fit(points: Dataset, sizes: tuple[int, ...], restarts: int) -> tuple[Floats, Floats, Floats]:
+    """Each component's weight, mean and variance. The variance is that which k-means leaves."""
+    X, weight, rng = points.X, points.weight, points.rng()
+    total = weight @ squared_norms(X) + 1e-20
+    starts = []
+    for size in np.repeat(sizes, restarts):
+        seeds = X[rng.choice(len(X), size, replace=len(X) < size)]
+        cluster, centres = lloyd(X, weight, seeds, _K_MEANS_STEPS)
+        mass = np.bincount(cluster, weight, size)
+        within = max(total - mass @ squared_norms(centres), 1e-4 * total)
+        starts.append((mass + 1, centres, np.full(size, within / (weight.sum() * X.shape[1]))))
+    mass, loc, variance = (np.concatenate(own, dtype=float) for own in zip(*starts, strict=True))
+    with full_precision():
+        data = replace(Data.pack(points, points.summary, np.float32, variance), own_centres=False)
+        start, e_step = (
+            {"weights": mass / mass.sum(), "loc": loc},
+            _WithinEachMixture(sizes, restarts),
+        )
+        found = iterate(Program.of(_program, data), data, start, e_step, _EM_STEPS)
+    return found["weights"], found["loc"], variance
+
+
+def _by_size(rows: Floats, sizes: Sequence[int], restarts: int) -> list[Floats]:
+    """Split `[component, ...]` into one `[restart, component, ...]` for each size."""
+    ends = accumulate(restarts * size for size in sizes)
+    pairs = zip(sizes, ends, strict=True)
+    return [rows[end - restarts * k : end].reshape(restarts, k, -1) for k, end in pairs]
+
+
+def _scores(principal: PCA, dataset: Dataset) -> Floats:
+    """Documents cluster by direction, whatever share of them the principal components explain."""
+    scores = principal(dataset)
+    return unit_rows(scores + principal.offset) if principal.scaler.is_text else scores
+
+
+@rowwise(batch=512)
+def _responsibilities(scores: Floats, limits: Floats, slopes: list[Floats]) -> Floats:
+    xp = namespace(scores)
+    points = xp.clip(scores, *limits).astype(np.float32).T
+    flat = xp.vstack([own.reshape(-1, own.shape[2]) for own in slopes]) / _TEMPERATURE
+    logits = flat[:, :-1] @ points + flat[:, -1:]
+    groups = _by_size(logits, [own.shape[1] for own in slopes], len(slopes[0]))
+    return xp.vstack([softmax(own, 1).reshape(-1, len(scores)) for own in groups]).T
