@@ -17,7 +17,7 @@ HostArray: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Indices: TypeAlias = NDArray[np.integer[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
-#: Rows of numbers: a two-dimensional NumPy array, or a SciPy CSR array.
+#: Rows of numbers in a NumPy, SciPy CSR or JAX array. No static type covers the three.
 Matrix: TypeAlias = Any
 
 Frame: TypeAlias = "pd.DataFrame | pl.DataFrame"

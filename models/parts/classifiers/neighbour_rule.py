@@ -13,7 +13,7 @@ from jax.scipy.special import logsumexp
 from jax.tree_util import Partial
 from numpy.typing import NDArray
 
-from ssl_ppl.core.arrays import Floats, Indices
+from ssl_ppl.core.arrays import Floats, Indices, Matrix
 from ssl_ppl.core.contract.sites import observe_labels
 from ssl_ppl.core.model import GRADIENT_BASED, Accepts, Model
 from ssl_ppl.core.rows.data import Data
@@ -75,7 +75,7 @@ def _nearest_by_class(
     return xp.minimum(xp.log(xp.maximum(nearest, 1e-30)), _ABSENT)
 
 
-def _smallest(values: Floats) -> Floats:
+def _smallest(values: Matrix) -> Matrix:
     """The smallest few along the last axis, in order, padded with infinity."""
     padding = (0, 0), (0, 0), (0, max(_VOTERS - values.shape[2], 0))
     values = namespace(values).pad(values, padding, constant_values=np.inf)

@@ -12,7 +12,7 @@ import numpyro.distributions as dist
 from jax import Array
 from jaxtyping import Float
 
-from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.arrays import Floats, Matrix
 from ssl_ppl.core.contract.kernel import posterior_shares
 from ssl_ppl.core.contract.sites import observe_mixture
 from ssl_ppl.core.geometry.distances import squared_norms, unit_rows
@@ -112,7 +112,7 @@ def _fit(points: Dataset, sizes: tuple[int, ...], restarts: int) -> tuple[Floats
     return found["weights"], found["loc"], variance
 
 
-def _by_size(rows: Floats, sizes: Sequence[int], restarts: int) -> list[Floats]:
+def _by_size(rows: Matrix, sizes: Sequence[int], restarts: int) -> list[Matrix]:
     """Split `[component, ...]` into one `[restart, component, ...]` for each size."""
     ends = accumulate(restarts * size for size in sizes)
     pairs = zip(sizes, ends, strict=True)

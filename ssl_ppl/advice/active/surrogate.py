@@ -94,7 +94,7 @@ def _spectrum(candidates: Candidates) -> tuple[Floats, Floats, Floats]:
     table, rows = candidates.table, candidates.rows
     if "graph" in table.extras and table.extras["graph"].shape == (len(table), len(table)):
         basis = GraphPrior().prepare(table)
-        return basis.state, basis(rows).astype(float), np.ones(len(rows))
+        return np.asarray(basis.state), basis(rows).astype(float), np.ones(len(rows))
     graph = rows[:NODES].cached_for_pool("surrogate", _Graph.of)
     points = graph.embed(rows)
     functions = graph.neighbours.links(points).average(graph.at_nodes)

@@ -100,7 +100,7 @@ class DenseRows:
 
 
 @partial(jax.jit, static_argnums=(1, 2, 3))
-def _tiles_on_device(X: Array, size: int, width: int, dtype: DTypeLike) -> Array:
+def _tiles_on_device(X: Array, size: int, width: int, dtype: type[np.floating]) -> Array:
     padded = jnp.pad(X, ((0, size - len(X)), (0, 0)), "edge")
     return padded.astype(dtype).reshape(-1, width, X.shape[1]).mT
 
