@@ -18,6 +18,7 @@ import numpy as np
 from jax import random
 
 from ssl_ppl.core import recent
+from ssl_ppl.core.arrays import HostArray
 from ssl_ppl.core.runtime.devices import gathered
 from ssl_ppl.storage.files import PathLike, atomic_path
 
@@ -25,21 +26,22 @@ T = TypeVar("T")
 
 
 class Checkpoint:
-    """With no path it keeps nothing. Of several processes, the first reads and writes the file.
+    """The file that holds the state of each loop of a fit. With no path it keeps nothing.
 
-    A fit takes up a file only if it has the same `settings` and `arrays`.
+    A fit takes up a file only if it has the same `settings` and `arrays`. Of several processes,
+    the first reads and writes it.
     """
 
     def __init__(
         self,
         path: PathLike | None = None,
         every: float = 30.0,
-        settings: Any = None,
-        arrays: Any = None,
-        devices: Sequence[Any] = (),
+        settings: object = None,
+        arrays: object = None,
+        devices: Sequence[jax.Device] = (),
     ) -> None:
         self._path, self._every = None if path is None else Path(path), every
-        self._states: dict[str, list[Any]] = {}
+        self._states: dict[str, list[HostArray]] = {}
         self._lock, self._written = Lock(), time.monotonic()
         if self._path is None:
             return
@@ -49,14 +51,14 @@ class Checkpoint:
         self._states = gathered(self._read, devices)[0]
 
     def slot(self, name: str) -> "Slot":
-        """The place of one loop's state."""
+        """Give the loop called `name` its place in the file."""
         return Slot(self._states.get(name), partial(self._keep, name))
 
     def discard(self) -> None:
         if self._path is not None and self._is_writer:
             self._path.unlink(missing_ok=True)
 
-    def _keep(self, name: str, state: Any) -> None:
+    def _keep(self, name: str, state: object) -> None:
         if self._path is None or not self._is_writer:
             return
         with self._lock:
@@ -74,7 +76,7 @@ class Checkpoint:
             np.savez(file, fit=self._fit, **arrays)
         self._written = time.monotonic()
 
-    def _read(self) -> dict[str, list[Any]]:
+    def _read(self) -> dict[str, list[HostArray]]:
         assert self._path is not None
         if not self._is_writer:
             return {}
@@ -90,37 +92,39 @@ class Checkpoint:
                 f"{self._path} is not a checkpoint of this fit: the model, the rows, the options "
                 "and the seed must all be the same. Delete it, or name another file."
             )
-        states: dict[str, list[Any]] = {}
+        states: dict[str, list[HostArray]] = {}
         for key, array in arrays.items():
             states.setdefault(key.rpartition("/")[0], []).append(array)
         return states
 
 
 class Slot(NamedTuple):
-    leaves: list[Any] | None = None
+    """The place of one loop's state, which may be any pytree. The default keeps nothing."""
+
+    leaves: list[HostArray] | None = None
     #: takes the latest state, and writes all states if it is time to
-    keep: Callable[[Any], None] = lambda _: None
+    keep: Callable[[object], None] = lambda _: None
 
     def resume(self, start: T) -> T:
-        """The saved state, or else `start`, a pytree of the same structure."""
+        """Give the saved state, or else `start`, a pytree of the same structure."""
         if self.leaves is None:
             return start
         leaves, structure = jax.tree.flatten(start)
         return jax.tree.unflatten(structure, list(map(_restored, leaves, self.leaves)))
 
 
-def _digest(arrays: Any) -> bytes:
-    """Of this process's part of a pytree."""
+def _digest(arrays: object) -> bytes:
+    """Hash the part of a pytree that this process holds."""
     leaves = jax.tree.leaves(arrays)
     parts = (s.data for x in leaves for s in jax.numpy.asarray(x).addressable_shards)
     return recent.digest(np.asarray(part).ravel() for part in parts)
 
 
-def _is_key(leaf: Any) -> bool:
+def _is_key(leaf: object) -> bool:
     return isinstance(leaf, jax.Array) and jax.numpy.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
-def _restored(like: Any, saved: Any) -> Any:
+def _restored(like: object, saved: HostArray) -> object:
     if _is_key(like):
         return random.wrap_key_data(saved)
     return saved.item() if type(like) in (bool, int, float) else saved

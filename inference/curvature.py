@@ -2,30 +2,34 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import jax
 import numpy as np
 from jax import Array, lax
+from jaxtyping import Float
 
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.core.runtime.numerics import padded_size
-from ssl_ppl.inference.energy import Energy
+from ssl_ppl.inference.energy import Energy, Vector
 
 #: Multiplies each row of a matrix by the Hessian in scaled coordinates.
-Product: TypeAlias = Callable[[Floats], Floats]
+HessianProduct: TypeAlias = Callable[[Floats], Floats]
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Whitening:
-    """The map `z -> centre + scale * A z`, where `A` stretches orthonormal `axes` by `gain`."""
+    """Coordinates `z` in which an energy is close to a standard normal's.
 
-    centre: Any
-    scale: Any
-    axes: Any  #: [axis, parameter]
-    gain: Any
+    They map to `centre + scale * A z`, where `A` stretches orthonormal `axes` by `gain`.
+    """
+
+    centre: Floats
+    scale: Floats
+    axes: Floats  #: [axis, parameter]
+    gain: Floats
 
     @classmethod
     def diagonal(cls, centre: Floats, scale: Floats) -> "Whitening":
@@ -37,31 +41,35 @@ class Whitening:
 
     @property
     def log_volume(self) -> float:
-        """Of a unit cube of `z`."""
+        """The log of the volume to which a unit cube of `z` maps."""
         return float(np.log(self.scale).sum() + np.log(self.gain).sum())
 
-    def __call__(self, z: Any) -> Any:
+    def __call__(self, z: Vector) -> Vector:
         if self.is_dense:
             return self.centre + self.scale * ((z * self.gain) @ self.axes)
         along = self.axes @ z if z.ndim == 1 else z @ self.axes.T  # XLA would copy the transpose.
         return self.centre + self.scale * (z + (along * (self.gain - 1)) @ self.axes)
 
     def pruned(self) -> "Whitening":
-        """Without the axes that barely stretch. Their number is rounded up, to share code."""
+        """Drop the axes that barely stretch. The number kept is rounded up, to share code."""
         count = padded_size(int(np.sum(np.abs(np.log(self.gain)) > 0.1)))
         kept = np.argsort(-np.abs(np.log(self.gain)))[:count]
         return Whitening(self.centre, self.scale, self.axes[kept], self.gain[kept])
 
-    def roots(self, count: int) -> Floats:
-        """Rows `r` whose `sum r r^T` is the covariance; unless dense, `count` that estimate it."""
+    def offsets(self, rng: np.random.Generator, count: int) -> Floats:
+        """Draw from the Gaussian that is standard in `z`, less its centre."""
+        return self(rng.normal(size=(count, len(self.centre)))) - self.centre
+
+    def roots(self, rng: np.random.Generator, count: int) -> Floats:
+        """Give rows `r` whose `sum r r^T` is the covariance, or else `count` that estimate it."""
         size = len(self.centre)
         if self.is_dense:
             return self(np.eye(size)) - self.centre
-        signs = np.random.default_rng(0).choice([-1.0, 1.0], (count, size))
+        signs = rng.choice([-1.0, 1.0], (count, size))
         return self(signs / np.sqrt(count)) - self.centre
 
     def pull_back(self, gradient: Floats) -> Floats:
-        """A gradient with respect to the vector, as one with respect to `z`."""
+        """Turn a gradient with respect to the vector into one with respect to `z`."""
         along = self.axes @ (gradient := self.scale * gradient)
         return (
             self.gain * along if self.is_dense else gradient + (along * (self.gain - 1)) @ self.axes
@@ -69,12 +77,12 @@ class Whitening:
 
 
 def natural_scale(energy: Energy, at: Floats, guess: Floats | None = None) -> Floats:
-    """For each coordinate, about the step that changes the energy by one half.
+    """Find, for each coordinate, about the step that changes the energy by one half.
 
     The Hessian's rows are equilibrated from a few random products (Ruiz's iteration), so the
     cost does not grow with the number of parameters.
     """
-    rng = np.random.default_rng(0)
+    rng = energy.rng()
     scale = np.full(len(at), 0.01) if guess is None else guess
     ceiling = np.where(energy.is_real, np.inf, 1.0)  # A logarithm never needs a longer stride.
     for _ in range(8):
@@ -91,7 +99,7 @@ def natural_scale(energy: Energy, at: Floats, guess: Floats | None = None) -> Fl
 def whiten(
     energy: Energy, at: Floats, scale: Floats, dense_limit: int, exact: bool = False
 ) -> tuple[Whitening, bool]:
-    """The geometry at a mode, and whether the curvature there is positive.
+    """Find the whitening at a mode, and say whether the curvature there is positive.
 
     Up to `dense_limit` parameters it holds the whole Hessian; beyond, its diagonal and its most
     unusual directions. Differences of gradients need no new compilation; `exact` uses autodiff.
@@ -101,8 +109,8 @@ def whiten(
         basis: Floats = np.eye(len(at))
         hessian = multiplier(energy, at, scale)(basis)
     else:
-        scale = scale / np.sqrt(_diagonal(multiplier(energy, at, scale), len(at)))
-        basis = _unusual_directions(multiplier(energy, at, scale), len(at))
+        scale = scale / np.sqrt(_diagonal(multiplier(energy, at, scale), len(at), energy.rng()))
+        basis = _unusual_directions(multiplier(energy, at, scale), len(at), energy.rng())
         hessian = multiplier(energy, at, scale)(basis) @ basis.T
     curvature, rotation = np.linalg.eigh(np.nan_to_num(hessian + hessian.T, posinf=0, neginf=0) / 2)
     gain = np.maximum(np.abs(curvature), 1e-9 if exact else 1e-4) ** -0.5
@@ -110,23 +118,22 @@ def whiten(
     return Whitening(at, scale, axes, gain), bool(curvature.min() > 0)
 
 
-def _diagonal(multiply: Product, size: int, batches: int = 16) -> Floats:
-    """Hutchinson's estimate, kept within the range that equilibration leaves plausible."""
-    rng = np.random.default_rng(0)
-    probes = (rng.choice([-1.0, 1.0], (4, size)) for _ in range(batches))
-    return np.clip(sum((multiply(v) * v).mean(0) for v in probes) / batches, 0.05, None)
+def _diagonal(multiply: HessianProduct, size: int, rng: np.random.Generator) -> Floats:
+    """Estimate the diagonal as Hutchinson does, within the range that equilibration allows."""
+    probes = (rng.choice([-1.0, 1.0], (4, size)) for _ in range(16))
+    return np.clip(np.mean([(multiply(v) * v).mean(0) for v in probes], 0), 0.05, None)
 
 
-def _unusual_directions(multiply: Product, size: int) -> Floats:
-    """An orthonormal basis near the leading eigenvectors of the scaled Hessian minus one."""
-    basis = np.random.default_rng(0).normal(size=(min(64, max(1, 2**22 // size)), size))
+def _unusual_directions(multiply: HessianProduct, size: int, rng: np.random.Generator) -> Floats:
+    """Find an orthonormal basis near the leading eigenvectors of the scaled Hessian minus one."""
+    basis = rng.normal(size=(min(64, max(1, 2**22 // size)), size))
     for _ in range(2):
         basis /= np.abs(basis).max(1, keepdims=True)
         basis = np.linalg.qr(np.nan_to_num(multiply(basis) - basis).T).Q.T
     return basis
 
 
-def _by_differences(energy: Energy, at: Floats, scale: Floats, step: float = 0.1) -> Product:
+def _by_differences(energy: Energy, at: Floats, scale: Floats, step: float = 0.1) -> HessianProduct:
     def one(direction: Floats) -> Floats:
         ahead, behind = (
             energy.value_and_grad(at + h * scale * direction)[1] for h in (step, -step)
@@ -137,10 +144,12 @@ def _by_differences(energy: Energy, at: Floats, scale: Floats, step: float = 0.1
     return lambda directions: np.array([one(direction) for direction in directions])
 
 
-def _by_autodiff(energy: Energy, at: Floats, scale: Floats) -> Product:
+def _by_autodiff(energy: Energy, at: Floats, scale: Floats) -> HessianProduct:
     return lambda directions: scale * np.asarray(hessian_products(energy, at, scale * directions))
 
 
 @jit
-def hessian_products(energy: Energy, at: Array, directions: Array) -> Array:
+def hessian_products(
+    energy: Energy, at: Float[Array, " parameter"], directions: Float[Array, "direction parameter"]
+) -> Float[Array, "direction parameter"]:
     return lax.map(lambda v: jax.jvp(jax.grad(energy), (at,), (v,))[1], directions)

@@ -1,8 +1,7 @@
 """Descend an energy by L-BFGS on its compiled gradient, and explain a descent with no bottom."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize
@@ -14,14 +13,13 @@ from ssl_ppl.core.rows.data import Data
 from ssl_ppl.inference.curvature import natural_scale
 from ssl_ppl.inference.energy import Energy
 
-_ANNEALING = (1e-3, 0.01, 0.03, 0.1, 0.3)
-_FOR_LARGE_POOLS = (1e-7, 1e-6, 1e-5, 1e-4)
-
 
 class Descent(NamedTuple):
+    """The lowest point that a descent has reached."""
+
     vector: Floats
     value: float
-    scale: Floats
+    scale: Floats  #: the `natural_scale` near it
     slope: float  #: the steepest gradient, in units of `scale`: about the distance left to go
 
 
@@ -31,9 +29,9 @@ def descend(
     steps: int,
     scale: Floats | None = None,
     tol: float = 1e-4,
-    on_step: Callable[[float], Any] = lambda _: None,
+    on_step: Callable[[float], object] = lambda _: None,
 ) -> Descent:
-    """Up to `steps` iterations in natural units. The result is never worse than the start.
+    """Take up to `steps` iterations in natural units. The result is never worse than the start.
 
     It stops at a slope of `tol`. After each iteration `on_step` gets the lowest energy so far.
     """
@@ -64,7 +62,7 @@ def descend(
 
 
 def minimise(energy: Energy, start: Floats, tol: float = 0.01, rounds: int = 10) -> Descent:
-    """Descend, remeasuring the units on the way, until within `tol` of them from a minimum."""
+    """Descend, remeasuring the units on the way, until a minimum is less than `tol` units away."""
     best = descend(energy, start, 100)
     for _ in range(rounds - 1):
         if best.slope < tol:
@@ -73,16 +71,6 @@ def minimise(energy: Energy, start: Floats, tol: float = 0.01, rounds: int = 10)
         if not best.value < before.value - 1e-3:
             break
     return best
-
-
-def annealed(energy: Energy, start: Floats) -> Floats:
-    """Bring the terms on the pool in by degrees, so that the labels choose among their modes."""
-    if not set(energy.program.pool_terms.values()) - {"loss"}:
-        return start
-    rows, scale = float(np.sum(np.asarray(energy.data.weight))), None
-    for weight in (*(w for w in _FOR_LARGE_POOLS if w * rows > 1), *_ANNEALING):
-        start, _, scale, _ = descend(replace(energy, pool_weight=weight), start, 40, scale)
-    return start
 
 
 def require_bounded(program: Program, data: Data, values: Values, objective: float) -> None:
@@ -108,6 +96,7 @@ def require_bounded(program: Program, data: Data, values: Values, objective: flo
 
 
 def require_finite(energy: Energy, vector: Floats, value: float) -> None:
+    """Name the sites and a likely cause, if the energy `value` at `vector` is not finite."""
     if np.isfinite(value):
         return
     slopes = energy.split(energy.value_and_grad(vector)[1])

@@ -1,17 +1,16 @@
-"""A program's negative log density as a function of one unconstrained vector."""
+"""A program's energy: its negative log density, as a function of one unconstrained vector."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Self
+from typing import Self, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from numpy.typing import NDArray
 
-from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.arrays import Floats, HostArray, Mask
 from ssl_ppl.core.contract.kernel import Mixture, format_of
 from ssl_ppl.core.contract.observations import MixtureObservation
 from ssl_ppl.core.programs.coordinates import Coordinates, smooth, standard
@@ -20,6 +19,13 @@ from ssl_ppl.core.programs.tracing import Run, Values, run_at, run_free, unconst
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.tiles import static
 from ssl_ppl.core.runtime.compiling import jit
+
+#: The values of each site, as an array `[chain, draw, ...]`.
+Draws: TypeAlias = dict[str, HostArray]
+#: A pytree that, called on a run of the program, gives a term to use for its log likelihood.
+Surrogate: TypeAlias = Callable[[Program, Run], Array]
+#: An array on the host or on the device.
+Vector = TypeVar("Vector", Floats, Array)
 
 
 def mixture_of(run: Run) -> Mixture:
@@ -30,32 +36,33 @@ def mixture_of(run: Run) -> Mixture:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Energy:
-    """A pytree, so that compiled code takes its data as arguments."""
+    """What optimisers lower and samplers explore. It is a pytree, for compiled code to take."""
 
     program: Program = static()
     data: Data  # type: ignore[misc]  # static() gives no default
     names: tuple[str, ...] = static()  #: the sites in the vector; the others are `fixed`
     jacobian: bool = static(default=False)  #: make it a density over the vector
     fixed: Values = field(default_factory=dict)
-    #: a pytree that, called with the program and a run, stands in for the log likelihood
-    bound: Any = None
-    pool_weight: Any = 1.0  #: multiplies the penalties and densities on the pool
+    surrogate: tuple[Surrogate, ...] = ()  #: if there are any, their sum is the log likelihood
+    pool_weight: float | Array = 1.0  #: multiplies the penalties and densities on the pool
+    seed: int | Array = 0  #: of the random directions along which its curvature is measured
 
     @classmethod
     def of(cls, program: Program, data: Data, jacobian: bool, fixed: Values | None = None) -> Self:
-        """The energy over every site that is not `fixed`."""
+        """Give the energy over every site that is not `fixed`."""
         names = tuple(name for name in program.sites if name not in (fixed or {}))
         return cls(program, data, names, jacobian, fixed or {})
 
     def __call__(self, vector: Array) -> Array:
         run, log_jacobian = self.run(vector)
-        exact = self.bound is None
-        likelihood = run.observation.log_likelihood() if exact else self.bound(self.program, run)
+        parts = [part(self.program, run) for part in self.surrogate]
+        likelihood = sum(parts) if parts else run.observation.log_likelihood()
         on_pool = [name for name, kind in self.program.pool_terms.items() if kind != "loss"]
         terms = (x * self.pool_weight if n in on_pool else x for n, x in run.terms().items())
         return -(run.power * likelihood + sum(terms) + (log_jacobian if self.jacobian else 0))
 
     def run(self, vector: Array) -> tuple[Run, Array]:
+        """Run the program at `vector`, and also give the log Jacobian there."""
         return run_free(
             self.program.model, self.data, self.split(vector), self.fixed, self.coordinates
         )
@@ -66,7 +73,11 @@ class Energy:
         leans_on_priors = self.program.is_diagnostic or self.program.strengths
         return smooth if self.jacobian and leans_on_priors else standard
 
-    def split(self, vector: Any) -> dict[str, Any]:
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(int(self.seed))
+
+    def split(self, vector: Vector) -> dict[str, Vector]:
+        """Cut a vector, or a gradient, into one array for each site."""
         free, start = {}, 0
         for name in self.names:
             site = self.program.sites[name]
@@ -75,7 +86,7 @@ class Energy:
         return free
 
     @property
-    def is_real(self) -> NDArray[np.bool_]:
+    def is_real(self) -> Mask:
         """Which coordinates are in the data's units, and not logarithms or the like."""
         sites = [self.program.sites[name] for name in self.names]
         return np.repeat([site.support == "real" for site in sites], [site.size for site in sites])
@@ -85,7 +96,7 @@ class Energy:
         return float(both[0]), both[1:]
 
     def mean_value_and_grad(self, vectors: Floats) -> tuple[float, Floats]:
-        """Over the rows of `vectors`. A mixture's sweep gains nothing from taking them together."""
+        """Average over the rows of `vectors`. A mixture gains nothing by taking them together."""
         if self.program.is_diagnostic:
             both = np.asarray(_each_value_and_grad(self, vectors)).mean(0)
         else:
@@ -95,13 +106,13 @@ class Energy:
     def vector(self, values: Values) -> Floats:
         return np.asarray(_unconstrain(self, values))
 
-    def values(self, vector: Floats) -> dict[str, NDArray[Any]]:
-        """The sites at one vector, the fixed ones included."""
+    def values(self, vector: Floats) -> dict[str, HostArray]:
+        """Give the sites at one vector, the fixed ones included."""
         draws = self.draws(vector[None])
         return {name: draws[name][0] for name in self.program.sites}
 
-    def draws(self, vectors: Floats) -> dict[str, NDArray[Any]]:
-        """The latent and reported sites at each vector, with the leading axes of `vectors`."""
+    def draws(self, vectors: Floats) -> Draws:
+        """Give the latent and reported sites at each vector, with the leading axes of `vectors`."""
         flat = jax.device_get(_constrain(self, vectors.reshape(-1, vectors.shape[-1])))
         order = (*self.program.sites, *self.program.reported)
         return {n: flat[n].reshape(*vectors.shape[:-1], *flat[n].shape[1:]) for n in order}
@@ -110,8 +121,8 @@ class Energy:
         return replace(self, data=replace(self.data, own_centres=own_centres))
 
 
-def as_draws(program: Program, data: Data, values: Values) -> dict[str, NDArray[Any]]:
-    """A point estimate as one chain of one draw, with the program's deterministic sites."""
+def as_draws(program: Program, data: Data, values: Values) -> Draws:
+    """Turn a point estimate into one chain of one draw, with the program's deterministic sites."""
     draws = {name: np.asarray(values[name])[None, None] for name in program.sites}
     if not program.reported:
         return draws

@@ -4,18 +4,19 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
-from numpy.typing import NDArray
 from tqdm import tqdm
 
+from ssl_ppl.core.arrays import HostArray
 from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.programs.tracing import Values
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.memory import require_memory
 from ssl_ppl.inference.checkpoint import Checkpoint
+from ssl_ppl.inference.energy import Draws, Energy
 from ssl_ppl.storage.forms import saved
 
 _CHUNK_SECONDS = 0.25
@@ -26,14 +27,16 @@ class ConvergenceWarning(UserWarning):
 
 
 class EarlierBatches(NamedTuple):
-    """All that EM needs of the rows that it has seen."""
+    """All that EM needs to know of the rows that earlier calls of `partial_fit` saw."""
 
     values: Values
-    statistics: list[NDArray[Any]]  #: their leaves, taken at those values
+    statistics: list[HostArray]  #: the leaves of their statistics, taken at those values
 
 
 @dataclass(frozen=True)
 class Problem:
+    """A program with its rows on the device, and the settings that all back ends share."""
+
     program: Program
     data: Data
     sample: Data  #: a bounded sample that stands for `data`; `data` itself when that is small
@@ -44,21 +47,36 @@ class Problem:
     #: Whether the evidence is worth a few more steps, to measure how sharp the strengths' peak is.
     exact_evidence: bool = True
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
-    earlier: EarlierBatches | None = None  #: of earlier batches
+    earlier: EarlierBatches | None = None
 
     @property
     def init_is_complete(self) -> bool:
         return bool(self.init) and all(v.keys() == self.program.sites.keys() for v in self.init)
 
-    def progress_bar(self, description: str, total: int) -> "tqdm[Any]":
-        """Unless asked otherwise, it appears after two seconds in a terminal or a notebook."""
+    def on_sample(self) -> "Problem":
+        """Give the same problem with only the rows of the sample."""
+        return replace(self, data=self.sample)
+
+    def energy(
+        self, *, jacobian: bool = False, strengths: Values | None = None, data: Data | None = None
+    ) -> Energy:
+        """Give the energy of all the rows, or of `data`.
+
+        If `strengths` is given, the strengths are held at the values that it has for them.
+        """
+        held = {name: strengths[name] for name in self.program.strengths} if strengths else {}
+        energy = Energy.of(self.program, self.data if data is None else data, jacobian, held)
+        return replace(energy, seed=self.sample_rows.seed % 2**31)
+
+    def progress_bar(self, description: str, total: int) -> "tqdm[NoReturn]":
+        """Make a bar that, by default, appears after two seconds in a terminal or a notebook."""
         if self.progress is None:
             shown = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
             return tqdm(desc=description, total=total, delay=2, leave=False, disable=not shown)
         return tqdm(desc=description, total=total, disable=not self.progress)
 
     def paced(self, total: int, most: int) -> Iterator[int]:
-        """Split `total` steps into compiled chunks so short that an interrupted fit soon rests."""
+        """Split `total` steps into compiled chunks so short that an interrupted fit soon stops."""
         steps = 1 if self.data.mesh is None else most  # Processes must agree on their chunks.
         while total > 0:
             started, steps = time.perf_counter(), min(steps, total)
@@ -77,16 +95,16 @@ class Problem:
 @saved("result")
 @dataclass(frozen=True)
 class Result:
-    draws: dict[str, NDArray[Any]]  #: {site: array[chain, draw, ...]}
+    """What a back end found. A point estimate is one chain of one draw."""
+
+    draws: Draws
     concerns: tuple[str, ...] = ()  #: why the fit should not be trusted; empty if it converged
-    history: NDArray[Any] = field(default_factory=lambda: np.zeros(0))
-    sample_stats: dict[str, NDArray[Any]] = field(default_factory=dict)
+    history: HostArray = field(default_factory=lambda: np.zeros(0))
+    sample_stats: dict[str, HostArray] = field(default_factory=dict)
     evidence: float | None = None  #: log p(labels | all inputs)
     #: log probabilities [row, class] of the `stratified` labelled rows, each without its label
-    left_out: NDArray[Any] | None = None
-    statistics: list[NDArray[Any]] | None = (
-        None  #: from EM on a mixture, for a later `EarlierBatches`
-    )
+    left_out: HostArray | None = None
+    statistics: list[HostArray] | None = None  #: from EM on a mixture, for `EarlierBatches`
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -94,7 +112,7 @@ class Result:
         return next(iter(self.draws.values())).shape[:2]
 
     def thinned(self, num_draws: int) -> "Result":
-        """The same result with at most `num_draws` evenly spaced draws a chain."""
+        """Keep at most `num_draws` evenly spaced draws of each chain."""
         step = -(-self.shape[1] // num_draws)
         draws, stats = (
             {name: x[:, ::step] for name, x in own.items()}
@@ -102,6 +120,6 @@ class Result:
         )
         return replace(self, draws=draws, sample_stats=stats)
 
-    def flat(self, program: Program) -> dict[str, NDArray[Any]]:
-        """The draws of the latent sites as `[draw, ...]`, with one chain after another."""
+    def flat(self, program: Program) -> dict[str, HostArray]:
+        """Give the draws of the latent sites as `[draw, ...]`, with one chain after another."""
         return {n: self.draws[n].reshape(-1, *site.shape) for n, site in program.sites.items()}

@@ -1,6 +1,5 @@
 """Fit one program to a table: prepare the model, place its rows, and call a back end."""
 
-import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -18,9 +17,9 @@ from ssl_ppl.core.rows.data import ModelLike
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.numerics import full_precision
 from ssl_ppl.core.runtime.threads import one_blas_thread
-from ssl_ppl.inference import BACK_ENDS
+from ssl_ppl.inference import BACK_ENDS, options_of
 from ssl_ppl.inference.checkpoint import Checkpoint
-from ssl_ppl.inference.em.variants import split_pool
+from ssl_ppl.inference.em.variants.objective import split_pool
 from ssl_ppl.inference.placement import place
 from ssl_ppl.inference.problem import EarlierBatches, Problem, Result
 from ssl_ppl.storage.files import PathLike
@@ -97,7 +96,7 @@ def require_method(method: str, options: Mapping[str, object]) -> None:
         return
     if method not in BACK_ENDS:
         raise ValueError(f"method must be 'auto' or one of {list(BACK_ENDS)}, not {method!r}.")
-    _, *known = inspect.signature(BACK_ENDS[method]).parameters
+    known = options_of(method)
     if unknown := [name for name in options if name not in known]:
         raise TypeError(f"method={method!r} has no option {unknown[0]!r}. It takes {known}.")
 

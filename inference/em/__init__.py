@@ -1,1 +1,1 @@
-"""Expectation-maximisation and its variants."""
+"""Expectation-maximisation: one loop, and the variants that replace its parts."""

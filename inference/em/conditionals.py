@@ -1,4 +1,4 @@
-"""What a conjugate site is, given all else. EM takes the mode, and Gibbs sampling a draw."""
+"""The full conditionals of conjugate sites. EM takes the mode, and Gibbs sampling a draw."""
 
 from typing import NamedTuple, Protocol
 
@@ -11,7 +11,9 @@ _FLOOR = 1e-12  # A mode on the boundary stops here, where every density is stil
 _LEAST_DRAW = 1e-100  # Likewise for a draw, which a small concentration can take much lower.
 
 
-class Conditional(Protocol):
+class FullConditional(Protocol):
+    """The distribution of one site, given the statistics and all the other sites."""
+
     def mode(self) -> Array: ...
 
     def draw(self, key: Array) -> Array: ...
@@ -62,7 +64,7 @@ class InverseGamma(NamedTuple):
 
 
 class Normal(NamedTuple):
-    """Known by the slope of its log density at some value, and by its precision."""
+    """A normal distribution, given by its precision and the slope of its log density at `value`."""
 
     value: Array
     slope: Array
@@ -76,7 +78,7 @@ class Normal(NamedTuple):
 
 
 class MultivariateNormal(Normal):
-    """The same, with a precision matrix over the last axis."""
+    """Its precision is a matrix over the last axis."""
 
     def mode(self) -> Array:
         return self.value + jnp.linalg.solve(self.precision, self.slope[..., None])[..., 0]
@@ -89,8 +91,8 @@ class MultivariateNormal(Normal):
 class InverseWishart(NamedTuple):
     freedom: Array  #: of shape [matrix, 1, 1]
     scale: Array
-    #: Stands in where statistics taken very far from a component's rows are indefinite.
-    #: The next are not.
+    #: The present covariance. It stays if the statistics are indefinite, as they can be when they
+    #: were taken very far from a component's rows. Those of the next step are then not.
     value: Array
 
     def mode(self) -> Array:

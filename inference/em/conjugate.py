@@ -1,4 +1,4 @@
-"""The conditional of each site whose prior is conjugate to the parameter that it feeds."""
+"""Closed-form updates, for each site whose prior is conjugate to the parameter that it feeds."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -15,22 +15,22 @@ from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.programs.tracing import Values, run_at
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.inference.em import conditionals
-from ssl_ppl.inference.em.conditionals import Conditional
+from ssl_ppl.inference.em.conditionals import FullConditional
 from ssl_ppl.inference.em.expansion import standardise_factors
 from ssl_ppl.inference.energy import mixture_of
 
-#: Parameters that wait for a family's means, and see the new values of the earlier stages.
-_STAGES = {"loadings": 1, "scale": 2, "scale_tril": 2, "noise": 2}
+#: Sites are updated in rounds, and see the new values of earlier rounds. Others are in round 0.
+_ROUNDS = {"loadings": 1, "scale": 2, "scale_tril": 2, "noise": 2}
 
 
-class _View(NamedTuple):
-    """What one update sees. All of it is laid out like the parameter being updated."""
+class _Parameter(NamedTuple):
+    """What the update of one site sees. All of it is laid out like the parameter that it feeds."""
 
     owner: Any  #: the mixture or family that has the parameter, at the latest values
     anchor: Any  #: the same, where the statistics were taken
-    statistics: Any
+    statistics: Any  #: those of the owner
     value: Array
-    prior: Callable[[str], Array]
+    prior: Callable[[str], Array]  #: gives a parameter of the site's prior by name
 
     def total(self, x: Array) -> Array:
         """Sum over the axes along which the parameter is shared."""
@@ -40,81 +40,92 @@ class _View(NamedTuple):
         )
 
 
-def _dirichlet(view: _View, counts: Array) -> Conditional:
-    return conditionals.Dirichlet(view.total(counts) + view.prior("concentration"))
+def _dirichlet(parameter: _Parameter, counts: Array) -> FullConditional:
+    return conditionals.Dirichlet(parameter.total(counts) + parameter.prior("concentration"))
 
 
-def _beta(view: _View) -> Conditional:
-    count, ones = jnp.broadcast_arrays(view.statistics.mass, view.statistics.features[:, 0])
+def _beta(parameter: _Parameter) -> FullConditional:
+    count, ones = jnp.broadcast_arrays(
+        parameter.statistics.mass, parameter.statistics.features[:, 0]
+    )
     return conditionals.Beta(
-        view.total(ones) + view.prior("concentration1"),
-        view.total(count - ones) + view.prior("concentration0"),
+        parameter.total(ones) + parameter.prior("concentration1"),
+        parameter.total(count - ones) + parameter.prior("concentration0"),
     )
 
 
-def _gamma(view: _View) -> Conditional:
-    count, events = jnp.broadcast_arrays(view.statistics.mass, view.statistics.features[:, 0])
+def _gamma(parameter: _Parameter) -> FullConditional:
+    count, events = jnp.broadcast_arrays(
+        parameter.statistics.mass, parameter.statistics.features[:, 0]
+    )
     return conditionals.Gamma(
-        view.total(events) + view.prior("concentration"), view.total(count) + view.prior("rate")
+        parameter.total(events) + parameter.prior("concentration"),
+        parameter.total(count) + parameter.prior("rate"),
     )
 
 
-def _normal(view: _View, slope: Array, precision: Array) -> Conditional:
-    """A normal prior, times a likelihood with this slope and precision at the site's value."""
-    own = view.prior("scale") ** -2
-    slope = view.total(slope) + own * (view.prior("loc") - view.value)
-    return conditionals.Normal(view.value, slope, view.total(precision) + own)
+def _normal(parameter: _Parameter, slope: Array, precision: Array) -> FullConditional:
+    """Multiply a normal prior by a likelihood with this slope and precision at the value."""
+    own = parameter.prior("scale") ** -2
+    slope = parameter.total(slope) + own * (parameter.prior("loc") - parameter.value)
+    return conditionals.Normal(parameter.value, slope, parameter.total(precision) + own)
 
 
-def _joint_normal(view: _View, slope: Array, precision: Array) -> Conditional:
-    """The same, where the likelihood ties the entries along the last axis together."""
-    own = view.prior("scale") ** -2
-    slope = view.total(slope) + own * (view.prior("loc") - view.value)
+def _joint_normal(parameter: _Parameter, slope: Array, precision: Array) -> FullConditional:
+    """Do as `_normal` does, for a likelihood that ties the entries of the last axis together."""
+    own = parameter.prior("scale") ** -2
+    slope = parameter.total(slope) + own * (parameter.prior("loc") - parameter.value)
     precision = precision.sum(0, keepdims=True) if len(slope) == 1 else precision
     precision += own[..., None] * jnp.eye(own.shape[-1])
-    return conditionals.MultivariateNormal(view.value, slope, precision)
+    return conditionals.MultivariateNormal(parameter.value, slope, precision)
 
 
-def _normal_mean(view: _View) -> Conditional:
-    precision = view.owner.scale**-2
-    return _normal(view, view.statistics.first * precision, view.statistics.mass * precision)
-
-
-def _multivariate_mean(view: _View) -> Conditional:
-    whiten = families.multivariate.invert_lower(view.owner.scale_tril)
-    precision = whiten.mT @ whiten
-    slope = (precision @ view.statistics.first[..., None])[..., 0]
-    return _joint_normal(view, slope, view.statistics.mass[:, None, None] * precision)
-
-
-def _factor_mean(view: _View) -> Conditional:
-    slope, precision = view.owner.regression(view.statistics, view.anchor)
-    return _normal(view, slope[..., 0], precision[..., 0, 0])
-
-
-def _loadings(view: _View) -> Conditional:
-    slope, precision = view.owner.regression(view.statistics, view.anchor)
-    return _joint_normal(view, slope[..., 1:], precision[..., 1:, 1:])
-
-
-def _inverse_gamma(view: _View) -> Conditional:
-    squares = view.total(jnp.maximum(view.owner.squares(view.statistics, view.anchor), 0))
-    count = view.total(view.statistics.mass)
-    return conditionals.InverseGamma(
-        view.prior("concentration") + count / 2, view.prior("rate") + squares / 2
+def _normal_mean(parameter: _Parameter) -> FullConditional:
+    precision = parameter.owner.scale**-2
+    return _normal(
+        parameter, parameter.statistics.first * precision, parameter.statistics.mass * precision
     )
 
 
-def _inverse_wishart(view: _View) -> Conditional:
-    scatter = view.owner.scatter(view.statistics, view.anchor)
-    count = view.statistics.mass.sum() if view.owner.is_tied else view.statistics.mass
-    freedom = jnp.reshape(count, (-1, 1, 1)) + view.prior("concentration")[:, :1, :1]
-    scale = view.prior("scale_matrix") + (scatter + scatter.mT) / 2
-    return conditionals.InverseWishart(freedom, scale, view.value)
+def _multivariate_mean(parameter: _Parameter) -> FullConditional:
+    whiten = families.multivariate.invert_lower(parameter.owner.scale_tril)
+    precision = whiten.mT @ whiten
+    slope = (precision @ parameter.statistics.first[..., None])[..., 0]
+    return _joint_normal(parameter, slope, parameter.statistics.mass[:, None, None] * precision)
+
+
+def _factor_mean(parameter: _Parameter) -> FullConditional:
+    slope, precision = parameter.owner.regression(parameter.statistics, parameter.anchor)
+    return _normal(parameter, slope[..., 0], precision[..., 0, 0])
+
+
+def _loadings(parameter: _Parameter) -> FullConditional:
+    slope, precision = parameter.owner.regression(parameter.statistics, parameter.anchor)
+    return _joint_normal(parameter, slope[..., 1:], precision[..., 1:, 1:])
+
+
+def _inverse_gamma(parameter: _Parameter) -> FullConditional:
+    squares = parameter.total(
+        jnp.maximum(parameter.owner.squares(parameter.statistics, parameter.anchor), 0)
+    )
+    count = parameter.total(parameter.statistics.mass)
+    return conditionals.InverseGamma(
+        parameter.prior("concentration") + count / 2, parameter.prior("rate") + squares / 2
+    )
+
+
+def _inverse_wishart(parameter: _Parameter) -> FullConditional:
+    scatter = parameter.owner.scatter(parameter.statistics, parameter.anchor)
+    count = (
+        parameter.statistics.mass.sum() if parameter.owner.is_tied else parameter.statistics.mass
+    )
+    freedom = jnp.reshape(count, (-1, 1, 1)) + parameter.prior("concentration")[:, :1, :1]
+    scale = parameter.prior("scale_matrix") + (scatter + scatter.mT) / 2
+    return conditionals.InverseWishart(freedom, scale, parameter.value)
 
 
 #: (owner, parameter, how the site reaches it, prior) -> the site given all the others
-_UPDATES: dict[tuple[type, str, str, type], Callable[[_View], Conditional]] = {
+_UPDATES: dict[tuple[type, str, str, type], Callable[[_Parameter], FullConditional]] = {
     (Mixture, "weights", "same", dist.Dirichlet): lambda v: _dirichlet(v, v.statistics.counts),
     (Mixture, "table", "same", dist.Dirichlet): lambda v: _dirichlet(v, v.statistics.table),
     (families.Multinomial, "probs", "same", dist.Dirichlet): lambda v: _dirichlet(v, v.statistics),
@@ -132,6 +143,7 @@ _UPDATES: dict[tuple[type, str, str, type], Callable[[_View], Conditional]] = {
 
 
 def conjugate_sites(program: Program) -> tuple[str, ...]:
+    """Name the sites that have a closed-form update."""
     return tuple(name for name, site in program.sites.items() if _update_for(program, site))
 
 
@@ -159,27 +171,28 @@ def _visit(
     values: Values,
     statistics: Statistics,
     data: Data,
-    choose: Callable[[str, Conditional], Array],
+    choose: Callable[[str, FullConditional], Array],
 ) -> Values:
+    """Replace each conjugate site in turn by what `choose` takes from its full conditional."""
     anchor, values = run_at(program.model, data, values), dict(values)
     roles = {name: program.sites[name].role for name in conjugate_sites(program)}
-    stages = {name: _STAGES.get(role.field, 0) for name, role in roles.items() if role}
-    for stage in sorted(set(stages.values())):
-        latest = mixture_of(run_at(program.model, data, values) if stage else anchor)
+    rounds = {name: _ROUNDS.get(role.field, 0) for name, role in roles.items() if role}
+    for turn in sorted(set(rounds.values())):
+        latest = mixture_of(run_at(program.model, data, values) if turn else anchor)
         for name, site in program.sites.items():
             step, role = _update_for(program, site), site.role
-            if step is None or role is None or stages[name] != stage:
+            if step is None or role is None or rounds[name] != turn:
                 continue
-            owner = _owner(latest, role)
+            owner = owner_of(latest, role)
             shape = getattr(owner, role.field).shape
-            view = _View(
+            parameter = _Parameter(
                 owner,
-                _owner(mixture_of(anchor), role),
+                owner_of(mixture_of(anchor), role),
                 _statistics(statistics, role),
                 values[name].reshape(shape),
                 _prior_parameters(anchor.latent[name]["fn"], site, shape),
             )
-            values[name] = choose(name, step(view)).reshape(site.shape)
+            values[name] = choose(name, step(parameter)).reshape(site.shape)
     return values
 
 
@@ -192,7 +205,7 @@ def _with_standard_factors(
     for role, name in by_role.items():
         if role.field != "loadings" or not (mean := by_role.get(role._replace(field="loc"))):
             continue
-        owner = _owner(program.mixture, role)
+        owner = owner_of(program.mixture, role)
         if owner.loc.shape == owner.loadings.shape[:2] == owner.shape:
             latent = run_at(program.model, data, values).latent
             shapes = {mean: (*owner.shape, 1), name: owner.loadings.shape}
@@ -205,14 +218,16 @@ def _with_standard_factors(
     return values
 
 
-def _update_for(program: Program, site: Site) -> Callable[[_View], Conditional] | None:
+def _update_for(program: Program, site: Site) -> Callable[[_Parameter], FullConditional] | None:
     if (role := site.role) is None or not role.field:
         return None
-    return _UPDATES.get((type(_owner(program.mixture, role)), role.field, role.link, site.prior))
+    return _UPDATES.get((type(owner_of(program.mixture, role)), role.field, role.link, site.prior))
 
 
-def _owner(mixture: Any, role: Role) -> Any:
-    owner = mixture if role.field in ("weights", "table") else mixture.family
+def owner_of(mixture: Mixture | None, role: Role) -> Any:
+    """Find the mixture or the family that has the parameter of `role`."""
+    assert mixture is not None
+    owner: Any = mixture if role.field in ("weights", "table") else mixture.family
     for index in role.part:
         owner = owner.parts[index]
     return owner
@@ -225,7 +240,9 @@ def _statistics(statistics: Statistics, role: Role) -> Any:
     return own
 
 
-def _prior_parameters(prior: Any, site: Site, shape: tuple[int, ...]) -> Callable[[str], Array]:
+def _prior_parameters(
+    prior: dist.Distribution, site: Site, shape: tuple[int, ...]
+) -> Callable[[str], Array]:
     def parameter(name: str) -> Array:
         value = jnp.asarray(getattr(families.unwrap(prior), name), float)
         if site.prior is dist.InverseWishart and name == "concentration":

@@ -1,51 +1,67 @@
-"""The Laplace approximation at a mode."""
+"""Draws from a Laplace approximation, with its centre moved to where the posterior's mass lies.
 
+Where classes separate, the likelihood is flat on one side of the mode and falls like a cliff on the
+other. A Gaussian at the mode then puts most of its draws over the cliff, and they predict at
+random. The correction keeps the covariance, and takes the centre at which the draws have the
+lowest mean energy. Of all such Gaussians, that one is the nearest in the variational sense.
+"""
+
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy import optimize
 
 from ssl_ppl.core.arrays import Floats
-from ssl_ppl.inference.curvature import Whitening, whiten
-from ssl_ppl.inference.descent import Descent
-from ssl_ppl.inference.energy import Energy
-from ssl_ppl.inference.evidence.recentring import Draws, recentred
+from ssl_ppl.inference.energy import Draws, Energy
 
-DENSE_LIMIT = 4000
+_WORTHWHILE = 0.25  # nats; for a smaller gain the centre stays at the mode
+_MISFIT = (
+    "The posterior is far from Gaussian: many draws fall where it has next to no mass. "
+    "Try method='svi' or 'nuts'."
+)
 
 
-class Gaussian(NamedTuple):
-    energy: Energy
-    geometry: Whitening
-    log_integral: float  #: of `exp(-energy)`
-    is_peak: bool  #: if not, that integral means nothing
-    concerns: tuple[str, ...]
+class Approximation(NamedTuple):
+    """A Gaussian that stands for the posterior of the other sites, at given strengths."""
 
-    @classmethod
-    def at(
-        cls,
-        energy: Energy,
-        mode: Descent,
-        dense_limit: int | None = None,
-        rough: Energy | None = None,
-    ) -> "Gaussian":
-        """`rough`, if given, is a cheaper energy with about the same curvature."""
-        limit = DENSE_LIMIT if dense_limit is None else dense_limit
-        geometry, is_peak = whiten(rough or energy, mode.vector, mode.scale, limit, exact=True)
-        concerns = []
-        if mode.slope > 0.5:
-            concerns.append("The search for the posterior mode did not settle. Try method='nuts'.")
-        if not is_peak:
-            concerns.append(
-                "The posterior is flat or curves upward at its mode. Try method='nuts'."
-            )
-        log_integral = geometry.log_volume + len(mode.vector) * np.log(2 * np.pi) / 2 - mode.value
-        return cls(energy, geometry, log_integral, is_peak, tuple(concerns))
+    energy: Energy  #: with the strengths held
+    mode: Floats
+    #: draws a number of vectors from the Gaussian, less its centre
+    offsets: Callable[[np.random.Generator, int], Floats]
+    #: the log of the unnormalised posterior, integrated over these sites; None if unknown
+    log_integral: float | None = None
+    is_exact: bool = False  #: whether the posterior is this very Gaussian
+    left_out: Floats | None = None  #: as in `Result`
 
-    def draw(self, rng: np.random.Generator, count: int) -> Draws:
-        mode = self.geometry.centre
+    def draw(self, rng: np.random.Generator, count: int) -> tuple[Draws, tuple[str, ...]]:
+        """Make one chain of `count` draws, and give a concern if the Gaussian fits badly."""
+        if self.is_exact:  # Opposite pairs make the mean prediction exact.
+            half = self.offsets(rng, -(-count // 2))
+            pairs = np.stack([half, -half], 1).reshape(1, -1, len(self.mode))
+            return self.energy.draws(self.mode + pairs[:, :count]), ()
+        most = 64 if self.energy.program.is_diagnostic else 16
+        num_pairs = int(np.clip(2**15 // self.energy.data.num_rows, 8, most))
+        half, kept = np.split(self.offsets(rng, num_pairs + count), [num_pairs])
+        centre, excess = self._best_centre(half)
+        concerns = () if excess < 5 + len(self.mode) / 2 else (_MISFIT,)
+        return self.energy.draws(centre + kept[None]), concerns
 
-        def offsets(count: int) -> Floats:
-            return self.geometry(rng.normal(size=(count, len(mode)))) - mode
+    def _best_centre(self, half: Floats) -> tuple[Floats, float]:
+        """Find where the offsets `half` and their opposites have the lowest mean energy.
 
-        values, concerns = recentred(self.energy, mode, offsets, count)
-        return Draws(values, self.concerns + concerns)
+        Also say how far that lies above what it would be if the posterior were this Gaussian.
+        """
+        pairs, unit = np.concatenate([half, -half]), np.sqrt(np.mean(half**2, 0))
+        floor = self.energy.mean_value_and_grad(self.mode + 0 * pairs)[0] + len(self.mode) / 2
+
+        def excess(z: Floats) -> tuple[float, Floats]:
+            value, slope = self.energy.mean_value_and_grad(self.mode + unit * z + pairs)
+            return value - floor, unit * slope
+
+        at_mode, slope = excess(0 * self.mode)
+        if not np.mean((half @ (slope / unit)) ** 2) / 2 > _WORTHWHILE:  # Newton's estimated gain
+            return self.mode, at_mode
+        options = {"maxfun": 60, "ftol": 1e-3}
+        best = optimize.minimize(excess, 0 * unit, jac=True, method="L-BFGS-B", options=options)
+        return self.mode + unit * best.x, best.fun

@@ -6,7 +6,8 @@ classes on the first axis and rows on the last. `K` is the prior covariance of o
 and `W` the curvature of the log likelihood in the logits.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -14,25 +15,31 @@ from jax import Array, lax
 from jax.scipy.sparse.linalg import cg
 from jaxtyping import Float
 
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.families.multivariate import invert_lower, log_diagonal
 from ssl_ppl.core.runtime.compiling import jit
 
+#: The coefficients, their objective, the gain of the last step, and the number of steps.
+_Newton: TypeAlias = tuple[Array, Array, Array, Array]
 
-class Labels(NamedTuple):
-    log_likelihood: Any  #: [class, row]: of each row's label under each class
-    weight: Any  #: zero for padding
+
+class Likelihood(NamedTuple):
+    """The likelihood of the labels, hard or soft, as a function of the logits."""
+
+    of_class: Floats  #: [class, row]: the log likelihood of each row's label under each class
+    weight: Floats  #: zero for padding
 
     def log_prob(self, logits: Array) -> Array:
-        return (
-            jax.nn.logsumexp(jax.nn.log_softmax(logits, 0) + self.log_likelihood, 0) @ self.weight
-        )
+        return jax.nn.logsumexp(jax.nn.log_softmax(logits, 0) + self.of_class, 0) @ self.weight
 
     def slope(self, logits: Array) -> Array:
-        given_label = jax.nn.softmax(logits + self.log_likelihood, 0)
+        given_label = jax.nn.softmax(logits + self.of_class, 0)
         return self.weight * (given_label - jax.nn.softmax(logits, 0))
 
 
 class Evaluation(NamedTuple):
+    """What the labels say of one prior covariance `K`."""
+
     log_evidence: Array
     gradient: Float[Array, "row row"]  #: of the log evidence, in K
     dual: Float[Array, "class row"]  #: the logits at the mode are `dual @ K`
@@ -41,15 +48,15 @@ class Evaluation(NamedTuple):
 
 @jit
 def find_mode(
-    design: Float[Array, "row basis"], labels: Labels, start: Float[Array, "class basis"]
+    design: Float[Array, "row basis"], labels: Likelihood, start: Float[Array, "class basis"]
 ) -> tuple[Array, Array]:
-    """The most probable `w` by Newton-CG, and the log likelihood less `|w|^2 / 2` there."""
+    """Find the most probable `w` by Newton-CG, and the log likelihood less `|w|^2 / 2` there."""
     strides = 0.5 ** jnp.arange(12)
 
     def objective(w: Array, logits: Array) -> Array:
         return labels.log_prob(logits) - jnp.sum(w * w) / 2
 
-    def newton(carry: Any) -> Any:
+    def newton(carry: _Newton) -> _Newton:
         w, value, _, count = carry
         logits = w @ design.T
         p = jax.nn.softmax(logits, 0)
@@ -72,8 +79,8 @@ def find_mode(
     return w, jnp.asarray(value)
 
 
-def _preconditioner(design: Array, labels: Labels, p: Array) -> Any:
-    """The inverse curvature of an average class. It pays once rows outnumber features."""
+def _preconditioner(design: Array, labels: Likelihood, p: Array) -> Callable[[Array], Array] | None:
+    """Invert the curvature of an average class. That pays once rows outnumber features."""
     if len(design) <= design.shape[1]:
         return None
     average = labels.weight * (p * (1 - p)).mean(0)
@@ -101,15 +108,17 @@ class _Curvature(NamedTuple):
         E *= jnp.sqrt(weight)
         return cls(jnp.sqrt(weight)[:, None] * E, invert_lower(coupling) @ E, half_log_det)
 
-    def solve(self, v: Float[Array, "... class row"]) -> Array:
+    def times(self, v: Float[Array, "... class row"]) -> Array:
         between = jnp.einsum("cij,...cj->...i", self.shared, v)
         within = jnp.einsum("cij,...cj->...ci", self.own, v)
         return within - jnp.einsum("cij,...i->...cj", self.shared, between)
 
 
 @jit
-def evaluate(K: Float[Array, "row row"], labels: Labels, dual: Array) -> Evaluation:
-    """Everything about one prior, starting from the `dual` of a similar one."""
+def evaluate(
+    K: Float[Array, "row row"], labels: Likelihood, dual: Float[Array, "class row"]
+) -> Evaluation:
+    """Evaluate the prior covariance `K`, starting from the `dual` of a similar one."""
     K += 1e-9 * jnp.diag(K).max() * jnp.eye(len(K))
     root = jnp.linalg.cholesky(K)
     w, peak = find_mode(root, labels, dual @ root)
@@ -126,7 +135,7 @@ def evaluate(K: Float[Array, "row row"], labels: Labels, dual: Array) -> Evaluat
     # The determinant also depends on K through the mode.
     t = jnp.diagonal(S, 0, 1, 2).T - 2 * jnp.einsum("icd,di->ci", S, p)
     pull = -labels.weight * p * (t - (p * t).sum(0)) / 2
-    pull -= curvature.solve(pull @ K)
+    pull -= curvature.times(pull @ K)
     inverse = curvature.own.sum(0) - jnp.einsum("cij,cik->jk", curvature.shared, curvature.shared)
     slope = labels.slope(logits)  # It equals `dual`, but is accurate where K is nearly singular.
     gradient = (slope.T @ slope - inverse) / 2 + pull.T @ slope
@@ -139,12 +148,18 @@ def evaluate(K: Float[Array, "row row"], labels: Labels, dual: Array) -> Evaluat
 
 
 @jit
-def spread(design: Array, p: Array, weight: Array, noise: Any) -> tuple[Array, Array]:
-    """Draws of `w` about its mode, and half the log determinant of their precision.
+def spread(
+    design: Float[Array, "row basis"],
+    p: Float[Array, "class row"],
+    weight: Float[Array, " row"],
+    prior_noise: Float[Array, "draw class basis"],
+    label_noise: Float[Array, "draw class row"],
+) -> tuple[Float[Array, "draw class basis"], Array]:
+    """Turn standard normal noise into draws of `w` less its mode, where `p` is predicted.
 
-    `noise` is standard normal: `[draw, class, basis]` and `[draw, class, row]`.
+    Also give half the log determinant of their precision.
     """
     curvature = _Curvature.of(design @ design.T, p, weight)
-    jitter = jnp.sqrt(p * weight) * noise[1]
-    forces = noise[0] + (jitter - p * jitter.sum(1, keepdims=True)) @ design
-    return forces - curvature.solve(forces @ design.T) @ design, curvature.half_log_det
+    jitter = jnp.sqrt(p * weight) * label_noise
+    forces = prior_noise + (jitter - p * jitter.sum(1, keepdims=True)) @ design
+    return forces - curvature.times(forces @ design.T) @ design, curvature.half_log_det

@@ -1,57 +1,134 @@
-"""The evidence `log p(labels | all inputs)` of a diagnostic program, by Laplace's method."""
+"""Choose a program's strengths by the evidence, and give that evidence, by Laplace's method.
 
+The joint mode would shrink a strength to zero, or inflate it, whatever the labels say. So the
+search is over the strengths alone, and a `Marginal` integrates the other sites out.
+"""
+
+from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple, TypeAlias
 
+import numpy as np
 from numpyro.distributions import ImproperUniform
+from scipy import optimize
 
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.programs.tracing import Values
-from ssl_ppl.inference import starts
-from ssl_ppl.inference.descent import annealed
-from ssl_ppl.inference.em.mixture_loop import climbs
-from ssl_ppl.inference.energy import Energy
-from ssl_ppl.inference.evidence import latent_gaussian, linear_gaussian, nested
-from ssl_ppl.inference.evidence.strengths import Solution
+from ssl_ppl.inference.evidence.approximation import Approximation
+from ssl_ppl.inference.evidence.latent_gaussian import NormalMarginal, SoftmaxMarginal
+from ssl_ppl.inference.evidence.marginal import Marginal
+from ssl_ppl.inference.evidence.nested import EXACT_LIMIT, NestedMarginal
 from ssl_ppl.inference.problem import Problem
+from ssl_ppl.inference.starts import annealed_start
+
+#: It maps the strengths `h` to a log density and its gradient.
+_LogDensity: TypeAlias = Callable[[Floats], tuple[float, Floats]]
+
+_MOST_MEASURED = 64  # Measuring the peak costs one evaluation for each strength.
+_UNCHOSEN = (
+    "The posterior is too far from Gaussian for the evidence to choose the strengths, so they "
+    "stand at the centre of their prior. Try method='nuts' or 'svi', which infer them."
+)
+
+
+class Solution(NamedTuple):
+    """A program at its chosen strengths."""
+
+    values: Values  #: the strengths, and the mode of the other sites given them
+    approximation: Approximation  #: about that mode
+    evidence: float | None  #: log p(labels | all inputs)
+    concerns: tuple[str, ...]
 
 
 def has_evidence(program: Program) -> bool:
-    is_tractable = program.is_latent_gaussian or program.size <= nested.EXACT_LIMIT
+    """Whether the program gives its labels a normalised probability that we can work out."""
+    is_tractable = program.is_latent_gaussian or program.size <= EXACT_LIMIT
     is_improper = any(site.prior is ImproperUniform for site in program.sites.values())
     is_unnormalised = program.is_generalised or program.is_tempered or is_improper
     return program.is_diagnostic and is_tractable and not is_unnormalised
 
 
-def solve(problem: Problem) -> Solution:
-    program, solution = problem.program, _solve(problem)
+def solve(problem: Problem, start: Values | None = None) -> Solution:
+    """Choose the strengths. A program that may have several modes sets out from `start`."""
+    program, solution = problem.program, _solve(problem, start)
     if not has_evidence(program):
         return solution._replace(evidence=None)
     if program.has_other_terms and solution.evidence is not None:
         # That integral holds the inputs' density, or the like, so take away the one with no labels.
-        blind = replace(
-            problem, data=problem.data.without_labels(), sample=problem.sample.without_labels()
-        )
-        of_rest = _solve(blind, solution.values).evidence
+        data, sample = problem.data.without_labels(), problem.sample.without_labels()
+        of_rest = _solve(replace(problem, data=data, sample=sample), solution.values).evidence
         return solution._replace(evidence=None if of_rest is None else solution.evidence - of_rest)
     return solution
 
 
-def _solve(problem: Problem, start: Values | None = None) -> Solution:
+def _solve(problem: Problem, start: Values | None) -> Solution:
+    """Its evidence is the log integral of all the program's terms, over all its sites."""
+    program, concerns = problem.program, []
+    if not (start or program.is_latent_gaussian):
+        start = annealed_start(problem, jitter=0.1)
+    marginal = _marginal(problem, start)
+    h, log_volume = _search(marginal, marginal.log_posterior, problem.exact_evidence)
+    found = marginal.approximation(h)
+    if marginal.is_misleading():
+        typical, _ = _search(marginal, marginal.log_prior, exact=False)
+        found = _marginal(problem, start).approximation(typical)._replace(log_integral=None)
+        concerns.append(_UNCHOSEN)
+    evidence = None if found.log_integral is None else found.log_integral + log_volume
+    if program.is_latent_gaussian:  # The coefficients are unconstrained, which saves a compilation.
+        values = {**found.energy.fixed, **found.energy.split(found.mode)}
+    else:
+        values = found.energy.values(found.mode)
+    return Solution(values, found, evidence, tuple(concerns))
+
+
+def _marginal(problem: Problem, start: Values | None) -> Marginal:
     if problem.program.is_latent_gaussian:
-        return (latent_gaussian if problem.data.target is None else linear_gaussian).solve(problem)
-    return nested.solve(problem, start or first_guess(problem, jitter=0.1))
+        return SoftmaxMarginal(problem) if problem.data.target is None else NormalMarginal(problem)
+    assert start is not None
+    return NestedMarginal(problem, start)
 
 
-def first_guess(problem: Problem, jitter: float, restarts: int | None = None) -> Values:
-    """The user's values, or else where EM gets to; failing both, from near the prior's centre.
+def _search(marginal: Marginal, density: _LogDensity, exact: bool) -> tuple[Floats, float]:
+    """Find the `h` at which `density` is highest, and the log of the volume that its peak covers.
 
-    Terms on the pool are then annealed in.
+    Unless `exact`, the peak is taken to be as wide as the prior. So it is for very many strengths,
+    of which a few labels cannot narrow more than a few.
     """
-    program = problem.program
-    if program.mixture is not None and not problem.init_is_complete:
-        return climbs(problem, restarts, max_iter=20, tol=1e-5)[0].values
-    start = starts.near_the_prior(problem, jitter)[0]
-    if problem.init or not program.pool_terms:
-        return start
-    energy = Energy.of(program, problem.sample, False, {n: start[n] for n in program.strengths})
-    return energy.values(annealed(energy, energy.vector(start)))
+    program, prior = marginal.problem.program, marginal.log_prior
+    sites = [program.sites[name] for name in program.strengths]
+    is_unbounded = np.array([site.support == "real" for site in sites for _ in range(site.size)])
+    if (size := len(is_unbounded)) == 0:
+        return np.zeros(0), 0.0
+    centre = _maximise(prior, np.zeros(size), np.ones(size), tolerance=1e-4)
+    width = np.clip(10 * (prior(centre)[1] - prior(centre + 0.1)[1]), 0.1, 1e6) ** -0.5
+    # An unbounded strength may act as its square or its size, and then zero is a dead end.
+    h = _maximise(density, centre + is_unbounded * width / 2, width, marginal.tolerance)
+    curvature = np.ones(size)
+    if exact and size <= _MOST_MEASURED:
+        slope = density(h)[1]
+        bends = np.array([width * (slope - density(h + s)[1]) for s in np.diag(0.1 * width)])
+        # A flat direction counts as a few units wide.
+        curvature = np.maximum(np.linalg.eigvalsh((bends + bends.T) / 0.2), 0.1)
+    return h, float(np.log(2 * np.pi * width**2 / curvature).sum() / 2)
+
+
+def _maximise(density: _LogDensity, start: Floats, unit: Floats, tolerance: float) -> Floats:
+    """Ascend until the slope in `unit`s, or the gain of a step in nats, is below `tolerance`."""
+    lowest = np.inf
+
+    def negative(z: Floats) -> tuple[float, Floats]:
+        value, gradient = density(np.clip(start + unit * z, -30, 30))
+        return -value, -unit * gradient
+
+    def stop_when_slow(intermediate_result: optimize.OptimizeResult) -> None:
+        nonlocal lowest
+        if intermediate_result.fun > lowest - tolerance:
+            raise StopIteration
+        lowest = intermediate_result.fun
+
+    options = {"gtol": tolerance, "maxfun": 40}
+    found = optimize.minimize(
+        negative, 0 * start, jac=True, method="L-BFGS-B", callback=stop_when_slow, options=options
+    )
+    return np.clip(start + unit * found.x, -30, 30)

@@ -1,1 +1,1 @@
-"""The posterior mode, the Laplace approximation about it, and the evidence."""
+"""The posterior's modes, and the back ends that stop at one: MAP and the Laplace approximation."""

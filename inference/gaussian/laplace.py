@@ -1,13 +1,18 @@
 """A Gaussian with the curvature of the posterior mode, in unconstrained coordinates."""
 
 from ssl_ppl.core.runtime.arguments import require_counts
+from ssl_ppl.inference.curvature import whiten
+from ssl_ppl.inference.evidence.approximation import Approximation
 from ssl_ppl.inference.evidence.solver import solve
-from ssl_ppl.inference.gaussian.modes import Modes
+from ssl_ppl.inference.gaussian.modes import DENSE_LIMIT, Modes
 from ssl_ppl.inference.problem import Problem, Result
+
+_UNSETTLED = "The search for the posterior mode did not settle. Try method='nuts'."
+_NO_PEAK = "The posterior is flat or curves upward at its mode. Try method='nuts'."
 
 
 def laplace(problem: Problem, *, num_samples: int = 500, restarts: int | None = None) -> Result:
-    """Draws from the Laplace approximation.
+    """Draw from the Laplace approximation.
 
     The Hessian is exact up to 4,000 parameters, and diagonal plus low rank beyond. Where the
     posterior is skewed, the centre moves from the mode towards the mass. Strengths stay where the
@@ -19,12 +24,17 @@ def laplace(problem: Problem, *, num_samples: int = 500, restarts: int | None = 
     """
     require_counts(num_samples=num_samples)
     problem.require_memory(4 * num_samples + 100, "Lower num_samples, or use method='em' or 'map'.")
-    if problem.program.is_latent_gaussian:
-        solution = solve(problem)
-        assert solution.draw is not None
-        draws = solution.draw(num_samples)
-        return Result(*draws, evidence=solution.evidence, left_out=solution.left_out)
-    landscape = Modes.of(problem, restarts)
-    values, concerns = landscape.gaussian().draw(problem.rng, num_samples)
-    concerns += landscape.doubts + landscape.concerns(values)
-    return Result(values, concerns, evidence=landscape.evidence)
+    if problem.program.is_latent_gaussian:  # It has one mode, whose Gaussian the solver has.
+        _, found, evidence, _ = solve(problem)
+        return Result(
+            *found.draw(problem.rng, num_samples), evidence=evidence, left_out=found.left_out
+        )
+    modes = Modes.of(problem, restarts)
+    energy, mode = modes.holding_strengths(modes.found[0])
+    whitening, is_peak = whiten(energy, mode.vector, mode.scale, DENSE_LIMIT, exact=True)
+    draws, misfit = Approximation(energy, mode.vector, whitening.offsets).draw(
+        problem.rng, num_samples
+    )
+    unsettled, flat = (_UNSETTLED,) if mode.slope > 0.5 else (), () if is_peak else (_NO_PEAK,)
+    concerns = unsettled + flat + misfit + modes.strength_concerns + modes.concerns(draws)
+    return Result(draws, concerns, evidence=modes.evidence)

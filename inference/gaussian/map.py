@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.programs.tracing import Values
@@ -16,10 +16,16 @@ from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.inference.curvature import natural_scale
 from ssl_ppl.inference.descent import descend, require_bounded
 from ssl_ppl.inference.energy import Energy, as_draws, needs_own_centres
-from ssl_ppl.inference.evidence.solver import first_guess, has_evidence, solve
+from ssl_ppl.inference.evidence.solver import has_evidence, solve
+from ssl_ppl.inference.gaussian.modes import start_by_em
 from ssl_ppl.inference.problem import Problem, Result
+from ssl_ppl.inference.starts import annealed_start
 
-_CHUNK = 100
+if TYPE_CHECKING:
+    from optax import GradientTransformation, OptState
+
+_CHUNK = 100  # steps between two checks of the values, and two checkpoints
+_Carry: TypeAlias = "tuple[Array, Array, OptState, Array, Array]"
 
 
 def maximum_a_posteriori(
@@ -28,10 +34,10 @@ def maximum_a_posteriori(
     num_steps: int = 2000,
     max_iter: int | None = None,
     tol: float = 0.01,
-    optimizer: Any = None,
+    optimizer: "GradientTransformation | None" = None,
     restarts: int | None = None,
 ) -> Result:
-    """The mode that EM seeks, for any program. Mixtures start where a short run of EM ends.
+    """Find the mode that EM seeks, for any program. Mixtures start with a short run of EM.
 
     The strengths are chosen by the evidence, not by the joint mode.
 
@@ -47,32 +53,30 @@ def maximum_a_posteriori(
     require_counts(num_steps=limit)
     problem.require_memory(40, "Use method='em', or a smaller model.")
     program = problem.program
-    solution = solve(problem) if program.strengths or program.is_latent_gaussian else None
+    is_solved = program.strengths or program.is_latent_gaussian
+    solution = solve(problem, start_by_em(problem)) if is_solved else None
     if solution is not None and program.is_latent_gaussian and optimizer is None:
-        result = Result(as_draws(program, problem.data, solution.values), solution.concerns)
-        return replace(result, evidence=solution.evidence, left_out=solution.left_out)
+        draws = as_draws(program, problem.data, solution.values)
+        return Result(draws, evidence=solution.evidence, left_out=solution.approximation.left_out)
 
-    start = (
-        solution.values
-        if solution
-        else first_guess(problem, 0.1 if program.is_diagnostic else 0.5, restarts)
-    )
-    strengths = {name: start[name] for name in program.strengths}
-    energy = Energy.of(program, problem.data, jacobian=False, fixed=strengths)
-    energy = energy.with_own_centres(needs_own_centres(program, problem.sample, [start]))
+    start = solution.values if solution else start_by_em(problem, restarts)
+    start = start or annealed_start(problem, jitter=0.1 if program.is_diagnostic else 0.5)
+    own_centres = needs_own_centres(program, problem.sample, [start])
+    energy = problem.energy(strengths=start).with_own_centres(own_centres)
     result = _optimise(problem, energy, start, optimizer, limit, tol)
     if solution is None and has_evidence(program):
-        found = {name: result.draws[name][0, 0] for name in program.sites}
-        solution = solve(replace(problem, init=[found]))
+        solution = solve(problem, {name: result.draws[name][0, 0] for name in program.sites})
     if solution is None:
         return result
     return replace(result, concerns=result.concerns + solution.concerns, evidence=solution.evidence)
 
 
 class _Progress(NamedTuple):
+    """All that a checkpoint needs to go on with the descent."""
+
     vector: Floats
     units: Floats
-    state: Any  #: an optax optimiser's
+    state: "OptState | None"
     energies: Floats
     own_centres: bool
     slope: float = np.inf
@@ -80,7 +84,12 @@ class _Progress(NamedTuple):
 
 
 def _optimise(
-    problem: Problem, energy: Energy, start: Values, optimizer: Any, limit: int, tol: float
+    problem: Problem,
+    energy: Energy,
+    start: Values,
+    optimizer: "GradientTransformation | None",
+    limit: int,
+    tol: float,
 ) -> Result:
     program, slot, vector = problem.program, problem.checkpoint.slot("map"), energy.vector(start)
     state = None if optimizer is None else optimizer.init(vector)
@@ -88,10 +97,8 @@ def _optimise(
     now = slot.resume(_Progress(vector, units, state, np.zeros(0), energy.data.own_centres))
     with problem.progress_bar("MAP", limit) as bar:
         while len(now.energies) < limit and not now.settled:
-            energy, steps = (
-                energy.with_own_centres(now.own_centres),
-                min(_CHUNK, limit - len(now.energies)),
-            )
+            energy = energy.with_own_centres(now.own_centres)
+            steps = min(_CHUNK, limit - len(now.energies))
             if optimizer is None:
                 after = _by_lbfgs(energy, now, steps, tol)
             else:
@@ -105,11 +112,8 @@ def _optimise(
             bar.update(len(now.energies) - bar.n)
     is_done = now.settled or now.slope < 10 * tol or tol == 0
     concerns = () if is_done else (_unfinished(len(now.energies), now.slope),)
-    return Result(
-        energy.with_own_centres(now.own_centres).draws(now.vector[None, None]),
-        concerns,
-        -now.energies,
-    )
+    draws = energy.with_own_centres(now.own_centres).draws(now.vector[None, None])
+    return Result(draws, concerns, -now.energies)
 
 
 def _by_lbfgs(energy: Energy, now: _Progress, steps: int, tol: float) -> _Progress:
@@ -125,10 +129,12 @@ def _by_lbfgs(energy: Energy, now: _Progress, steps: int, tol: float) -> _Progre
     )
 
 
-def _by_optax(energy: Energy, now: _Progress, steps: int, tol: float, optimizer: Any) -> _Progress:
+def _by_optax(
+    energy: Energy, now: _Progress, steps: int, tol: float, optimizer: "GradientTransformation"
+) -> _Progress:
     units = natural_scale(energy, now.vector, now.units)
     vector, state, energies, slope = jax.device_get(
-        _advance(energy, optimizer, now.vector, units, now.state, steps, tol)
+        _advance(energy, optimizer, (now.vector, now.state), units, steps, tol)
     )
     energies = np.append(now.energies, energies[~np.isposinf(energies)])
     return _Progress(
@@ -145,14 +151,19 @@ def _unfinished(steps: int, slope: float) -> str:
 
 @partial(jit, static_argnums=1)
 def _advance(
-    energy: Energy, optimizer: Any, start: Any, units: Any, state: Any, steps: int, tol: float
-) -> Any:
-    """Up to `steps` steps: the vector, the state to go on from, each energy, and the slope left."""
+    energy: Energy,
+    optimizer: "GradientTransformation",
+    start: "tuple[Array, OptState]",
+    units: Array,
+    steps: Array,
+    tol: Array,
+) -> "tuple[Array, OptState, Array, Array]":
+    """Take up to `steps` steps. Give the vector, the state, each energy, and the slope left."""
     import optax
 
     solver, objective = optax.with_extra_args_support(optimizer), jax.jit(energy.__call__)
 
-    def step(carry: Any) -> Any:
+    def step(carry: _Carry) -> _Carry:
         count, vector, state, values, _ = carry
         value, grad = jax.value_and_grad(objective)(vector)
         move, state = solver.update(grad, state, vector, value=value, grad=grad, value_fn=objective)
@@ -160,5 +171,5 @@ def _advance(
         vector = jnp.where(jnp.isfinite(move).all() & (slope >= tol), vector + move, vector)
         return count + 1, vector, state, values.at[count].set(value), slope
 
-    carry = (0, start, state, jnp.full(_CHUNK, jnp.inf), jnp.inf)
+    carry = (0, *start, jnp.full(_CHUNK, jnp.inf), jnp.inf)
     return lax.while_loop(lambda c: (c[0] < steps) & (c[4] >= tol), step, carry)[1:]

@@ -1,13 +1,14 @@
 """Markov chains that run side by side, in compiled chunks between which they can be stopped."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from ssl_ppl.core.arrays import HostArray
 from ssl_ppl.core.runtime.arguments import require_counts
 from ssl_ppl.core.runtime.threads import in_threads
 from ssl_ppl.inference.problem import Problem
@@ -15,24 +16,31 @@ from ssl_ppl.inference.problem import Problem
 _CHUNK = 50
 
 
-class Chain(NamedTuple):
-    #: compiled: from a state and a number of steps, to what `take_steps` returns
-    advance: Callable[[Any, int], tuple[Any, Any]]
-    first: Any
+State = TypeVar("State")
+#: What a chain records of one step, by name. A log has the same entries, with a leading axis.
+Record: TypeAlias = dict[str, Array]
+
+
+class Chain(NamedTuple, Generic[State]):
+    advance: Callable[[State, int], tuple[State, Record]]  #: a compiled call of `take_steps`
+    first: State
 
 
 def require_chains(problem: Problem, num_samples: int, num_warmup: int, num_chains: int) -> None:
+    """Refuse counts that make no sense, and draws that would not fit in memory."""
     require_counts(num_samples=num_samples, num_chains=num_chains)
     require_counts(0, num_warmup=num_warmup)
     advice = "Lower num_samples or num_chains, or use method='svi' or 'em'."
     problem.require_memory(num_chains * (3 * num_samples + 200), advice)
 
 
-def take_steps(step: Callable[[Any], tuple[Any, Any]], state: Any, steps: int) -> tuple[Any, Any]:
-    """The state after up to a chunk of steps, and a log of the record that each step gives."""
+def take_steps(
+    step: Callable[[State], tuple[State, Record]], state: State, steps: Array
+) -> tuple[State, Record]:
+    """Take up to a chunk of steps. Give the last state, and a log of each step's record."""
     step = jax.jit(step)  # Traced once, for its shapes and for the loop.
 
-    def logged(index: Array, carry: tuple[Any, Any]) -> tuple[Any, Any]:
+    def logged(index: Array, carry: tuple[State, Record]) -> tuple[State, Record]:
         state, record = step(carry[0])
         return state, jax.tree.map(lambda log, x: log.at[index].set(x), carry[1], record)
 
@@ -42,12 +50,12 @@ def take_steps(step: Callable[[Any], tuple[Any, Any]], state: Any, steps: int) -
 
 
 def run_chains(
-    problem: Problem, title: str, chains: Sequence[Chain], num_warmup: int, num_samples: int
-) -> Any:
-    """The records after the warm-up, as arrays `[chain, draw, ...]`. Each chain has a thread."""
+    problem: Problem, title: str, chains: Sequence[Chain[State]], num_warmup: int, num_samples: int
+) -> dict[str, HostArray]:
+    """Run each chain in a thread, and give the records after warm-up as `[chain, draw, ...]`."""
     total = num_warmup + num_samples
 
-    def run(index: int) -> Any:
+    def run(index: int) -> dict[str, HostArray]:
         slot, advance = problem.checkpoint.slot(f"chain {index}"), chains[index].advance
         empty = jax.tree.map(lambda x: np.zeros((num_samples, *x.shape[1:]), x.dtype), like)
         done, state, records = slot.resume((0, chains[index].first, empty))
@@ -55,8 +63,8 @@ def run_chains(
         for steps in problem.paced(total - done, _CHUNK):
             state, log = advance(state, steps)
             kept = np.arange(max(num_warmup - done, 0), steps)
-            for whole, part in zip(*map(jax.tree.leaves, (records, log)), strict=True):
-                whole[kept + done - num_warmup] = np.asarray(part)[kept]
+            for name, whole in records.items():
+                whole[kept + done - num_warmup] = np.asarray(log[name])[kept]
             done += steps
             slot.keep((done, state, records))
             bar.update(steps)

@@ -1,11 +1,10 @@
 """Reasons to distrust a set of chains."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 
+from ssl_ppl.core.arrays import HostArray
+from ssl_ppl.inference.energy import Draws
 from ssl_ppl.inference.gaussian import multimodality
 from ssl_ppl.inference.problem import Problem
 
@@ -13,8 +12,9 @@ _MOST_WATCHED = 2000  # entries of each site
 
 
 def sampler_concerns(
-    problem: Problem, draws: dict[str, NDArray[Any]], stats: dict[str, NDArray[Any]]
+    problem: Problem, draws: Draws, stats: dict[str, HostArray]
 ) -> tuple[str, ...]:
+    """Look for divergences, stuck chains, a high R-hat and a small effective sample size."""
     num_chains, num_samples = stats["lp"].shape
     if num_samples < 20:
         return (f"{num_samples} draws a chain are too few to judge convergence.",)
@@ -43,11 +43,11 @@ def sampler_concerns(
     return tuple(concerns)
 
 
-def _watched(problem: Problem, draws: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-    """Quantities on which chains must agree, each as [chain, draw, entry].
+def _watched(problem: Problem, draws: Draws) -> dict[str, HostArray]:
+    """Give the quantities on which chains must agree, each as `[chain, draw, entry]`.
 
-    Components with a table can swap, and factors can rotate, without changing the model. So
-    there it is predictions.
+    Usually they are the sites. But components with a table can swap, and factors can rotate,
+    without changing the model. The chains must then agree on their predictions.
     """
     program = problem.program
     if program.mixture is not None and not problem.data.num_classes:

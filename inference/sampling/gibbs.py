@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -12,9 +12,11 @@ from jaxtyping import Float
 
 from ssl_ppl.core import families
 from ssl_ppl.core.contract import kernel
+from ssl_ppl.core.contract.sites import SITE
+from ssl_ppl.core.families.product import ProductFamily
 from ssl_ppl.core.programs.latent_sites import Role
 from ssl_ppl.core.programs.program import Program
-from ssl_ppl.core.programs.tracing import run_at
+from ssl_ppl.core.programs.tracing import Values, run_at
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.tiles import DenseRows
 from ssl_ppl.core.runtime.compiling import jit
@@ -26,7 +28,10 @@ from ssl_ppl.inference.gaussian import multimodality
 from ssl_ppl.inference.gaussian.modes import Modes, starting_values
 from ssl_ppl.inference.problem import Problem, Result
 from ssl_ppl.inference.sampling import diagnostics
-from ssl_ppl.inference.sampling.chains import Chain, require_chains, run_chains, take_steps
+from ssl_ppl.inference.sampling.chains import Chain, Record, require_chains, run_chains, take_steps
+
+#: The values of the sites, and a random key.
+_State: TypeAlias = tuple[Values, Array]
 
 
 def gibbs(
@@ -37,7 +42,7 @@ def gibbs(
     num_chains: int = 2,
     restarts: int | None = None,
 ) -> Result:
-    """Draws from the posterior of a mixture whose sites are all conjugate. A step is one sweep.
+    """Draw from the posterior of a mixture whose sites are all conjugate. A step is one sweep.
 
     A row of weight three is three copies, each with a component of its own.
 
@@ -51,12 +56,12 @@ def gibbs(
     require_chains(problem, num_samples, num_warmup, num_chains)
     _require_exact_conditionals(program, problem.data)
     restarts = max(num_chains, 3) if restarts is None else restarts
-    starts, allotted, landscape = starting_values(problem, restarts), [0] * num_chains, None
+    starts, allotted, modes = starting_values(problem, restarts), [0] * num_chains, None
     # A gradient, which weighs the modes, is worth compiling only when the starts disagree.
     if multimodality.disagree(problem, starts):
-        landscape = Modes.below(problem, starts)
-        starts = [landscape.energy.values(mode.vector) for mode in landscape.modes]
-        allotted = landscape.allotted(num_chains)
+        modes = Modes.below(problem, starts)
+        starts = [modes.energy.values(mode.vector) for mode in modes.found]
+        allotted = modes.allotted(num_chains)
     starts = [{name: np.asarray(own[name], float) for name in program.sites} for own in starts]
     data = replace(problem.data, own_centres=needs_own_centres(program, problem.sample, starts))
     advance = partial(_advance, program, bool(data.weight.max() > 1), data)
@@ -64,8 +69,8 @@ def gibbs(
         Chain(advance, (starts[index], random.key(problem.rng.integers(2**31))))
         for index in allotted
     ]
-    draws, lp = run_chains(problem, "Gibbs", chains, num_warmup, num_samples)
-    if not np.isfinite(lp).all():
+    draws = run_chains(problem, "Gibbs", chains, num_warmup, num_samples)
+    if not np.isfinite(lp := draws[SITE]).all():
         raise ValueError(
             "The log density is not finite at some draws. Check init, the priors, "
             "and the scale of the columns."
@@ -75,7 +80,7 @@ def gibbs(
     constant = {"n_steps": 1, "acceptance_rate": 1.0, "diverging": False}
     stats = {"lp": lp} | {name: np.full(lp.shape, value) for name, value in constant.items()}
     concerns = diagnostics.sampler_concerns(problem, draws, stats)
-    concerns += landscape.concerns(draws) if landscape else ()
+    concerns += modes.concerns(draws) if modes else ()
     return Result(draws, concerns, sample_stats=stats)
 
 
@@ -114,12 +119,13 @@ def _require_exact_conditionals(program: Program, data: Data) -> None:
 
 
 def _why_inexact(mixture: kernel.Mixture, role: Role, data: Data) -> str | None:
+    """Say why a conjugate site's statistics are only expected ones, if they are."""
     if role.field in ("weights", "table"):
         is_soft = data.soft is not None and ((data.soft > 0).sum(1) > 1).any()
         return "soft labels leave its counts unknown" if role.field == "table" and is_soft else None
-    family: Any = mixture.family
-    columns = np.arange(data.num_features)
+    family, columns = mixture.family, np.arange(data.num_features)
     for index in role.part:
+        assert isinstance(family, ProductFamily)
         family, columns = family.parts[index], columns[list(family.groups[index])]
     if isinstance(family, families.LowRankNormal):
         return "it depends on each row's factors, which are not drawn"
@@ -131,15 +137,18 @@ def _why_inexact(mixture: kernel.Mixture, role: Role, data: Data) -> str | None:
 
 
 @partial(jit, static_argnums=(0, 1), compiler_options=WIDE_VECTORS)
-def _advance(program: Program, repeats: bool, data: Data, state: Any, steps: int) -> Any:
-    def step(state: Any) -> Any:
+def _advance(
+    program: Program, repeats: bool, data: Data, state: _State, steps: Array
+) -> tuple[_State, Record]:
+    def step(state: _State) -> tuple[_State, Record]:
         values, (key, for_rows, for_sites) = state[0], random.split(state[1], 3)
         run = run_at(program.model, data, values)
         assign = partial(_drawn_shares, for_rows, repeats)
         likelihood, statistics = kernel.sweep(mixture_of(run), data, assign=assign)
         reported = {name: run.deterministic[name] for name in program.reported}
         following = conjugate.draw(program, values, statistics, data, for_sites)
-        return (following, key), (values | reported, likelihood + run.log_prior())
+        # The log density goes under the observation site's name, which no other site can have.
+        return (following, key), {**values, **reported, SITE: likelihood + run.log_prior()}
 
     return take_steps(step, state, steps)
 
@@ -147,7 +156,7 @@ def _advance(program: Program, repeats: bool, data: Data, state: Any, steps: int
 def _drawn_shares(
     key: Array, repeats: bool, logits: Float[Array, "component row"], labels: Data, index: Array
 ) -> tuple[Array, Array]:
-    """Each row's log likelihood, and how much of its weight each component draws."""
+    """Give each row's log likelihood, and how much of its weight each component draws."""
     rows, _ = kernel.posterior_shares(logits, labels)
     p, keys = jax.nn.softmax(logits, 0), random.split(random.fold_in(key, index))
     weight, edges = labels.weight, jnp.cumsum(p, 0)

@@ -1,8 +1,9 @@
 """Variational families: Gaussians around the posterior mode, or the user's own NumPyro guide."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Protocol, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -13,73 +14,78 @@ from numpyro import handlers
 from numpyro.infer import SVI, Trace_ELBO, init_to_value
 from numpyro.optim import SGD
 
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.programs.tracing import Values, unvalidated
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.tiles import static
 from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.inference.curvature import Whitening
-from ssl_ppl.inference.energy import Energy
-from ssl_ppl.inference.evidence.approximation import DENSE_LIMIT
-from ssl_ppl.inference.gaussian.modes import Modes
+from ssl_ppl.inference.energy import Draws, Energy
+from ssl_ppl.inference.gaussian.modes import DENSE_LIMIT, Modes
 
 KINDS = ("mean-field", "low-rank", "full")
+Parameters: TypeAlias = Mapping[str, Array | Floats]
+#: A NumPyro guide that takes `data`, or an autoguide class.
+GuideLike: TypeAlias = Callable[..., object]
 
 
 class Guide(Protocol):
-    """A pytree, so that one compiled loop fits any of them."""
+    """A variational family. It is a pytree, so that one compiled loop fits any of them."""
 
-    def loss(self, parameters: Any, key: Array, batch: Data | None) -> Array:
-        """An unbiased estimate of the negative ELBO, from `batch` or else from all the rows."""
+    @property
+    def energy(self) -> Energy: ...
 
-    def draws(self, parameters: Any, key: Array, count: int) -> dict[str, Any]: ...
+    def loss(self, parameters: Parameters, key: Array, batch: Data | None) -> Array:
+        """Estimate the negative ELBO without bias, from `batch` or else from all the rows."""
+
+    def draws(self, parameters: Parameters, key: Array, count: int) -> Draws:
+        """Draw one chain of the program's sites."""
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class GaussianGuide:
-    """It works in the geometry of the mode, so one step size suits every parameter."""
+    """A Gaussian in coordinates whitened at the mode, so one step size suits every parameter."""
 
     energy: Energy
-    geometry: Whitening
-    at_mode: tuple[Any, Any]  #: the energy and its gradient there, from all the rows
+    whitening: Whitening
+    at_mode: tuple[float, Floats]  #: the energy and its gradient there, from all the rows
     kind: str = static()
 
     @classmethod
-    def start(cls, kind: str, landscape: Modes, rank: int) -> tuple["GaussianGuide", Any]:
-        energy, mode = landscape.energy, landscape.modes[0]
+    def start(cls, kind: str, modes: Modes, rank: int) -> tuple["GaussianGuide", Parameters]:
+        energy, mode = modes.energy, modes.found[0]
         size = len(mode.vector)
-        geometry = Whitening.diagonal(mode.vector, mode.scale)
+        whitening = Whitening.diagonal(mode.vector, mode.scale)
         parameters = {"loc": np.zeros(size), "log_scale": np.zeros(size)}
         if kind == "low-rank":
-            parameters["factor"] = np.random.default_rng(0).normal(0, 0.01, (size, min(rank, size)))
+            parameters["factor"] = energy.rng().normal(0, 0.01, (size, min(rank, size)))
         if kind == "full":
-            geometry = landscape.geometry(mode, DENSE_LIMIT)
+            whitening = modes.whitening(mode, DENSE_LIMIT)
             parameters["factor"] = np.zeros((size, size))
-        return cls(energy, geometry, energy.value_and_grad(mode.vector), kind), parameters
+        return cls(energy, whitening, energy.value_and_grad(mode.vector), kind), parameters
 
-    def loss(self, parameters: Any, key: Array, batch: Data | None) -> Array:
+    def loss(self, parameters: Parameters, key: Array, batch: Data | None) -> Array:
         energy = self.energy if batch is None else replace(self.energy, data=batch)
         with unvalidated():
             z = self._distribution(parameters).sample(key)
             # Holding the density's own parameters fixed makes the noise vanish at a perfect fit.
             log_q = self._distribution(lax.stop_gradient(parameters)).log_prob(z)
-        pair = self.geometry(jnp.stack([z, 2 * parameters["loc"] - z]))
-        loss = log_q + lax.map(energy, pair).mean() - self._log_volume()
+        pair = self.whitening(jnp.stack([z, 2 * parameters["loc"] - z]))
+        log_volume = jnp.log(self.whitening.scale).sum() + jnp.log(self.whitening.gain).sum()
+        loss = log_q + lax.map(energy, pair).mean() - log_volume
         if batch is None:
             return loss
         # The batch's error at the mode is known, and most of its error nearby is the same.
-        value, slope = jax.value_and_grad(energy)(self.geometry.centre)
-        shift = pair.mean(0) - self.geometry.centre
+        value, slope = jax.value_and_grad(energy)(self.whitening.centre)
+        shift = pair.mean(0) - self.whitening.centre
         return loss + self.at_mode[0] - value + (self.at_mode[1] - slope) @ shift
 
-    def draws(self, parameters: Any, key: Array, count: int) -> dict[str, Any]:
+    def draws(self, parameters: Parameters, key: Array, count: int) -> Draws:
         noise = _sample(self, parameters, random.split(key, count))
         return self.energy.draws(np.asarray(noise)[None])
 
-    def _log_volume(self) -> Array:
-        return jnp.log(self.geometry.scale).sum() + jnp.log(self.geometry.gain).sum()
-
-    def _distribution(self, parameters: Any) -> Any:
+    def _distribution(self, parameters: Parameters) -> dist.Distribution:
         loc, scale = parameters["loc"], jnp.exp(parameters["log_scale"])
         if self.kind == "mean-field":
             return dist.Normal(loc, scale).to_event(1)
@@ -90,21 +96,23 @@ class GaussianGuide:
 
 
 @jit
-def _sample(guide: GaussianGuide, parameters: Any, keys: Array) -> Array:
+def _sample(guide: GaussianGuide, parameters: Parameters, keys: Array) -> Array:
     with unvalidated():
-        return guide.geometry(jax.vmap(guide._distribution(parameters).sample)(keys))
+        return guide.whitening(jax.vmap(guide._distribution(parameters).sample)(keys))
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class OwnGuide:
+    """The user's NumPyro guide, under NumPyro's own ELBO."""
+
     energy: Energy
-    svi: Any = static()
+    svi: SVI = static()
 
     @classmethod
     def start(
-        cls, guide: Any, energy: Energy, values: Values, key: Array
-    ) -> tuple["OwnGuide", Any]:
+        cls, guide: GuideLike, energy: Energy, values: Values, key: Array
+    ) -> tuple["OwnGuide", Parameters]:
         model = energy.program.model
         if isinstance(guide, type):
             guide = guide(model, init_loc_fn=init_to_value(values=dict(values)))
@@ -113,13 +121,14 @@ class OwnGuide:
             state = svi.init(key, energy.data)
         return cls(energy, svi), svi.optim.get_params(state.optim_state)
 
-    def loss(self, parameters: Any, key: Array, batch: Data | None) -> Array:
+    def loss(self, parameters: Parameters, key: Array, batch: Data | None) -> Array:
         svi, data = self.svi, self.energy.data if batch is None else batch
         with unvalidated():
             return svi.loss.loss(key, svi.constrain_fn(parameters), svi.model, svi.guide, data)
 
-    def draws(self, parameters: Any, key: Array, count: int) -> dict[str, Any]:
+    def draws(self, parameters: Parameters, key: Array, count: int) -> Draws:
         program, guide = self.energy.program, self.svi.guide
+        names = *program.sites, *program.reported
 
         def one(key: Array) -> dict[str, Array]:
             own = self.svi.constrain_fn(parameters)
@@ -127,8 +136,8 @@ class OwnGuide:
                 guided = handlers.trace(guide).get_trace(self.energy.data)
                 replayed = handlers.replay(program.model, guided)
                 trace = handlers.trace(replayed).get_trace(self.energy.data)
-            return {name: trace[name]["value"] for name in (*program.sites, *program.reported)}
+            return {name: trace[name]["value"] for name in names}
 
         with unvalidated():
             draws = jax.device_get(jit(partial(lax.map, one))(random.split(key, count)))
-        return {name: draws[name][None] for name in (*program.sites, *program.reported)}
+        return {name: draws[name][None] for name in names}

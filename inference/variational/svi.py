@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -18,23 +18,35 @@ from ssl_ppl.core.runtime.devices import on_host
 from ssl_ppl.core.runtime.numerics import padded_size
 from ssl_ppl.inference.gaussian.modes import Modes
 from ssl_ppl.inference.problem import Problem, Result
-from ssl_ppl.inference.variational.guides import KINDS, GaussianGuide, Guide, OwnGuide
+from ssl_ppl.inference.variational.guides import (
+    KINDS,
+    GaussianGuide,
+    Guide,
+    GuideLike,
+    OwnGuide,
+    Parameters,
+)
 
-_CHUNK = 100
+if TYPE_CHECKING:
+    from optax import GradientTransformation, OptState
+
+_CHUNK = 100  # the most steps of one compiled call
+#: The guide's parameters, the optimiser's state, and the loss of each step of a chunk.
+_Carry: TypeAlias = "tuple[Parameters, OptState, Array]"
 
 
 def svi(
     problem: Problem,
     *,
-    guide: Any = "mean-field",
+    guide: str | GuideLike = "mean-field",
     num_steps: int = 1000,
     batch_size: int | None = None,
-    optimizer: Any = None,
+    optimizer: "GradientTransformation | None" = None,
     num_samples: int = 500,
     rank: int = 10,
     restarts: int | None = None,
 ) -> Result:
-    """Draws from a guide fitted to the posterior.
+    """Fit a guide to the posterior, and draw from it.
 
     Args:
         guide: "mean-field", "low-rank" or "full"; a NumPyro guide that takes `data`; or an
@@ -43,7 +55,7 @@ def svi(
         batch_size: how many unlabelled rows a step draws. Every step sees all the labelled rows.
         optimizer: an optax optimiser. The default is Adam with a decaying step.
         num_samples: how many draws to keep.
-        rank: of the "low-rank" guide.
+        rank: the rank of the "low-rank" guide.
         restarts: how many starts to try; by default as in EM, or 3 for a diagnostic program.
     """
     require_counts(num_steps=num_steps, num_samples=num_samples, rank=rank)
@@ -53,13 +65,13 @@ def svi(
     advice = "Lower num_samples, or use guide='mean-field' or method='em'."
     problem.require_memory(4 * num_samples + 8 * factors, advice)
 
-    landscape = Modes.of(problem, restarts)
-    energy, mode = landscape.energy, landscape.modes[0]
+    modes = Modes.of(problem, restarts)
+    energy, mode = modes.energy, modes.found[0]
     batches = _Batches.of(energy.data, batch_size)
     init_key, fit_key, draw_key = random.split(random.key(problem.rng.integers(2**31)), 3)
     family: Guide
     if isinstance(guide, str):
-        family, parameters = GaussianGuide.start(guide, landscape, rank)
+        family, parameters = GaussianGuide.start(guide, modes, rank)
     else:
         family, parameters = OwnGuide.start(guide, energy, energy.values(mode.vector), init_key)
 
@@ -75,15 +87,15 @@ def svi(
             slot.keep((parameters, state, history))
             bar.update(len(history) - bar.n)
     draws = family.draws(parameters, draw_key, num_samples)
-    concerns = _concerns(history, problem.program.size) + landscape.concerns(draws)
-    return Result(draws, concerns, history, evidence=landscape.evidence)
+    concerns = _concerns(history, problem.program.size) + modes.concerns(draws)
+    return Result(draws, concerns, history, evidence=modes.evidence)
 
 
 class _Batches(NamedTuple):
     """Row numbers from which a step builds its batch. Padding keeps their shapes few."""
 
     rows: Array  #: the labelled rows, then places for the unlabelled ones
-    multiplier: Array  #: of each place's weight
+    multiplier: Array  #: the factor on the weight of the row in each place
     is_drawn: Array
     pool: Array
     pool_size: Array
@@ -119,7 +131,9 @@ class _Batches(NamedTuple):
         return replace(batch, weight=batch.weight * self.multiplier)
 
 
-def _optimizer(chosen: Any, num_steps: Any) -> Any:
+def _optimizer(
+    chosen: "GradientTransformation | None", num_steps: int | Array
+) -> "GradientTransformation":
     import optax
 
     if chosen is not None:
@@ -129,19 +143,19 @@ def _optimizer(chosen: Any, num_steps: Any) -> Any:
 
 @partial(jit, static_argnums=1)
 def _advance(
-    guide: Any,
-    optimizer: Any,
+    guide: Guide,
+    optimizer: "GradientTransformation | None",
     batches: _Batches | None,
-    parameters: Any,
-    state: Any,
+    parameters: Parameters,
+    state: "OptState",
     key: Array,
-    done: int,
-    steps: int,
-    num_steps: int,
-) -> tuple[Any, Any, Array]:
+    done: Array,
+    steps: Array,
+    num_steps: Array,
+) -> _Carry:
     solver = _optimizer(optimizer, num_steps)
 
-    def step(index: Array, carry: Any) -> Any:
+    def step(index: Array, carry: _Carry) -> _Carry:
         parameters, state, losses = carry
         batch_key, loss_key = random.split(random.fold_in(key, done + index))
         batch = None if batches is None else batches.draw(guide.energy.data, batch_key)

@@ -72,7 +72,7 @@ def slow_laplace(design, labels, weight):
 def test_the_dual_evidence_and_its_gradient_equal_the_primal_ones(seed):
     rng = np.random.default_rng(seed)
     (design, change), weight = rng.normal(size=(2, 12, 4)), rng.uniform(0, 2, 12)
-    labels = softmax_process.Labels(np.where(np.eye(3)[:, y[:12]], 0, -1e25), weight)
+    labels = softmax_process.Likelihood(np.where(np.eye(3)[:, y[:12]], 0, -1e25), weight)
     with full_precision():
         found = softmax_process.evaluate(design @ design.T, labels, np.zeros((3, 12)))
     value, gradient = float(found.log_evidence), np.asarray(found.gradient)

@@ -12,7 +12,7 @@ from numpyro.infer import MCMC, NUTS, autoguide, init_to_value
 from scipy import sparse, special, stats
 
 import ssl_ppl
-from ssl_ppl.inference.evidence import approximation
+from ssl_ppl.inference.gaussian import laplace
 from ssl_ppl.models import Gaussian, JointMixture, Poisson, SeparatorMixture
 
 X, y, truth = blobs(3000, classes=2, per_class=10, gap=1.0)
@@ -112,7 +112,7 @@ def test_the_fast_path_changes_the_speed_and_never_the_posterior(reference):
 
 
 def test_laplace_keeps_its_scales_with_a_low_rank_curvature(reference, monkeypatch):
-    monkeypatch.setattr(approximation, "DENSE_LIMIT", 0)
+    monkeypatch.setattr(laplace, "DENSE_LIMIT", 0)
     draws = ssl_ppl.fit(heavy_tailed_means, X, y, method="laplace").draws
     assert_same_posterior(draws, reference, is_approximate=True)
 

@@ -1,0 +1,145 @@
+"""Where EM on a mixture starts, and the choice among its runs from several starts."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
+
+import jax
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from ssl_ppl.core.arrays import Floats, Indices, Matrix
+from ssl_ppl.core.geometry import distances, k_means
+from ssl_ppl.core.programs.tracing import Values
+from ssl_ppl.core.rows.data import Data
+from ssl_ppl.core.runtime.arguments import require_counts
+from ssl_ppl.inference.em.loop import Plan, Stage
+from ssl_ppl.inference.em.mixture_loop import MixtureLoop
+from ssl_ppl.inference.problem import Problem
+from ssl_ppl.inference.starts import Centre, prior_centre
+
+
+def best_restart(problem: Problem, plan: Plan) -> MixtureLoop:
+    """Run EM on the sample from each start, and return the run that ends highest."""
+    advice = "Use fewer components, or a diagonal or tied covariance."
+    problem.require_memory(10 + 2 * plan.stages[-1].turns, advice)
+    return Restarts(problem).runs(plan)[0]
+
+
+class Restarts:
+    """It starts runs of EM from guesses at the component of each row of the sample.
+
+    A guess is the sample with its rows clamped to components. A few steps on it, from the centre
+    of the prior, give starting values for any program.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.rows = problem, problem.sample_rows
+        self.unclamped = self.clamped(-1)  # It shares compiled code with the guesses.
+
+    @cached_property
+    def centre(self) -> Centre:
+        return prior_centre(self.problem)
+
+    @cached_property
+    def points(self) -> Matrix:
+        """The sample's rows, in units in which distances between them make sense."""
+        return distances.comparable_rows(self.rows)
+
+    @cached_property
+    def table(self) -> Floats:
+        """`P(t | k)` for any mixture. In a model of the inputs, all components are one class."""
+        assert self.problem.program.mixture is not None
+        if not len(self.rows.classes):
+            return np.ones((self.problem.program.mixture.weights.size, 1))
+        return np.eye(len(self.rows.classes)) if self.centre.table is None else self.centre.table
+
+    def runs(self, plan: Plan) -> list[MixtureLoop]:
+        """Run from the user's values, or else from guesses. The highest run comes first."""
+        problem, tol = self.problem, plan.tol
+        runs = [loop.approach(plan, self.unclamped) for loop in self._starts(plan)]
+        if problem.data is not problem.sample:  # The best run goes on with all the rows.
+            if len(runs) == 1 and (tol == 0 or problem.init):
+                return runs
+            tol = max(tol, 1e-4 if len(runs) > 1 else 1e-5)
+        with problem.progress_bar("EM", len(runs) * plan.max_iter) as bar:
+            for index, loop in enumerate(runs):
+                slot = problem.checkpoint.slot(f"start {index}")
+                loop.run(self.unclamped, plan.max_iter, tol, bar.update, slot)
+                bar.update((index + 1) * plan.max_iter - bar.n)
+        return sorted(runs, key=lambda loop: np.nan_to_num(-loop.history[-1], nan=np.inf))
+
+    def start_from(self, guess: Data, stage: Stage = Stage()) -> MixtureLoop:  # noqa: B008
+        return self._loop(self.centre.values, stage).run(guess, max_iter=3, tol=0)
+
+    def clamped(self, components: Indices | int) -> Data:
+        """Hold each row of the sample in its component, or in none where that is -1."""
+        clamp = np.full(self.problem.sample.num_rows, -1, np.int32)
+        clamp[: len(self.rows)] = components
+        return replace(self.problem.sample, clamp=jax.device_put(clamp))
+
+    def from_clusters(self, cluster: Indices, centres: Floats | None = None) -> Data:
+        """Guess that each cluster is a component: the one whose classes best suit its labels."""
+        rows, labelled = self.rows, self.rows.y >= 0
+        if centres is None:
+            centres, _ = k_means.group_means(self.points, rows.weight, cluster, len(self.table))
+        class_means, totals = self._class_means()
+        votes = np.zeros(self.table.shape)
+        np.add.at(votes, (cluster[labelled], rows.y[labelled]), rows.weight[labelled])
+        distance = distances.relative_distances(centres, class_means) * (totals > 0)
+        affinity = votes - 0.5 * distance / (np.ptp(distance) or 1)
+        component = linear_sum_assignment(affinity @ self.table.T, maximize=True)[1]
+        return self._clamped_if_allowed(component[cluster])
+
+    def _starts(self, plan: Plan) -> list[MixtureLoop]:
+        init, count = self.problem.init, plan.restarts
+        if count is not None:
+            require_counts(restarts=count)
+        if self.problem.init_is_complete:
+            return [self._loop(given, Stage()) for given in init]
+        if init or (self.centre.table is None and (self.rows.y >= 0).all()):
+            count = 1
+        guesses = islice(self._guesses(), count or (1 if self._labels_pin_components() else 3))
+        stage = Stage(constrain=plan.stages[0].constrain)
+        runs = [self.start_from(guess, stage) for guess in guesses]
+        return [replace(runs[0], values={**runs[0].values, **given}) for given in init] or runs
+
+    def _guesses(self) -> Iterator[Data]:
+        """Yield ever more adventurous guesses, without end.
+
+        With one component a class, the first trusts the labels alone and the second grows k-means
+        from them. The rest cluster from random seeds, and match clusters to the labels.
+        """
+        rows, points, sample = self.rows, self.points, self.problem.sample
+        (count, num_classes), (class_means, totals) = self.table.shape, self._class_means()
+        if self._labels_pin_components():
+            # The pool adds about one row's weight to each class, so that no variance is zero.
+            pool = rows.weight[rows.y < 0].sum()
+            weight = np.zeros(sample.num_rows, sample.weight.dtype)
+            weight[: len(rows)] = rows.weight * np.where(rows.y >= 0, 1, num_classes / (pool or 1))
+            nearest = distances.relative_distances(points, class_means).argmin(1)
+            yield replace(self._clamped_if_allowed(nearest), weight=jax.device_put(weight))
+
+        seeds = class_means[totals > 0][:count]
+        while True:
+            spread = k_means.spread_seeds(points, rows.weight, seeds, count, self.problem.rng)
+            yield self.from_clusters(*k_means.lloyd(points, rows.weight, spread))
+            seeds = seeds[:0]
+
+    def _loop(self, values: Values, stage: Stage) -> MixtureLoop:
+        return MixtureLoop(self.problem, self.unclamped, values, stage)
+
+    def _labels_pin_components(self) -> bool:
+        """Whether there is one component a class, and a label for each."""
+        y = self.rows.y
+        return self.centre.table is None and 0 < np.unique(y[y >= 0]).size == len(self.rows.classes)
+
+    def _class_means(self) -> tuple[Floats, Floats]:
+        return k_means.group_means(self.points, self.rows.weight, self.rows.y, self.table.shape[1])
+
+    def _clamped_if_allowed(self, component: Indices) -> Data:
+        """A labelled row follows the guess only if a table lets that component have its class."""
+        y = self.rows.y
+        allowed = (y < 0) | ((self.table[component, y] > 0) & (self.centre.table is not None))
+        return self.clamped(np.where(allowed, component, -1))

@@ -1,0 +1,100 @@
+"""What the solver needs of a program: the density of its strengths, with all else integrated out.
+
+Throughout this folder, `h` is all the entries of the strengths in a row, in unconstrained
+coordinates.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+import jax
+import numpy as np
+from jax import Array
+
+from ssl_ppl.core.arrays import Floats, Mask
+from ssl_ppl.core.contract.observations import Observation
+from ssl_ppl.core.programs.program import Program
+from ssl_ppl.core.programs.tracing import Values
+from ssl_ppl.core.rows.data import Data
+from ssl_ppl.core.runtime.compiling import jit
+from ssl_ppl.inference.energy import Energy
+from ssl_ppl.inference.evidence.approximation import Approximation
+from ssl_ppl.inference.problem import Problem
+
+#: A pytree that maps the observation site to a log term, and to whatever else it wants to report.
+Term: TypeAlias = Callable[[Observation], tuple[Array, object]]
+
+
+class AtStrengths(NamedTuple):
+    """What one run of the program at `h` gives."""
+
+    strengths: Values
+    log_jacobian: float
+    log_prior: float  #: of `h`, with the Jacobian
+    term: float
+    report: Any  #: of the term
+    gradient: Floats  #: in `h`, of the log prior plus the term
+
+    def log_density(self) -> tuple[float, Floats]:
+        """Give the sum and its gradient. A search backs away from where they are not finite."""
+        value = float(self.log_prior + self.term)
+        if np.isfinite(value + self.gradient.sum()):
+            return value, self.gradient
+        return -1e30, np.zeros_like(self.gradient)
+
+
+class Marginal(ABC):
+    """The linear algebra that integrates out the other sites. It suits a program's structure."""
+
+    tolerance = 0.01  #: in nats, of the search over the strengths
+    #: a term of zero, with which the prior shares the code that is compiled for the posterior
+    no_term: Term | None = None
+
+    def __init__(self, problem: Problem, data: Data, others: Values) -> None:
+        """The search runs the program on `data`, with the sites but the strengths at `others`."""
+        self.problem, self.data, self.others = problem, data, others
+
+    def log_prior(self, h: Floats) -> tuple[float, Floats]:
+        """Give `log p(h)` and its gradient."""
+        return self.run(h, self.no_term).log_density()
+
+    @abstractmethod
+    def log_posterior(self, h: Floats) -> tuple[float, Floats]:
+        """Give `log p(h, labels)` and its gradient."""
+
+    @abstractmethod
+    def approximation(self, h: Floats) -> Approximation:
+        """Give the Gaussian at `h` from all the rows. Its integral is `p(h, labels)`."""
+
+    def is_misleading(self) -> bool:
+        """Whether the latest approximation is so poor that it must not choose the strengths."""
+        return False
+
+    def run(self, h: Floats, term: Term | None, data: Data | None = None) -> AtStrengths:
+        found = _run(self.problem.program, data or self.data, h, self.others, term)
+        return AtStrengths(*jax.device_get(found))
+
+
+def strength_entries(program: Program) -> Mask:
+    """Mark the entries of `h` in the vector of all the sites."""
+    sizes = [site.size for site in program.sites.values()]
+    return np.repeat([name in program.strengths for name in program.sites], sizes)
+
+
+@partial(jit, static_argnums=0)
+def _run(
+    program: Program, data: Data, h: Array, others: Values, term: Term | None
+) -> tuple[object, ...]:
+    def total(h: Array) -> tuple[Array, tuple[object, ...]]:
+        run, log_jacobian = Energy(program, data, program.strengths, True, others).run(h)
+        terms, strengths = run.terms(), {name: run.values[name] for name in program.strengths}
+        # In a latent Gaussian program no term reads the coefficients, so all count as the prior.
+        counted = [n for n in terms if n not in others] if program.is_latent_gaussian else strengths
+        log_prior = log_jacobian + sum(terms[name] for name in counted)
+        value, report = (0.0, None) if term is None else term(run.observation)
+        return log_prior + value, (strengths, log_jacobian, log_prior, value, report)
+
+    gradient, found = jax.grad(total, has_aux=True)(h)
+    return *found, gradient
