@@ -126,5 +126,5 @@ def _is_key(leaf: object) -> bool:
 
 def _restored(like: object, saved: HostArray) -> object:
     if _is_key(like):
-        return random.wrap_key_data(saved)
+        return random.wrap_key_data(jax.device_put(saved))
     return saved.item() if type(like) in (bool, int, float) else saved

@@ -46,9 +46,9 @@ class Whitening:
 
     def __call__(self, z: Vector) -> Vector:
         if self.is_dense:
-            return self.centre + self.scale * ((z * self.gain) @ self.axes)
+            return (z * self.gain) @ self.axes * self.scale + self.centre
         along = self.axes @ z if z.ndim == 1 else z @ self.axes.T  # XLA would copy the transpose.
-        return self.centre + self.scale * (z + (along * (self.gain - 1)) @ self.axes)
+        return (z + (along * (self.gain - 1)) @ self.axes) * self.scale + self.centre
 
     def pruned(self) -> "Whitening":
         """Drop the axes that barely stretch. The number kept is rounded up, to share code."""

@@ -18,7 +18,7 @@ def standardise_factors(
     prior_scale: Float[Array, "component column term"],
     factors: Float[Array, "component term term"],
 ) -> Float[Array, "component column term"]:
-    """Give a new `(loc, W)` to each component that gains by it. `factors` sums `(1, z) (1, z)^T`."""
+    """Renew `(loc, W)` in each component that gains by it. `factors` sums `(1, z) (1, z)^T`."""
     count, first, second = factors[:, :1, :1], factors[:, 1:, :1], factors[:, 1:, 1:]
     identity = jnp.eye(second.shape[-1])
 

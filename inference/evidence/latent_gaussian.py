@@ -98,7 +98,7 @@ class SoftmaxMarginal(Marginal):
         super().__init__(problem, data, _zero_coefficients(problem))
         self.all_labels = everyone = _label_likelihood(problem.data)
         self.labels = process.Likelihood(everyone.of_class[:, rows], everyone.weight[rows])
-        self.tolerance = max(0.2, self.labels.weight.sum() / 300)  # tiny beside the evidence
+        self.tolerance = max(0.2, float(self.labels.weight.sum()) / 300)  # tiny beside the evidence
         self.zero_slope = np.zeros((data.num_rows, len(self.others[COEFFICIENTS])))
         self.no_term = Partial(_along_design, self.zero_slope)
         self.seen: dict[bytes, tuple[Floats, process.Evaluation]] = {}

@@ -20,21 +20,21 @@ from ssl_ppl.core.families.multivariate import invert_lower, log_diagonal
 from ssl_ppl.core.runtime.compiling import jit
 
 #: The coefficients, their objective, the gain of the last step, and the number of steps.
-_Newton: TypeAlias = tuple[Array, Array, Array, Array]
+_Newton: TypeAlias = tuple[Array, Array | float, Array | float, Array | int]
 
 
 class Likelihood(NamedTuple):
     """The likelihood of the labels, hard or soft, as a function of the logits."""
 
-    of_class: Floats  #: [class, row]: the log likelihood of each row's label under each class
-    weight: Floats  #: zero for padding
+    of_class: Float[Array | Floats, "class row"]  #: the log likelihood of each row's label
+    weight: Float[Array | Floats, " row"]  #: zero for padding
 
     def log_prob(self, logits: Array) -> Array:
         return jax.nn.logsumexp(jax.nn.log_softmax(logits, 0) + self.of_class, 0) @ self.weight
 
     def slope(self, logits: Array) -> Array:
         given_label = jax.nn.softmax(logits + self.of_class, 0)
-        return self.weight * (given_label - jax.nn.softmax(logits, 0))
+        return (given_label - jax.nn.softmax(logits, 0)) * self.weight
 
 
 class Evaluation(NamedTuple):
@@ -73,9 +73,8 @@ def find_mode(
         trials = lax.map(lambda t: objective(w + t * step, logits + t * change), strides)
         return w + strides[trials.argmax()] * step, trials.max(), trials.max() - value, count + 1
 
-    w, value, _, _ = lax.while_loop(
-        lambda carry: (carry[2] > 1e-7) & (carry[3] < 100), newton, (start, -jnp.inf, jnp.inf, 0)
-    )
+    first: _Newton = start, -jnp.inf, jnp.inf, 0
+    w, value, _, _ = lax.while_loop(lambda c: (c[2] > 1e-7) & (c[3] < 100), newton, first)
     return w, jnp.asarray(value)
 
 
@@ -98,7 +97,7 @@ class _Curvature(NamedTuple):
     half_log_det: Array  #: of `I + K W`
 
     @classmethod
-    def of(cls, K: Array, p: Array, weight: Array) -> "_Curvature":
+    def of(cls, K: Array, p: Array, weight: Array | Floats) -> "_Curvature":
         root = jnp.sqrt(p * weight)
         factor = jnp.linalg.cholesky(jnp.eye(len(K)) + root[:, :, None] * K * root[:, None])
         half = invert_lower(factor) * jnp.sqrt(p)[:, None]

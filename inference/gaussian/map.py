@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from optax import GradientTransformation, OptState
 
 _CHUNK = 100  # steps between two checks of the values, and two checkpoints
-_Carry: TypeAlias = "tuple[Array, Array, OptState, Array, Array]"
+_Carry: TypeAlias = "tuple[Array | int, Array, OptState, Array, Array | float]"
 
 
 def maximum_a_posteriori(
@@ -157,7 +157,7 @@ def _advance(
     units: Array,
     steps: Array,
     tol: Array,
-) -> "tuple[Array, OptState, Array, Array]":
+) -> "tuple[Array, OptState, Array, Array | float]":
     """Take up to `steps` steps. Give the vector, the state, each energy, and the slope left."""
     import optax
 
@@ -171,5 +171,5 @@ def _advance(
         vector = jnp.where(jnp.isfinite(move).all() & (slope >= tol), vector + move, vector)
         return count + 1, vector, state, values.at[count].set(value), slope
 
-    carry = (0, *start, jnp.full(_CHUNK, jnp.inf), jnp.inf)
+    carry: _Carry = (0, *start, jnp.full(_CHUNK, jnp.inf), jnp.inf)
     return lax.while_loop(lambda c: (c[0] < steps) & (c[4] >= tol), step, carry)[1:]

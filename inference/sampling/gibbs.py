@@ -126,7 +126,7 @@ def _why_inexact(mixture: kernel.Mixture, role: Role, data: Data) -> str | None:
     family, columns = mixture.family, np.arange(data.num_features)
     for index in role.part:
         assert isinstance(family, ProductFamily)
-        family, columns = family.parts[index], columns[list(family.groups[index])]
+        columns, family = columns[list(family.groups[index])], family.parts[index]
     if isinstance(family, families.LowRankNormal):
         return "it depends on each row's factors, which are not drawn"
     is_joint = isinstance(family, families.MultivariateNormal | families.Multinomial)

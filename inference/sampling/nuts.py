@@ -59,7 +59,7 @@ def nuts(
     if target_accept_prob is None:
         target_accept_prob = 0.9 if program.strengths else 0.8
     require_chains(problem, num_samples, num_warmup, num_chains)
-    require_counts(max_tree_depth=settings.max_tree_depth)
+    require_counts(max_tree_depth=max_tree_depth)
     restarts = max(num_chains, 3) if restarts is None else restarts
 
     modes = Modes.of(problem, restarts)

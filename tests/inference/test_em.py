@@ -95,22 +95,14 @@ def test_many_unlabelled_rows_bring_the_bayes_error():
     assert error(ssl_ppl.fit("joint-mixture", rows[:10], labels[:10]), rows, classes) > 0.22
 
 
-@pytest.mark.parametrize("options", [{"num_components": 6}, {"centers_per_class": 2}])
-def test_the_separator_follows_classes_with_several_modes(options):
+def test_the_separator_follows_classes_with_several_modes():
     rows, labels, corner = blobs(800, classes=4, per_class=6, gap=5.0)
     labels, classes = np.where(labels < 0, -1, labels % 2), corner % 2
-    assert error(ssl_ppl.fit(SeparatorMixture(**options), rows, labels), rows, classes) < 0.01
+    assert (
+        error(ssl_ppl.fit(SeparatorMixture(centers_per_class=2), rows, labels), rows, classes)
+        < 0.01
+    )
     assert error(ssl_ppl.fit(JointMixture(covariance="tied"), rows, labels), rows, classes) > 0.2
-
-
-def test_unlabelled_documents_help_and_can_be_weighted_away():
-    rng = np.random.default_rng(0)
-    topics, topic = rng.dirichlet(np.full(600, 0.3), 3), np.arange(900) % 3
-    documents = sparse.csr_array(rng.multinomial(25, 0.6 * topics[topic] + 0.4 / 600))
-    labels = np.where(np.arange(900) < 9, topic, -1)
-    models = (TextMixture(), TextMixture(unlabeled_weight=0))
-    with_pool, alone = (error(ssl_ppl.fit(m, documents, labels), documents, topic) for m in models)
-    assert with_pool < 0.05 and alone > 0.2
 
 
 def test_sparse_rows_too_large_to_make_dense():

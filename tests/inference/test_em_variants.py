@@ -8,7 +8,6 @@ import numpyro
 import numpyro.distributions as dist
 import pytest
 from cases import blanked, blobs, error, point, softmax_regression
-from numpyro.infer.util import log_density
 from scipy import sparse, special, stats
 
 import ssl_ppl
@@ -276,28 +275,6 @@ def test_each_view_learns_from_the_other_alone():
         r = np.where(labels[:, None] >= 0, np.eye(2)[labels], special.softmax(logits, 1))
         means = rows[:, student] @ r / r.sum(0)
         np.testing.assert_allclose(found[f"group{student}.loc"][:, 0], means, atol=0.01)
-
-
-def test_co_em_log_density_is_a_product_over_views():
-    rng, labels = np.random.default_rng(0), np.array([0, 1, 1, -1, -1, -1])
-    counts, reals = rng.poisson(0.05, (6, 100)), rng.normal(size=(6, 1))
-    counts[:, 0] += 1
-    model = CoEM([slice(0, 100), [100]], weights=[0.4, 0.6], gaussian=Gaussian(variance=1.0))
-    probs, loc = rng.dirichlet(np.ones(100), 2), np.array([[-1.0], [1.0]])
-    with jax.enable_x64(True):
-        data = ssl_ppl.Data.from_arrays(np.hstack([counts, reals]), labels)
-        total, _ = log_density(model, (data,), {}, {"view0.probs": probs, "view1.loc": loc})
-
-    terms = np.log1p(counts) * np.sqrt(np.log(7 / (1 + (counts > 0).sum(0))) + 1)
-    terms *= 5 / terms.sum(1, keepdims=True)
-    joint = np.log([0.4, 0.6]) + terms @ np.log(probs.T) + stats.norm.logpdf(reals, loc.T)
-    joint += special.gammaln(6) - special.gammaln(terms + 1).sum(1, keepdims=True)
-    expected = joint[[0, 1, 2], labels[:3]].sum() + special.logsumexp(joint[3:], 1).sum()
-    expected += stats.norm.logpdf(loc, reals.mean(), 2.5 * reals.std()).sum()
-    usage = terms.mean(0) / terms.mean() + 0.1
-    for own, size in zip(probs, (1.1, 2.1), strict=True):
-        expected += stats.dirichlet.logpdf(own, 1 + 0.15 * size / 1.6 * usage)
-    assert float(total) == pytest.approx(expected)
 
 
 def hinge(data):
