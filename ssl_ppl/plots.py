@@ -7,11 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ssl_ppl.auto.dispatch import Fitted
-from ssl_ppl.core.arrays import (
-    Floats,
-    LabelsLike,
-    TableLike,
-)
+from ssl_ppl.core.arrays import Floats, LabelsLike, TableLike
 from ssl_ppl.core.geometry.pca import principal_axes
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.wild_cells import without_wild_cells

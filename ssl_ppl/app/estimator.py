@@ -1,19 +1,15 @@
 """The scikit-learn estimators."""
 
 import warnings
-from collections.abc import Mapping
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Self, TypeAlias
 
 import numpy as np
-from numpy.random import RandomState
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import (
-    check_consistent_length,
-    check_is_fitted,
-)
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from ssl_ppl.app.estimator_base import Estimator, saved_form
 from ssl_ppl.auto.candidates import Auto
@@ -31,15 +27,16 @@ from ssl_ppl.core.arrays import (
     TableLike,
 )
 from ssl_ppl.core.labels.reading import codes_among, read_labels, read_targets
-from ssl_ppl.core.rows.data import ModelLike
 from ssl_ppl.fitting.posterior import Posterior
 from ssl_ppl.fitting.regression import RegressionPosterior
 from ssl_ppl.storage.forms import saved
 from ssl_ppl.tables.alignment import aligned, split_labels
 from ssl_ppl.tables.drift import DriftWarning
 
+WeightsLike: TypeAlias = ArrayLike | None
 
-def _weights(X: TableLike, sample_weight: ArrayLike | None, rows: Mask) -> Floats | None:
+
+def _weights(X: TableLike, sample_weight: WeightsLike, rows: Mask) -> Floats | None:
     if sample_weight is None:
         return None
     return np.asarray(aligned(X, sample_weight, "sample_weight"))[rows]
@@ -52,6 +49,7 @@ def _has_one_model(estimator: Estimator) -> bool:
 
 
 @saved("estimator", saved_form)
+@dataclass(eq=False, repr=False)
 class SemiSupervisedClassifier(ClassifierMixin, Estimator):
     """A classifier that also learns from rows whose label is -1, None or NaN.
 
@@ -75,39 +73,17 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         class_proportions_: the inferred share of each class.
     """
 
-    classes_: HostArray
-
-    def __init__(
-        self,
-        model: ModelLike | Auto | str = "auto",
-        method: str = "auto",
-        *,
-        random_state: int | RandomState | None = 0,
-        classes: ClassesLike = None,
-        unlabeled: object = "auto",
-        class_proportions: "SharesLike | None" = None,
-        min_confidence: float = 0.0,
-        column_types: Mapping[str, str] | None = None,
-        options: Mapping[str, object] | None = None,
-    ) -> None:
-        self.model = model
-        self.method = method
-        self.random_state = random_state
-        self.classes = classes
-        self.unlabeled = unlabeled
-        self.class_proportions = class_proportions
-        self.min_confidence = min_confidence
-        self.column_types = column_types
-        self.options = options
+    _: KW_ONLY
+    classes: ClassesLike = None
+    unlabeled: object = "auto"
+    class_proportions: "SharesLike | None" = None
+    min_confidence: float = 0.0
+    classes_: HostArray = field(init=False)
 
     def fit(
-        self,
-        X: TableLike,
-        y: LabelsLike,
-        sample_weight: ArrayLike | None = None,
-        extras: Extras = None,
+        self, X: TableLike, y: LabelsLike, sample_weight: WeightsLike = None, extras: Extras = None
     ) -> Self:
-        return self._first_fit(X, y, sample_weight, self.classes, extras)
+        return self._first_fit(X, y, extras, sample_weight=sample_weight, classes=self.classes)
 
     @available_if(_has_one_model)
     def partial_fit(
@@ -115,7 +91,7 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         X: TableLike,
         y: LabelsLike = None,
         classes: ClassesLike = None,
-        sample_weight: ArrayLike | None = None,
+        sample_weight: WeightsLike = None,
     ) -> Self:
         """Learn from one more batch, for a mixture under EM. `transduction_` is the batch's.
 
@@ -123,7 +99,7 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         """
         if not isinstance(earlier := getattr(self, "posterior_", None), Posterior):
             classes = self.classes if classes is None else classes
-            return self._first_fit(X, y, sample_weight, classes)
+            return self._first_fit(X, y, None, sample_weight=sample_weight, classes=classes)
         if classes is not None and set(np.asarray(classes)) != set(self.classes_):
             raise ValueError(f"classes= is {classes}, but the first batch had {self.classes_}.")
         X, y = split_labels(self._new_rows(X), y)
@@ -155,7 +131,7 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
             )
         return self.posterior_.summary()
 
-    def score(self, X: TableLike, y: LabelsLike, sample_weight: ArrayLike | None = None) -> float:
+    def score(self, X: TableLike, y: LabelsLike, sample_weight: WeightsLike = None) -> float:
         """Return the accuracy on labelled rows, without abstaining. An unseen class is wrong."""
         X, y = split_labels(X, y)
         most_probable = self.predict_proba(X).argmax(1)
@@ -171,16 +147,9 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         """The position of each of `classes_` among the classes of the posterior."""
         return (self.classes_[:, None] == self.posterior_.classes).argmax(1)
 
-    def _first_fit(
-        self,
-        X: TableLike,
-        y: LabelsLike,
-        sample_weight: ArrayLike | None,
-        classes: ClassesLike,
-        extras: Extras = None,
-    ) -> Self:
-        labelling = {"unlabeled": self.unlabeled, "class_proportions": self.class_proportions}
-        X, y = self._fit(X, y, sample_weight, extras, classes=classes, **labelling)
+    def _first_fit(self, X: TableLike, y: LabelsLike, extras: Extras, **arguments: Any) -> Self:
+        arguments |= {"unlabeled": self.unlabeled, "class_proportions": self.class_proportions}
+        X, y = self._fit(X, y, extras, **arguments)
         self.classes_ = np.sort(self.posterior_.classes)
         return self._transduce(X, y, extras)
 
@@ -207,29 +176,10 @@ class SemiSupervisedRegressor(RegressorMixin, Estimator):
 
     posterior_: RegressionPosterior
 
-    def __init__(
-        self,
-        model: ModelLike | str = "auto",
-        method: str = "auto",
-        *,
-        random_state: int | RandomState | None = 0,
-        column_types: Mapping[str, str] | None = None,
-        options: Mapping[str, object] | None = None,
-    ) -> None:
-        self.model = model
-        self.method = method
-        self.random_state = random_state
-        self.column_types = column_types
-        self.options = options
-
     def fit(
-        self,
-        X: TableLike,
-        y: LabelsLike,
-        sample_weight: ArrayLike | None = None,
-        extras: Extras = None,
+        self, X: TableLike, y: LabelsLike, sample_weight: WeightsLike = None, extras: Extras = None
     ) -> Self:
-        X, y = self._fit(X, y, sample_weight, extras, task="regression")
+        X, y = self._fit(X, y, extras, sample_weight=sample_weight, task="regression")
         target, predicted = read_targets(y), self.posterior_.predict(X, extras=extras)
         self.transduction_ = np.where(np.isnan(target), predicted, target)
         return self
@@ -241,7 +191,7 @@ class SemiSupervisedRegressor(RegressorMixin, Estimator):
         X = self._new_rows(X)
         return self.posterior_.predict(X, return_std=return_std, extras=extras)
 
-    def score(self, X: TableLike, y: LabelsLike, sample_weight: ArrayLike | None = None) -> float:
+    def score(self, X: TableLike, y: LabelsLike, sample_weight: WeightsLike = None) -> float:
         """Return the coefficient of determination on the rows that have a target."""
         X, y = split_labels(X, y)
         target, predicted = read_targets(y), self.predict(X)

@@ -1,9 +1,13 @@
 """What the two scikit-learn estimators share: parameters, checks of input, and saving."""
 
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import KW_ONLY, dataclass, field, fields, is_dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.random import RandomState
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import (
@@ -15,16 +19,12 @@ from sklearn.utils.validation import (
 
 from ssl_ppl.advice import active
 from ssl_ppl.app.api import fit
-from ssl_ppl.app.settings import nested_fields, with_fields
 from ssl_ppl.auto.candidates import Auto
 from ssl_ppl.auto.dispatch import Fitted
-from ssl_ppl.core.arrays import (
-    Extras,
-    Indices,
-    LabelsLike,
-    TableLike,
-)
+from ssl_ppl.core.arrays import Extras, Indices, LabelsLike, TableLike
 from ssl_ppl.core.rows.data import ModelLike
+from ssl_ppl.models import ZOO
+from ssl_ppl.models.parts.densities.components import FAMILIES
 from ssl_ppl.storage.files import PathLike
 from ssl_ppl.storage.forms import Form
 from ssl_ppl.storage.saving import save
@@ -32,10 +32,18 @@ from ssl_ppl.tables.alignment import split_labels
 from ssl_ppl.tables.disk import is_on_disk
 from ssl_ppl.tables.frames import as_frame, is_frame
 
+_NAMED: dict[str, object] = {"auto": Auto, **FAMILIES, **ZOO}
 
+
+@dataclass(eq=False, repr=False)
 class Estimator(BaseEstimator):
-    model: ModelLike | Auto | str
-    posterior_: Fitted
+    model: ModelLike | Auto | str = "auto"
+    method: str = "auto"
+    _: KW_ONLY
+    random_state: int | RandomState | None = 0
+    column_types: Mapping[str, str] | None = None
+    options: Mapping[str, Any] | None = None
+    posterior_: Fitted = field(init=False)
 
     def suggest(self, X: TableLike, k: int = 10, **options: Any) -> Indices:
         """Return the positions of the `k` rows most worth labelling next, or first before `fit`.
@@ -50,14 +58,14 @@ class Estimator(BaseEstimator):
     def get_params(self, deep: bool = True) -> dict[str, object]:
         """List the parameters, and with `deep` a zoo entry's fields, such as `model__strength`."""
         params = super().get_params(deep)
-        return params | nested_fields(self.model, "model__") if deep else params
+        return params | _nested_fields(self.model, "model__") if deep else params
 
     def set_params(self, **params: object) -> Self:
         """Set parameters. A field such as `model__strength` goes into a copy of the model."""
         own = {name: value for name, value in params.items() if not name.startswith("model__")}
         super().set_params(**own)
-        if fields := {name.removeprefix("model__"): params[name] for name in params.keys() - own}:
-            self.model = with_fields(self.model, fields)
+        if nested := {name.removeprefix("model__"): params[name] for name in params.keys() - own}:
+            self.model = _with_fields(self.model, nested)
         return self
 
     def save(self, path: PathLike) -> None:
@@ -66,12 +74,7 @@ class Estimator(BaseEstimator):
         save(self, path)
 
     def _fit(
-        self,
-        X: TableLike,
-        y: LabelsLike,
-        sample_weight: ArrayLike | None,
-        extras: Extras,
-        **labelling: Any,
+        self, X: TableLike, y: LabelsLike, extras: Extras, **arguments: Any
     ) -> tuple[TableLike, LabelsLike]:
         """Set `posterior_`, and give X and y as they were read."""
         for name in vars(self).keys() & {"n_features_in_", "feature_names_in_"}:
@@ -82,17 +85,9 @@ class Estimator(BaseEstimator):
         X, y = split_labels(X, y)
         if _is_one_column(y):
             y = column_or_1d(y, warn=True)
-        self.posterior_ = fit(
-            self.model,
-            X,
-            y,
-            method=self.method,
-            seed=self._seed(),
-            sample_weight=sample_weight,
-            column_types=self.column_types,
-            **labelling,
-            **{"extras": extras, **(self.options or {})},
-        )
+        arguments |= {"method": self.method, "column_types": self.column_types}
+        options: dict[str, Any] = {"extras": extras, **(self.options or {})}
+        self.posterior_ = fit(self.model, X, y, seed=self._seed(), **arguments, **options)
         if (columns := self.posterior_.columns) is not None:
             self.n_features_in_ = len(columns.entries)
             self.feature_names_in_ = np.array(list(columns.types), object)
@@ -145,3 +140,45 @@ def saved_form(cls: type[Estimator]) -> Form:
         return estimator
 
     return Form(cls, (*parameters, "learned"), split, join, settings=parameters)
+
+
+def _nested_fields(model: object, prefix: str = "") -> dict[str, object]:
+    """List every field, and every field of those. A name stands for its entry at the defaults."""
+    found = {}
+    for name, value in _fields(_resolved(model)).items():
+        found[prefix + name] = value
+        if name == "family" or not isinstance(value, str):
+            found |= _nested_fields(value, f"{prefix}{name}__")
+    return found
+
+
+def _with_fields(model: object, values: Mapping[str, object]) -> Any:
+    """Copy `model` with these values in its fields, or in theirs."""
+    entry = _resolved(model)
+    known, direct, nested = _fields(entry), {}, defaultdict[str, dict[str, object]](dict)
+    for path, value in values.items():
+        name, _, rest = path.partition("__")
+        if name not in known:
+            raise ValueError(f"Invalid parameter {name!r} for {entry!r}. It has {list(known)}.")
+        if rest:
+            nested[name][rest] = value
+        else:
+            direct[name] = value
+    for name, own in nested.items():
+        direct[name] = _with_fields(direct.get(name, known[name]), own)
+    return replace(entry, **direct)
+
+
+def _resolved(model: object) -> Any:
+    """Make an instance of a name or a class, unless it needs arguments."""
+    entry = _NAMED.get(model, model) if isinstance(model, str) else model
+    if isinstance(entry, type) and is_dataclass(entry):
+        with suppress(TypeError, ValueError):
+            return entry()
+    return entry
+
+
+def _fields(model: object) -> dict[str, object]:
+    if not is_dataclass(model) or isinstance(model, type):
+        return {}
+    return {own.name: getattr(model, own.name) for own in fields(model) if own.init}

@@ -6,11 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ssl_ppl.core.arrays import (
-    Extras,
-    LabelsLike,
-    TableLike,
-)
+from ssl_ppl.core.arrays import Extras, LabelsLike, TableLike
 from ssl_ppl.tables.disk import opened
 from ssl_ppl.tables.frames import as_frame, is_frame, is_pandas, names_of, require_column
 from ssl_ppl.tables.lazy_frames import in_fixed_order, is_lazy, plain_errors, run_once

@@ -9,10 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from ssl_ppl.core.arrays import (
-    Frame,
-    HostArray,
-)
+from ssl_ppl.core.arrays import Frame, HostArray
 from ssl_ppl.core.labels.markers import BLANK_WORDS
 from ssl_ppl.tables.errors import listed
 from ssl_ppl.tables.frames import is_pandas

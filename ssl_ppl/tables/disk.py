@@ -12,12 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from ssl_ppl.core.arrays import (
-    Frame,
-    Indices,
-    Matrix,
-    TableLike,
-)
+from ssl_ppl.core.arrays import Frame, Indices, Matrix, TableLike
 from ssl_ppl.core.rows.dataset import OnDisk
 from ssl_ppl.tables.errors import among_rows
 from ssl_ppl.tables.frames import as_frame, indexable, is_frame, is_pandas, take

@@ -13,10 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import bdtrc
 
-from ssl_ppl.core.arrays import (
-    Floats,
-    Mask,
-)
+from ssl_ppl.core.arrays import Floats, Mask
 from ssl_ppl.storage.forms import saved
 
 BLANK = "is blank in every row"

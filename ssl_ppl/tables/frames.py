@@ -7,12 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 import numpy as np
 from scipy import sparse
 
-from ssl_ppl.core.arrays import (
-    Frame,
-    Indices,
-    Matrix,
-    TableLike,
-)
+from ssl_ppl.core.arrays import Frame, Indices, Matrix, TableLike
 from ssl_ppl.tables.errors import listed
 
 if TYPE_CHECKING:

@@ -120,7 +120,7 @@ def example(file: Annotated[Path, Argument(help="A new CSV file.")] = Path("wine
         if file.exists() or file.suffix.lower() != ".csv":
             raise ValueError(f"Cannot write {file}: name a new file that ends in .csv.")
         with atomic_path(file) as temporary:
-            shutil.copyfile(Path(__file__).parents[1] / "wines.csv", temporary)
+            shutil.copyfile(Path(__file__).with_name("wines.csv"), temporary)
     typer.echo(
         f"Wrote {file}: the UCI Wine data (Forina et al.) from scikit-learn.\n"
         f"Try: ssl-ppl fit {file} --label cultivar"
@@ -134,6 +134,6 @@ def demo(
 ) -> None:
     """Classify handwritten digits from a few labels, with and without the unlabelled images."""
     with console():
-        from ssl_ppl.app.demo import digits
+        from ssl_ppl.app.cli.demo import digits
 
         typer.echo(digits(labels_per_class, seed))

@@ -58,9 +58,8 @@ def suggest_rows(
     types = (rows if fitted is None else fitted._schema).encoding.types
     shown = [name for name, kind in types.items() if kind != "ignored"]
     shown.sort(key=lambda name: types[name] != "identifier")
-    lines = _in_columns(
-        pl.DataFrame([pl.Series(heading, numbers.names(chosen)), *picked[:, shown]])
-    )
+    named = pl.Series(heading, numbers.names(chosen))
+    lines = _side_by_side([named, *picked[:, shown[:_MOST_COLUMNS]]])
     return f"Label these rows next. {numbers.legend}\n{lines}", {
         "rows": numbers.offsets(chosen),
         "places": numbers.places(chosen),
@@ -72,8 +71,8 @@ def suggest_rows(
     }
 
 
-def _in_columns(cells: pl.DataFrame) -> str:
-    columns = [[_brief(x) for x in (own.name, *own)] for own in cells[:, : 1 + _MOST_COLUMNS]]
+def _side_by_side(cells: list[pl.Series]) -> str:
+    columns = [[_brief(x) for x in (own.name, *own)] for own in cells]
     widths = [max(map(len, own)) for own in columns]
     lines = zip(*columns, strict=True)
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)

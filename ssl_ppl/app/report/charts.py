@@ -6,10 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ssl_ppl.app.report.rows import ScoredRows, bounded_sample
-from ssl_ppl.core.arrays import (
-    Floats,
-    Indices,
-)
+from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.wild_cells import without_wild_cells
 from ssl_ppl.models.parts.bases.scaling import PCA

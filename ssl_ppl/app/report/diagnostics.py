@@ -5,10 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 
-from ssl_ppl.app.report.charts import Lines, lines
-from ssl_ppl.core.arrays import (
-    HostArray,
-)
+from ssl_ppl.app.report.charts import lines
+from ssl_ppl.core.arrays import HostArray
 from ssl_ppl.fitting.posterior import Posterior
 
 _MOST_SITES, _MOST_ENTRIES, _MOST_CHAINS = 20, 500, 8
@@ -23,43 +21,26 @@ class Mixing(NamedTuple):
     effective_size: float  #: the smallest
 
 
-class Sampler(NamedTuple):
-    divergences: int
-    acceptance: float
-    steps: float  #: leapfrog steps a draw
-    trace: Lines | None  #: of the log density
-    mixing: list[Mixing]  #: the worst first
-    can_swap: bool  #: whether chains may number the components differently
+class Diagnostics:
+    def __init__(self, name: str, posterior: Posterior) -> None:
+        self.name, self.posterior = name, posterior
+        self.chains, self.draws = next(iter(posterior.draws.values())).shape[:2]
+        self.history = lines(np.asarray(posterior.history, float).reshape(1, -1))
+        self.sampler = SamplerDiagnostics(posterior) if posterior.sample_stats else None
 
 
-class Diagnostics(NamedTuple):
-    name: str
-    posterior: Posterior
-    chains: int
-    draws: int
-    history: Lines | None
-    sampler: Sampler | None
-
-
-def diagnose(name: str, posterior: Posterior) -> Diagnostics:
-    chains, draws = next(iter(posterior.draws.values())).shape[:2]
-    history = lines(np.asarray(posterior.history, float).reshape(1, -1))
-    sampler = _sampler(posterior) if posterior.sample_stats else None
-    return Diagnostics(name, posterior, chains, draws, history, sampler)
-
-
-def _sampler(posterior: Posterior) -> Sampler:
-    stats, program = posterior.sample_stats, posterior._program
-    watched = {"log density": stats["lp"]} | {name: posterior.draws[name] for name in program.sites}
-    mixing = [found for name, draws in watched.items() if (found := _mixing(name, draws))]
-    return Sampler(
-        int(stats["diverging"].sum()),
-        float(stats["acceptance_rate"].mean()),
-        float(stats["n_steps"].mean()),
-        lines(stats["lp"][:_MOST_CHAINS]),
-        sorted(mixing, key=lambda site: -site.r_hat)[:_MOST_SITES],
-        program.mixture is not None and program.mixture.table is not None,
-    )
+class SamplerDiagnostics:
+    def __init__(self, posterior: Posterior) -> None:
+        stats, program = posterior.sample_stats, posterior._program
+        self.divergences = int(stats["diverging"].sum())
+        self.acceptance = float(stats["acceptance_rate"].mean())
+        self.steps = float(stats["n_steps"].mean())  #: leapfrog steps a draw
+        self.trace = lines(stats["lp"][:_MOST_CHAINS])
+        watched = {"log density": stats["lp"]} | {n: posterior.draws[n] for n in program.sites}
+        mixing = [found for name, draws in watched.items() if (found := _mixing(name, draws))]
+        self.mixing = sorted(mixing, key=lambda site: -site.r_hat)[:_MOST_SITES]
+        #: whether chains may number the components differently
+        self.can_swap = program.mixture is not None and program.mixture.table is not None
 
 
 def _mixing(name: str, draws: HostArray) -> Mixing | None:

@@ -10,16 +10,10 @@ from scipy import sparse
 from ssl_ppl.advice.active import Candidates, choose
 from ssl_ppl.app.report.rows import ScoredRows
 from ssl_ppl.auto.held_out import scored_rows
-from ssl_ppl.auto.summary import Summary, looks_mislabelled
-from ssl_ppl.core.arrays import (
-    Floats,
-    Frame,
-    Indices,
-    Matrix,
-)
+from ssl_ppl.auto.summary import looks_mislabelled
+from ssl_ppl.core.arrays import Floats, Frame, Indices, Matrix
 from ssl_ppl.fitting.posterior import Posterior
 from ssl_ppl.fitting.predictor import Predictor
-from ssl_ppl.tables.columns.encoding import Encoding, LeftOut
 from ssl_ppl.tables.frames import is_frame, is_pandas, take
 
 _MOST_LISTED, _MOST_COLUMNS, _MOST_CLASSES, _MOST_LETTERS = 25, 12, 50, 120
@@ -51,12 +45,6 @@ def classes(fitted: Predictor, scored: ScoredRows) -> list[ClassLine]:
     return [ClassLine(k, int(labelled[k]), int(predicted[k]), float(shares[k])) for k in largest]
 
 
-def columns(fitted: Predictor) -> list[Encoding | LeftOut]:
-    """List how each column was read, but for those that were ignored."""
-    entries = () if fitted.columns is None else fitted.columns.entries
-    return [entry for entry in entries if entry.kind != "ignored"]
-
-
 def least_certain(scored: ScoredRows) -> Listing:
     """List the least certain unlabelled rows, or of all rows if every one has a label."""
     pool = np.flatnonzero((scored.y < 0) | (scored.y >= 0).all())
@@ -74,7 +62,7 @@ def suspects(looks_like: Mapping[int, Hashable], scored: ScoredRows) -> Listing:
     """List rows with their label and the class that they look like."""
     code = {name: k for k, name in enumerate(scored.classes.tolist())}
     pairs = [(scored.codes[row], code[name]) for row, name in looks_like.items()]
-    return _listing(scored, np.array(list(looks_like), int), pairs)
+    return listing(scored, list(looks_like), pairs)
 
 
 def suspects_of_one(fitted: Posterior, scored: ScoredRows) -> tuple[Listing, bool]:
@@ -85,8 +73,21 @@ def suspects_of_one(fitted: Posterior, scored: ScoredRows) -> tuple[Listing, boo
     return suspects(dict(zip(positions[doubted], names, strict=True)), scored), is_held_out
 
 
-def far_rows(summary: Summary, scored: ScoredRows) -> Listing:
-    return _listing(scored, np.array(summary.far_rows, int), summary.far_rows)
+def listing(scored: ScoredRows, positions: Sequence[int], findings: Sequence[object]) -> Listing:
+    """List the first of these training rows, each with the finding about it and its cells."""
+    listed = np.array(positions[:_MOST_LISTED], int)
+    part = take(scored.cells, listed)
+    if sparse.issparse(part):
+        columns, hidden = ["largest cells (column: value)"], 0
+        cells = [[_largest_cells(part[[i]])] for i in range(len(listed))]
+    else:
+        numbered = [f"column {j}" for j in range(min(part.shape[1], _MOST_COLUMNS))]
+        names = list(getattr(part, "columns", numbered))
+        shown = [j for j, name in enumerate(names) if not scored.is_ignored(name)][:_MOST_COLUMNS]
+        columns, hidden = [brief(names[j]) for j in shown], part.shape[1] - len(shown)
+        cells = [[brief(row[j]) for j in shown] for row in _as_rows(part)]
+    rows = zip(scored.names(listed), findings[: len(listed)], cells, strict=True)
+    return Listing(len(positions), columns, hidden, list(rows))
 
 
 def brief(value: object) -> str:
@@ -102,7 +103,7 @@ def brief(value: object) -> str:
 def _with_top_two(scored: ScoredRows, chosen: Indices) -> Listing:
     """List the `chosen` among the scored rows, each with its two most probable classes."""
     top_two = [[(k, p[k]) for k in np.argsort(-p, kind="stable")[:2]] for p in scored.p[chosen]]
-    return _listing(scored, scored.positions[chosen], top_two)
+    return listing(scored, scored.positions[chosen].tolist(), top_two)
 
 
 def _judged(fitted: Posterior, scored: ScoredRows) -> tuple[Indices, Floats, bool]:
@@ -117,22 +118,6 @@ def _judged(fitted: Posterior, scored: ScoredRows) -> tuple[Indices, Floats, boo
     has_peers = np.bincount(y)[y[tested]] > 1  # A class's only label cannot be left out.
     p[tested[has_peers]] = np.exp(left_out[has_peers])
     return positions, p, True
-
-
-def _listing(scored: ScoredRows, positions: Indices, findings: Sequence[object]) -> Listing:
-    listed = positions[:_MOST_LISTED]
-    part = take(scored.cells, listed)
-    if sparse.issparse(part):
-        columns, hidden = ["largest cells (column: value)"], 0
-        cells = [[_largest_cells(part[[i]])] for i in range(len(listed))]
-    else:
-        numbered = [f"column {j}" for j in range(min(part.shape[1], _MOST_COLUMNS))]
-        names = list(getattr(part, "columns", numbered))
-        shown = [j for j, name in enumerate(names) if not scored.is_ignored(name)][:_MOST_COLUMNS]
-        columns, hidden = [brief(names[j]) for j in shown], part.shape[1] - len(shown)
-        cells = [[brief(row[j]) for j in shown] for row in _as_rows(part)]
-    rows = zip(scored.names(listed), findings[: len(listed)], cells, strict=True)
-    return Listing(len(positions), columns, hidden, list(rows))
 
 
 def _as_rows(part: "Frame | Matrix") -> Iterable[Sequence[object]]:

@@ -4,16 +4,12 @@ from typing import TYPE_CHECKING
 
 import jinja2
 
-from ssl_ppl.app.report import charts, diagnostics, listings
+from ssl_ppl.app.report import charts, listings
+from ssl_ppl.app.report.diagnostics import Diagnostics
 from ssl_ppl.app.report.rows import ScoredRows
 from ssl_ppl.auto.dispatch import Fitted
 from ssl_ppl.auto.ensemble import Ensemble
-from ssl_ppl.core.arrays import (
-    Extras,
-    Frame,
-    LabelsLike,
-    TableLike,
-)
+from ssl_ppl.core.arrays import Extras, Frame, LabelsLike, TableLike
 from ssl_ppl.fitting.posterior import Posterior
 from ssl_ppl.fitting.single import model_name
 from ssl_ppl.storage.files import PathLike, atomic_path
@@ -52,7 +48,7 @@ def write_report(
             "A report needs a Posterior, an Ensemble or a fitted SemiSupervisedClassifier, "
             f"not {fitted!r}."
         )
-    scored = ScoredRows.of(fitted, X, y, unlabeled, extras, shown, row_numbers)
+    scored = ScoredRows(fitted, X, y, unlabeled, extras, shown, row_numbers)
     page = _template().render(
         title=title,
         version=__version__,
@@ -61,7 +57,7 @@ def write_report(
         row_map=charts.row_map(scored),
         to_label=listings.to_label(fitted, scored),
         least_certain=listings.least_certain(scored),
-        columns=listings.columns(fitted),
+        entries=() if fitted.columns is None else fitted.columns.entries,
         concerns=fitted.concerns,
         **_about_the_fit(fitted, scored),
     )
@@ -77,7 +73,7 @@ def _about_the_fit(fitted: Fitted, scored: ScoredRows) -> dict[str, object]:
             "summary": None,
             "name": name,
             "suspects": listings.suspects_of_one(fitted, scored),
-            "fits": [diagnostics.diagnose(name, fitted)],
+            "fits": [Diagnostics(name, fitted)],
         }
     summary = fitted.summary()
     return {
@@ -85,8 +81,8 @@ def _about_the_fit(fitted: Fitted, scored: ScoredRows) -> dict[str, object]:
         "verdict": summary.verdict_in_words(),
         "weights": [(n, w, fitted._members[n].assumption) for n, w in fitted.weights.items()],
         "suspects": (listings.suspects(summary.suspect_labels, scored), True),
-        "far": listings.far_rows(summary, scored),
-        "fits": [diagnostics.diagnose(name, fitted.members[name]) for name in summary.weights],
+        "far": listings.listing(scored, summary.far_rows, summary.far_rows),
+        "fits": [Diagnostics(name, fitted.members[name]) for name in summary.weights],
     }
 
 

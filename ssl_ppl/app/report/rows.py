@@ -1,23 +1,12 @@
 """The training rows that a report looks at: all of them, or a bounded sample."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from ssl_ppl.auto.ensemble import Ensemble
-from ssl_ppl.core.arrays import (
-    Extras,
-    Floats,
-    Frame,
-    HostArray,
-    Indices,
-    LabelsLike,
-    Matrix,
-    TableLike,
-)
+from ssl_ppl.core.arrays import Extras, Frame, Indices, LabelsLike, Matrix, TableLike
 from ssl_ppl.core.labels.reading import read_labels
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.fitting.predictor import Predictor
@@ -29,22 +18,11 @@ from ssl_ppl.tables.frames import folded, indexable, is_pandas, take
 _MOST_ROWS = 50_000
 
 
-@dataclass(frozen=True, eq=False)
 class ScoredRows:
     """The training table, with the fit's predictions for the rows that the report looks at."""
 
-    codes: Indices  #: of every training row: its class number, or -1
-    classes: HostArray
-    cells: "Frame | Matrix | RowReader"  #: of every training row
-    positions: Indices  #: of the scored rows, in order
-    rows: Dataset  #: the scored rows, as the fit reads them
-    p: Floats  #: [scored row, class]
-    ignored: set[str]  #: the columns that the page must not show, in one case and spacing
-    row_numbers: RowNumbers | None
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         fitted: Predictor,
         X: TableLike,
         y: LabelsLike,
@@ -52,13 +30,18 @@ class ScoredRows:
         extras: Extras,
         shown: "Frame | None",
         row_numbers: RowNumbers | None,
-    ) -> Self:
+    ) -> None:
         X, y = split_labels(X, y)
-        codes = read_labels(y, fitted.classes, unlabeled).codes
-        extras = aligned_options(X, None, extras)["extras"]
         table = _indexable(X)
-        cells = table if shown is None else _indexable(shown)
-        for name, count in {"X": table.shape[0], "shown": cells.shape[0]}.items():
+        self.classes, self.row_numbers = fitted.classes, row_numbers
+        types = {} if fitted.columns is None else fitted.columns.types
+        self._ignored = {folded(name) for name, kind in types.items() if kind == "ignored"}
+
+        # These cover every training row. A code is a class number, or -1.
+        self.codes = codes = read_labels(y, fitted.classes, unlabeled).codes
+        self.cells = table if shown is None else _indexable(shown)
+        self.num_labeled = int((codes >= 0).sum())
+        for name, count in {"X": table.shape[0], "shown": self.cells.shape[0]}.items():
             if count != len(codes):
                 raise ValueError(f"y has {len(codes)} rows, but {name} has {count}.")
         notes = fitted._notes if isinstance(fitted, Ensemble) else None
@@ -66,25 +49,14 @@ class ScoredRows:
             raise ValueError(
                 f"The fit had {size} rows, but X has {len(codes)}. Pass the X and y of the fit."
             )
-        positions = bounded_sample(codes, _MOST_ROWS, fitted._schema.seed)
-        own = {name: take(_indexable(value), positions) for name, value in extras.items()}
-        rows = fitted._read(take(table, positions), extras=own)
-        types = {} if fitted.columns is None else fitted.columns.types
-        ignored = {folded(name) for name, kind in types.items() if kind == "ignored"}
-        p = fitted._average(rows)[0]
-        return cls(codes, fitted.classes, cells, positions, rows, p, ignored, row_numbers)
 
-    @property
-    def y(self) -> Indices:
-        return self.codes[self.positions]
-
-    @property
-    def num_labeled(self) -> int:
-        return int((self.codes >= 0).sum())
-
-    @property
-    def is_sample(self) -> bool:
-        return len(self.positions) < len(self.codes)
+        # These cover the scored rows: their positions, codes, features and probabilities.
+        self.positions = bounded_sample(codes, _MOST_ROWS, fitted._schema.seed)
+        self.y = codes[self.positions]
+        by_row = aligned_options(X, None, extras)["extras"]
+        extras = {name: take(_indexable(own), self.positions) for name, own in by_row.items()}
+        self.rows = fitted._read(take(table, self.positions), extras=extras)
+        self.p = fitted._average(self.rows)[0]
 
     @property
     def index(self) -> "pd.Index | None":
@@ -94,7 +66,7 @@ class ScoredRows:
         return None if self.cells.index.equals(pd.RangeIndex(len(self.codes))) else self.cells.index
 
     def is_ignored(self, column: Hashable) -> bool:
-        return folded(str(column)) in self.ignored
+        return folded(str(column)) in self._ignored
 
     @property
     def legend(self) -> str:

@@ -7,10 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from ssl_ppl.core.arrays import (
-    ClassesLike,
-    HostArray,
-)
+from ssl_ppl.core.arrays import ClassesLike, HostArray
 from ssl_ppl.core.labels.markers import class_counts, is_marker, named_markers
 from ssl_ppl.core.labels.spellings import Counts, label_key, spelling
 

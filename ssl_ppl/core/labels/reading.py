@@ -13,13 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ssl_ppl.core.arrays import (
-    ClassesLike,
-    Floats,
-    HostArray,
-    Indices,
-    LabelsLike,
-)
+from ssl_ppl.core.arrays import ClassesLike, Floats, HostArray, Indices, LabelsLike
 from ssl_ppl.core.labels.classes import (
     class_numbers,
     declared_classes,

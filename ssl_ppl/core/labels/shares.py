@@ -1,14 +1,10 @@
 """The shares of the classes: those that the user knows, and samples that keep to them."""
 
 import numpy as np
+from jaxtyping import Float
 from scipy.special import softmax
 
-from ssl_ppl.core.arrays import (
-    Floats,
-    HostArray,
-    Indices,
-    SharesLike,
-)
+from ssl_ppl.core.arrays import Floats, HostArray, Indices, SharesLike
 
 
 def read_proportions(proportions: SharesLike, classes: HostArray) -> Floats:
@@ -24,7 +20,11 @@ def read_proportions(proportions: SharesLike, classes: HostArray) -> Floats:
     return shares / shares.sum()
 
 
-def matching_shift(p: Floats, weight: Floats, target: Floats) -> Floats:
+def matching_shift(
+    p: Float[np.ndarray, "row class"],
+    weight: Float[np.ndarray, "row"],
+    target: Float[np.ndarray, "class"],
+) -> Float[np.ndarray, "class"]:
     """Find what to add to each class's log probability so that the mean prediction is `target`."""
     log_p, shift = np.log(np.maximum(p, 1e-300)), np.zeros(len(target))
     target = np.maximum(target, 1e-30)  # The shift stays finite for a class that is absent.

@@ -5,12 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ssl_ppl.core.arrays import (
-    ClassesLike,
-    Floats,
-    HostArray,
-    LabelsLike,
-)
+from ssl_ppl.core.arrays import ClassesLike, Floats, HostArray, LabelsLike
 from ssl_ppl.core.labels.classes import class_numbers, declared_classes
 
 

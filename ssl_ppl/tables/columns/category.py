@@ -11,11 +11,7 @@ import polars as pl
 from scipy import sparse
 from scipy.special import chdtrc
 
-from ssl_ppl.core.arrays import (
-    Floats,
-    HostArray,
-    Indices,
-)
+from ssl_ppl.core.arrays import Floats, HostArray, Indices
 from ssl_ppl.storage.forms import saved
 from ssl_ppl.tables.cells import BLANKS, as_keys
 from ssl_ppl.tables.drift import BLANK, UsualShares, are_many, has_gone_blank, share_to_allow

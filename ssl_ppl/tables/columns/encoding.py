@@ -12,13 +12,7 @@ from typing import ClassVar, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from ssl_ppl.core.arrays import (
-    ColumnsLike,
-    Frame,
-    Indices,
-    Matrix,
-    TableLike,
-)
+from ssl_ppl.core.arrays import ColumnsLike, Frame, Indices, Matrix, TableLike
 from ssl_ppl.storage.forms import saved
 from ssl_ppl.tables import frames
 from ssl_ppl.tables.cells import cells_of, require_usable_names

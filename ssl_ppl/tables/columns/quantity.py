@@ -5,10 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from ssl_ppl.core.arrays import (
-    Floats,
-    Mask,
-)
+from ssl_ppl.core.arrays import Floats, Mask
 from ssl_ppl.storage.forms import saved
 from ssl_ppl.tables.drift import UsualRange
 from ssl_ppl.tables.errors import BadCell, infinity_error, listed

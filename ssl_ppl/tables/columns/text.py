@@ -9,6 +9,8 @@ from scipy import sparse
 
 from ssl_ppl.core.arrays import Floats, Matrix
 from ssl_ppl.core.geometry.distances import unit_rows
+from ssl_ppl.core.geometry.pca import leading_subspace
+from ssl_ppl.core.geometry.tf_idf import inverse_document_frequency, tf_idf
 from ssl_ppl.storage.forms import saved
 from ssl_ppl.tables.cells import as_keys
 from ssl_ppl.tables.drift import BLANK, UsualShares, are_many, has_gone_blank, share_to_allow
@@ -49,15 +51,11 @@ class Text:
         plain = replace(plain, usual=UsualShares(blank, 2 * share_to_allow(unknown, len(cells))))
         if is_alone:
             return plain
-        from sklearn.utils.extmath import randomized_svd
-
-        idf = np.log(len(cells) / kept["count"].to_numpy()) + 1
+        idf = inverse_document_frequency(kept["count"].to_numpy(), len(cells))
         length = counts.sum(0) @ np.where(kept["word"].str.ends_with(_PAIR_MARK), 0.25, 1.0)
         size = int(np.clip(length / len(cells) / 2, 1, _MAX_TOPICS))  # Long texts say more.
-        axes = randomized_svd(
-            _tf_idf(counts, idf), min(size + 1, *counts.shape), random_state=seed
-        )[2]
-        return replace(plain, idf=idf, topics=axes.T)
+        topics = leading_subspace(unit_rows(tf_idf(counts, idf)), size + 1, seed)
+        return replace(plain, idf=idf, topics=topics)
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -72,7 +70,7 @@ class Text:
 
     def encode(self, cells: pl.Series) -> Matrix:
         counts = self._counts(cells)
-        return counts if self.idf is None else _tf_idf(counts, self.idf) @ self.topics
+        return counts if self.idf is None else unit_rows(tf_idf(counts, self.idf)) @ self.topics
 
     def change(self, cells: pl.Series) -> str | None:
         if self.usual is None:
@@ -115,7 +113,3 @@ def word_gaps(keys: pl.Series) -> float:
 
 def _matches(rows: pl.DataFrame, pattern: str) -> pl.DataFrame:
     return rows.with_columns(pl.col("word").str.extract_all(pattern)).explode("word").drop_nulls()
-
-
-def _tf_idf(counts: Matrix, idf: Floats) -> Matrix:
-    return unit_rows(counts.log1p() @ sparse.diags_array(idf))

@@ -8,11 +8,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from ssl_ppl.core.arrays import (
-    Floats,
-    Frame,
-    Indices,
-)
+from ssl_ppl.core.arrays import Floats, Frame, Indices
 from ssl_ppl.tables import frames
 from ssl_ppl.tables.cells import as_keys, cells_of, require_usable_names
 from ssl_ppl.tables.columns.category import Category

@@ -7,9 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from ssl_ppl.core.arrays import (
-    HostArray,
-)
+from ssl_ppl.core.arrays import HostArray
 from ssl_ppl.core.labels.classes import find_classes, known_class_numbers
 from ssl_ppl.core.labels.reading import read_labels
 from ssl_ppl.core.labels.spellings import Counts, label_key

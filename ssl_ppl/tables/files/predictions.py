@@ -5,10 +5,7 @@ from itertools import count, pairwise, takewhile
 
 import polars as pl
 
-from ssl_ppl.core.arrays import (
-    Floats,
-    HostArray,
-)
+from ssl_ppl.core.arrays import Floats, HostArray
 from ssl_ppl.tables.frames import folded
 
 

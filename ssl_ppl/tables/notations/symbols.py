@@ -5,25 +5,16 @@ from functools import cache
 
 import polars as pl
 
+#: The signs that stand for each of ASCII's, and those that are dropped.
 _SIGNS = {
-    "\N{MINUS SIGN}": "-",
-    "\N{HYPHEN}": "-",
-    "\N{NON-BREAKING HYPHEN}": "-",
-    "\N{EN DASH}": "-",
-    "\N{EM DASH}": "-",
-    "\N{NO-BREAK SPACE}": " ",
-    "\N{NARROW NO-BREAK SPACE}": " ",
-    "\N{THIN SPACE}": " ",
-    "\N{RIGHT SINGLE QUOTATION MARK}": "'",
-    "\N{MULTIPLICATION SIGN}": "x",
-    "\N{FRACTION SLASH}": "/",
-    "\N{ARABIC DECIMAL SEPARATOR}": ".",
-    "\N{ARABIC THOUSANDS SEPARATOR}": "'",
-    "\N{ARABIC PERCENT SIGN}": "%",
-    "\N{ARABIC LETTER MARK}": "",
-    "\N{LEFT-TO-RIGHT MARK}": "",
-    "\N{RIGHT-TO-LEFT MARK}": "",
-    "\N{ZERO WIDTH SPACE}": "",
+    "-": "\N{MINUS SIGN}\N{HYPHEN}\N{NON-BREAKING HYPHEN}\N{EN DASH}\N{EM DASH}",
+    " ": "\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}",
+    "'": "\N{RIGHT SINGLE QUOTATION MARK}\N{ARABIC THOUSANDS SEPARATOR}",
+    "x": "\N{MULTIPLICATION SIGN}",
+    "/": "\N{FRACTION SLASH}",
+    ".": "\N{ARABIC DECIMAL SEPARATOR}",
+    "%": "\N{ARABIC PERCENT SIGN}",
+    "": "\N{ARABIC LETTER MARK}\N{LEFT-TO-RIGHT MARK}\N{RIGHT-TO-LEFT MARK}\N{ZERO WIDTH SPACE}",
 }
 
 
@@ -35,7 +26,7 @@ def in_ascii(text: pl.Series) -> pl.Series:
 
 @cache
 def _replacements() -> dict[str, str]:
-    found = dict(_SIGNS)
+    found = {sign: plain for plain, signs in _SIGNS.items() for sign in signs}
     for symbol in map(chr, range(0x80, 0x10000)):
         form = unicodedata.decomposition(symbol)
         if symbol.isdecimal():

@@ -6,10 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from ssl_ppl.core.arrays import (
-    Indices,
-    Mask,
-)
+from ssl_ppl.core.arrays import Indices, Mask
 from ssl_ppl.tables.errors import listed
 from ssl_ppl.tables.files.reading.profile import Profile, Row, as_row, is_number, is_wordy
 from ssl_ppl.tables.files.reading.totals import adds_up, is_named_as_total, is_statistic

@@ -20,10 +20,7 @@ Grid: TypeAlias = list[list[Any]]
 #: The first and the last of some merged cells, each as its row and its column.
 Merge: TypeAlias = tuple[tuple[int, int], tuple[int, int]]
 
-_COMMON_TYPES = {
-    frozenset({int, float}): pl.Float64,
-    frozenset({date, datetime}): pl.Datetime,
-}
+_COMMON_TYPES = {frozenset({int, float}): pl.Float64, frozenset({date, datetime}): pl.Datetime}
 
 
 def read_workbook(
