@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from ssl_ppl.core.arrays import Extras, Frame, Indices, LabelsLike, Matrix, TableLike
 from ssl_ppl.core.labels.classes import find_classes
 from ssl_ppl.core.labels.reading import count_labels
-from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.rows.dataset import Dataset, OnDisk
 from ssl_ppl.core.runtime.devices import gathered, spans_processes
 from ssl_ppl.core.runtime.memory import require_memory
 from ssl_ppl.tables.alignment import aligned_options, split_labels
@@ -94,7 +94,7 @@ def read_training(
         sample = _with_features(sample, cells, column_types, len(everyone))
     if len(parts) == 1 and len(sample) == len(everyone):
         return TrainingRows(sample)
-    whole = replace(parts[process], X=reader.encoded(sample.encoding))
+    whole = replace(parts[process], X=_on_disk(reader, sample.encoding))
     return TrainingRows(sample, whole, (positions, len(everyone)))
 
 
@@ -112,12 +112,24 @@ def new_features(X: TableLike, columns: "Columns | None") -> Matrix:
     if columns is not None:
         with among_rows(rows := columns.checked_rows(reader.shape[0])):
             new_features(reader.read(rows), columns)
-    return reader.encoded(columns)
+    return _on_disk(reader, columns)
+
+
+def _on_disk(reader: RowReader, columns: "Columns | None") -> OnDisk:
+    """Stand in for the features, which a fit's `columns` encode as the rows are taken."""
+    if columns is None:
+        return OnDisk(reader.read, reader.shape)
+
+    def encode(rows: Indices | slice) -> Matrix:
+        with among_rows(range(reader.shape[0])[rows] if isinstance(rows, slice) else rows):
+            return columns.encode(reader.read(rows))
+
+    return OnDisk(encode, (reader.shape[0], len(columns.feature_names)))
 
 
 def _without_features(reader: RowReader, y: LabelsLike, **options: Any) -> Dataset:
     """Read the labels, weights and extras, and check them against the number of rows."""
-    labels = Dataset.from_arrays(reader.encoded(None), y, **options)
+    labels = Dataset.from_arrays(_on_disk(reader, None), y, **options)
     return replace(labels, X=np.empty((len(labels), 0)))
 
 

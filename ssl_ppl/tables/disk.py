@@ -7,19 +7,14 @@ from functools import lru_cache
 from glob import glob
 from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from ssl_ppl.core.arrays import Frame, Indices, Matrix, TableLike
-from ssl_ppl.core.rows.dataset import OnDisk
-from ssl_ppl.tables.errors import among_rows
 from ssl_ppl.tables.frames import as_frame, indexable, is_frame, is_pandas, take
 from ssl_ppl.tables.lazy_frames import PARQUET, in_fixed_order, is_lazy, open_parquet, plain_errors
-
-if TYPE_CHECKING:
-    from ssl_ppl.tables.columns.encoding import Columns
 
 _CHUNK_CELLS = 2**23
 
@@ -75,17 +70,6 @@ class RowReader:
 
     def blocks(self) -> Iterator["Frame | Matrix"]:
         return (self.read(slice(i, i + self.step)) for i in range(0, self.shape[0], self.step))
-
-    def encoded(self, columns: "Columns | None") -> OnDisk:
-        """Stand in for the features, which a fit's `columns` encode as the rows are taken."""
-        if columns is None:
-            return OnDisk(self.read, self.shape)
-
-        def encode(rows: Indices | slice) -> Matrix:
-            with among_rows(range(self.shape[0])[rows] if isinstance(rows, slice) else rows):
-                return columns.encode(self.read(rows))
-
-        return OnDisk(encode, (self.shape[0], len(columns.feature_names)))
 
 
 def stacked(parts: Sequence["Frame | Matrix"]) -> "Frame | Matrix":

@@ -270,3 +270,14 @@ def test_missing_labels_name_the_options(wines):
     wines.assign(cultivar=None).to_csv("wines.csv", index=False)
     message = run(FIT, fails=True).stderr
     assert all(word in message for word in ("--label", "--classes", "ssl-ppl suggest"))
+
+
+def test_a_mistake_in_the_table_is_reported_without_loading_jax(wines):
+    script = """
+import sys
+from ssl_ppl.app.cli import app
+for command in ("fit", "suggest", "compare"):
+    assert app([command, "wines.csv", "--label", "cultivr"], standalone_mode=False) == 1
+assert "jax" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -259,3 +259,13 @@ def test_rare_levels_get_indicators_only_if_the_labels_depend_on_them():
         assert (
             read_dataset(frame, np.where(np.arange(900) < 200, classes, -1)).num_features == width
         )
+
+
+def test_topics_follow_the_seed_and_types_do_not():
+    words = np.random.default_rng(0).integers(200, size=(len(TABLE), 6))
+    table = TABLE.assign(
+        review=[" ".join(chr(97 + n % 26) + chr(97 + n // 26) for n in row) for row in words]
+    )
+    first, again, other = (read_dataset(table, None, seed=seed) for seed in (1, 1, 2))
+    assert first.encoding.types == other.encoding.types and first.encoding.types["review"] == "text"
+    assert np.array_equal(first.X, again.X) and not np.array_equal(first.X, other.X)

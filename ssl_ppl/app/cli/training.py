@@ -11,7 +11,7 @@ import polars as pl
 from ssl_ppl.app.cli.console import say
 from ssl_ppl.app.cli.options import TrainingOptions
 from ssl_ppl.app.cli.paths import load_model
-from ssl_ppl.tables.detection.fitting import LEFT_OUT
+from ssl_ppl.tables.detection import LEFT_OUT
 from ssl_ppl.tables.errors import listed
 from ssl_ppl.tables.files.joining import joined
 from ssl_ppl.tables.files.label_column import FileLabels, read_label_cells

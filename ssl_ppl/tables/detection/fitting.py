@@ -16,14 +16,12 @@ from ssl_ppl.tables.columns.encoding import Columns, Encoding, LeftOut
 from ssl_ppl.tables.columns.quantity import Quantity
 from ssl_ppl.tables.columns.text import Text
 from ssl_ppl.tables.columns.vector import Vector
-from ssl_ppl.tables.detection import guessing
+from ssl_ppl.tables.detection import KINDS, LEFT_OUT, NUMBERS, guessing
 from ssl_ppl.tables.detection.numbers import kind_of_numbers
 from ssl_ppl.tables.drift import UsualRange, share_to_allow
 from ssl_ppl.tables.notations.dates import last_year_around
 from ssl_ppl.tables.notations.numbers import COMMA, FLAG, FORMATS, PLAIN, read_numbers
 
-_NUMBERS, LEFT_OUT = ("real", "count"), ("identifier", "ignored")
-_KINDS = (*_NUMBERS, "date", "category", "text", "vector", *LEFT_OUT)
 _UNUSED = {*LEFT_OUT, "empty"}
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 2**22
@@ -96,14 +94,14 @@ class _Column:
 
     @property
     def has_decimal_commas(self) -> bool:
-        if self.kind not in _NUMBERS or self.numbers is not None:
+        if self.kind not in NUMBERS or self.numbers is not None:
             return False
         reading = read_numbers(self.filled)
         return reading.format == COMMA and reading.alternative is None
 
     def fitted(self, y: Indices, is_alone: bool, has_commas: bool, seed: int) -> Encoding | LeftOut:
         """Fit the encoding, given whether the table is all text and has decimal commas."""
-        if self.kind in (*_NUMBERS, "date", guessing.FLAG):
+        if self.kind in (*NUMBERS, "date", guessing.FLAG):
             return self._quantity(has_commas)
         if self.kind in ("category", guessing.STEMS):
             rows = np.flatnonzero(y >= 0)[:_SAMPLE_ROWS]
@@ -122,7 +120,7 @@ class _Column:
         elif has_values:
             quantity = Quantity(self.name, self.kind, format or PLAIN, is_declared)
         else:
-            if has_commas and self.kind in _NUMBERS:  # Then "1.234" is over a thousand.
+            if has_commas and self.kind in NUMBERS:  # Then "1.234" is over a thousand.
                 format = format or COMMA
             quantity = Quantity(self.name, self.kind, format, is_declared)
             reading = quantity.read(self.filled)
@@ -131,7 +129,7 @@ class _Column:
         usual = UsualRange.of(np.asarray(values))
         if self.kind == "date":
             quantity = replace(quantity, last_year=last_year_around(np.asarray(values)))
-        if self.kind not in _NUMBERS:  # Dates move on, and either value of a flag may fill a batch.
+        if self.kind not in NUMBERS:  # Dates move on, and either value of a flag may fill a batch.
             usual = usual._replace(low=-np.inf, high=np.inf, small=0.0)
         return replace(quantity, usual=usual)
 
@@ -154,9 +152,9 @@ def _reconsider_identifiers(columns: list[_Column], y: Indices) -> None:
 def _declared(text: str) -> tuple[str, str]:
     """Split a declared type into its kind and its format, and check both."""
     kind, _, format = str(text).partition(":")
-    if kind not in _KINDS:
-        raise ValueError(f"A column's type is one of {', '.join(_KINDS)}; not {text!r}.")
-    if format and kind != "date" and (kind not in _NUMBERS or format not in FORMATS):
+    if kind not in KINDS:
+        raise ValueError(f"A column's type is one of {', '.join(KINDS)}; not {text!r}.")
+    if format and kind != "date" and (kind not in NUMBERS or format not in FORMATS):
         raise ValueError(
             f"{text!r} has no such format. Dates take one such as %d/%m/%Y, "
             f"and numbers one of {' or '.join(FORMATS)}."
