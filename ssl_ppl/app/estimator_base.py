@@ -37,6 +37,8 @@ _NAMED: dict[str, object] = {"auto": Auto, **FAMILIES, **ZOO}
 
 @dataclass(eq=False, repr=False)
 class Estimator(BaseEstimator):
+    """The base of the classifier and the regressor. Its fields are the parameters of both."""
+
     model: ModelLike | Auto | str = "auto"
     method: str = "auto"
     _: KW_ONLY

@@ -28,6 +28,7 @@ _ARROW_KINDS = (
 
 
 def require_usable_names(names: Sequence[str]) -> None:
+    """Refuse column names that repeat, or that Polars would take as patterns."""
     if patterns := [name for name in names if re.fullmatch(r"\*|\^.*\$", name)]:
         raise ValueError(f"Polars takes the column name {patterns[0]!r} as a pattern. Rename it.")
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
@@ -131,4 +132,5 @@ def as_keys(cells: pl.Series) -> pl.Series:
 
 
 def without_blanks(text: pl.Expr, more: Sequence[str] = ()) -> pl.Expr:
+    """Put null in the place of words such as "NA" that mean a blank, and of `more` such words."""
     return pl.when(~text.str.to_lowercase().is_in([*BLANKS, *more])).then(text)

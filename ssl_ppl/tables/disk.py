@@ -24,7 +24,7 @@ def is_on_disk(X: object) -> bool:
 
 
 class RowReader:
-    """Reads some rows of any table at a time, as an array or a frame, so that few are in memory."""
+    """A table of any form whose rows are read a part at a time, as an array or a frame."""
 
     def __init__(self, X: TableLike) -> None:
         X = opened(X) if isinstance(X, str | os.PathLike) else X

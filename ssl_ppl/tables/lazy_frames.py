@@ -1,4 +1,4 @@
-"""Polars' lazy frames: open Parquet files as one, and keep the order of its rows fixed."""
+"""Open Parquet files as a lazy Polars frame, and keep the order of such a frame's rows fixed."""
 
 import re
 import tempfile
@@ -79,7 +79,7 @@ def open_parquet(path: Path) -> "tuple[pl.LazyFrame, list[str]]":
 
 
 def _parquet_files(path: Path) -> list[Path]:
-    """List a table's parts. As in Spark and Hive, a name that starts with "_" or "." is none."""
+    """List a table's files, but for those starting with "_" or ".", as Spark and Hive do."""
     if path.is_file():
         return [path]
     if (path / "_delta_log").is_dir():

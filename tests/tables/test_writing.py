@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from python_calamine import CalamineWorkbook
 
 from ssl_ppl.storage.files import atomic_path
-from ssl_ppl.tables.files.joining import joined
+from ssl_ppl.tables.files.joining import join_tables
 from ssl_ppl.tables.files.reading.formats import read_table
 from ssl_ppl.tables.files.table import Table
 from ssl_ppl.tables.files.writing.formats import require_writable, write_table
@@ -169,7 +169,9 @@ def test_a_formula_is_guarded_in_text_and_only_our_own_guard_is_removed(tmp_path
 def test_joined_tables_keep_the_cells_of_both(first, second, expected):
     first, second = pl.DataFrame({"x": first}), pl.DataFrame({"x": second})
     for pool in (second, second.lazy()):
-        assert joined(Table(first), Table(pool)).cells.lazy().collect()["x"].to_list() == expected
+        assert (
+            join_tables(Table(first), Table(pool)).cells.lazy().collect()["x"].to_list() == expected
+        )
 
 
 @posix

@@ -59,7 +59,7 @@ def predict(
         str | None, Option(metavar="FILE.py:FUNCTION", help="Your own program, if it had one.")
     ] = None,
     as_json: options.Json = False,
-    encoding: options.Encoding = "utf-8",
+    encoding: options.TextEncoding = "utf-8",
     sheet: options.Sheet = None,
 ) -> None:
     """Label a table's rows with a saved model."""

@@ -11,14 +11,15 @@ from typer import Argument, Option
 
 MODELS = "A name from `ssl-ppl models`, or FILE.py:FUNCTION."
 METHODS = "auto, em, map, laplace, svi, nuts or gibbs."
-_KINDS = "real, count, category, date, text, vector or identifier."
 
 _reading = partial(Option, rich_help_panel="Reading the table", show_default=False)
+_KINDS = "real, count, category, date, text, vector or identifier."
+_TYPE = _reading("--type", metavar="COLUMN=KIND", help=_KINDS)
 
 TableFile = Annotated[
     Path, Argument(metavar="TABLE", help="A CSV, TSV, Excel or Parquet file, or a Parquet folder.")
 ]
-Encoding = Annotated[str, _reading(metavar="NAME", help="Of a text file, if not UTF-8.")]
+TextEncoding = Annotated[str, _reading(metavar="NAME", help="Of a text file, if not UTF-8.")]
 Sheet = Annotated[str | None, _reading(metavar="NAME", help="Of a workbook with several.")]
 Out = Annotated[
     Path | None,
@@ -42,9 +43,7 @@ class TrainingOptions:
     ignore: Annotated[
         list[str] | None, _reading(metavar="COLUMNS", help="Leave these out, as in a,b.")
     ] = None
-    types: Annotated[list[str] | None, _reading("--type", metavar="COLUMN=KIND", help=_KINDS)] = (
-        None
-    )
+    types: Annotated[list[str] | None, _TYPE] = None
     classes: Annotated[
         str | None, _reading(metavar="NAMES", help="All the classes, if some have no label.")
     ] = None
@@ -52,7 +51,7 @@ class TrainingOptions:
         list[str] | None,
         _reading(metavar="VALUE", help="What besides a blank is no label, or `none`."),
     ] = None
-    encoding: Encoding = "utf-8"
+    encoding: TextEncoding = "utf-8"
     sheet: Sheet = None
 
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 
 def program_file(model: str | None) -> Path | None:
+    """Return the file in a model of the form `FILE.py:NAME`, or None for any other."""
     file, _, _ = (model or "").rpartition(":")
     return Path(file) if file.endswith(".py") else None
 

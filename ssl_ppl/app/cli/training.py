@@ -13,7 +13,7 @@ from ssl_ppl.app.cli.options import TrainingOptions
 from ssl_ppl.app.cli.paths import load_model
 from ssl_ppl.tables.detection import LEFT_OUT
 from ssl_ppl.tables.errors import listed
-from ssl_ppl.tables.files.joining import joined
+from ssl_ppl.tables.files.joining import join_tables
 from ssl_ppl.tables.files.label_column import FileLabels, read_label_cells
 from ssl_ppl.tables.files.predictions import earlier_predictions
 from ssl_ppl.tables.files.reading.formats import read_table
@@ -48,7 +48,7 @@ class TrainingTable(NamedTuple):
             needed = [name for name in features if types.get(name) not in LEFT_OUT]
             pool = read_table(pool_path, needed or names, encoding, None, may_stream)
             files.append((pool_path, pool))
-            table = joined(table, _with_names(pool, pool_path, names, needed))
+            table = join_tables(table, _with_names(pool, pool_path, names, needed))
 
         cells = table.cells.lazy().select(label).collect().to_series()
         classes = next(csv.reader([options.classes or ""], skipinitialspace=True))

@@ -49,6 +49,7 @@ def shade(confidence: float, num_classes: int) -> str:
 
 
 def row_map(scored: ScoredRows) -> RowMap:
+    """Place a sample of the rows on a plane, for the map."""
     chosen = bounded_sample(scored.y, _MOST_POINTS, scored.rows.seed)
     chosen = chosen[np.argsort(-scored.p[chosen].max(1), kind="stable")]
     plane, axes = _plane(without_wild_cells(scored.rows[chosen])[0])

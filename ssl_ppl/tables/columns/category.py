@@ -77,7 +77,7 @@ class Category:
         numbers = self._numbers(_keys(cells, self.by_stem))
         return self.table[numbers.fill_null(len(self.levels)).clip(0, len(self.levels)).to_numpy()]
 
-    def change(self, cells: pl.Series) -> str | None:
+    def drift(self, cells: pl.Series) -> str | None:
         if self.usual is None:
             return None
         keys = _keys(cells, self.by_stem)

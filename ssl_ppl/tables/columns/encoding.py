@@ -39,7 +39,8 @@ class LeftOut:
     feature_names: ClassVar[tuple[str, ...]] = ()
 
 
-#: Each of these turns the cells of one column into features, and tells when they have drifted.
+#: Each of these can `encode` the cells of one column as features. All but `Quantity`, whose columns
+#: are checked together, also have `drift`, which says how new cells are unlike the fit's, if so.
 Encoding: TypeAlias = Quantity | Category | Text | Vector
 
 
@@ -118,7 +119,7 @@ class Columns:
             frame = frames.take(frame, rows)
             for entry, position in zip(self.in_use, positions, strict=True):
                 if not isinstance(entry, Quantity):
-                    changes[entry.name] = entry.change(cells_of(frame, position, entry.name))
+                    changes[entry.name] = entry.drift(cells_of(frame, position, entry.name))
         return {name: change for name in self.spans if (change := changes.get(name))}
 
     def __repr__(self) -> str:
@@ -146,9 +147,7 @@ class Columns:
         names = frames.names_of(X)
         position = {name: i for i, name in enumerate(names)}
         unclaimed = [name for name in names if name not in self.spans]
-        found = [
-            name if name in position else frames.find_column(name, unclaimed) for name in wanted
-        ]
+        found = [n if n in position else frames.find_column(n, unclaimed) for n in wanted]
         is_unnamed = _are_positions(names) or _are_positions(self.spans)
         if is_unnamed and set(found) == {None}:
             return X, self._by_position(X.shape)

@@ -72,7 +72,7 @@ class Text:
         counts = self._counts(cells)
         return counts if self.idf is None else unit_rows(tf_idf(counts, self.idf)) @ self.topics
 
-    def change(self, cells: pl.Series) -> str | None:
+    def drift(self, cells: pl.Series) -> str | None:
         if self.usual is None:
             return None
         filled = cells.filter(as_keys(cells) != "")

@@ -49,7 +49,7 @@ class Vector:
             raise infinity_error(self.name, int(rows[0]))
         return values
 
-    def change(self, cells: pl.Series) -> str | None:
+    def drift(self, cells: pl.Series) -> str | None:
         return changed_ranges([self.usual], _lengths(_matrix(cells, self.width))[:, None]).get(0)
 
 

@@ -9,6 +9,7 @@ _FEW_GRADES = 6
 
 
 def are_codes(cells: pl.Series, keys: pl.Series) -> bool:
+    """Whether cells that read as numbers are categories. `keys` are the cells `as_keys`."""
     distinct = keys.n_unique()
     if cells.dtype in (pl.Categorical, pl.Enum) and distinct <= max(MAX_LEVELS, len(keys) / 10):
         return True

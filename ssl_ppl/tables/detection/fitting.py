@@ -19,11 +19,11 @@ from ssl_ppl.tables.columns.vector import Vector
 from ssl_ppl.tables.detection import KINDS, LEFT_OUT, NUMBERS, guessing
 from ssl_ppl.tables.detection.numbers import kind_of_numbers
 from ssl_ppl.tables.drift import UsualRange, share_to_allow
+from ssl_ppl.tables.frames import sampled_rows, take
 from ssl_ppl.tables.notations.dates import last_year_around
 from ssl_ppl.tables.notations.numbers import COMMA, FLAG, FORMATS, PLAIN, read_numbers
 
 _UNUSED = {*LEFT_OUT, "empty"}
-
 _SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 2**22
 
 
@@ -135,16 +135,14 @@ class _Column:
 
 
 def _reconsider_identifiers(columns: list[_Column], y: Indices) -> None:
-    """Keep numbers that look like identifiers if the labels depend on them, or they are all."""
-    is_all = all(column.kind in _UNUSED for column in columns)
-    rows = np.union1d(
-        np.flatnonzero(y >= 0)[:_SAMPLE_ROWS], frames.sampled_rows(len(y), _SAMPLE_ROWS)
-    )
+    """Keep a seeming identifier of numbers if the labels depend on it, or no column is left."""
+    is_nothing_left = all(column.kind in _UNUSED for column in columns)
+    rows = np.union1d(np.flatnonzero(y >= 0)[:_SAMPLE_ROWS], sampled_rows(len(y), _SAMPLE_ROWS))
     for column in columns:
         if column.declared is None and column.kind == "identifier":
             column.kind = (
                 guessing.kind_as_a_last_resort(column.filled)
-                if is_all
+                if is_nothing_left
                 else guessing.kind_given_labels(column.cells[rows], y[rows], column.num_rows)
             )
 
@@ -169,18 +167,14 @@ def _sampled_numbers(X: Frame) -> dict[int, Floats]:
         return {}
     size = int(np.clip(_SAMPLE_CELLS // len(positions), 1000, _SAMPLE_ROWS))
     block = frames.number_block(
-        X if len(X) <= size else frames.take(X, frames.sampled_rows(len(X), size)), positions
+        X if len(X) <= size else take(X, sampled_rows(len(X), size)), positions
     )
     block = block.toarray() if sparse.issparse(block) else block
     return dict(zip(positions, np.ascontiguousarray(block.T, float), strict=True))
 
 
 def _sampled(cells: pl.Series) -> pl.Series:
-    return (
-        cells
-        if len(cells) <= _SAMPLE_ROWS
-        else cells[frames.sampled_rows(len(cells), _SAMPLE_ROWS)]
-    )
+    return cells if len(cells) <= _SAMPLE_ROWS else cells[sampled_rows(len(cells), _SAMPLE_ROWS)]
 
 
 def _blank_share(is_blank: pl.Series) -> float:

@@ -16,7 +16,7 @@ _SWAPPED_MARKS = {
 }
 
 
-def joined(first: Table, second: Table) -> Table:
+def join_tables(first: Table, second: Table) -> Table:
     """Stack two tables. A column takes a type that holds the cells of both, or else is text."""
     parts = [first.cells.lazy(), _with_decimal_mark_of(first.cells.lazy(), second.cells.lazy())]
     schemas = [part.collect_schema() for part in parts]

@@ -37,6 +37,7 @@ def has_clocks(text: pl.Series) -> bool:
 
 
 def read_clocks(text: pl.Series, preferred: str | None) -> Reading:
+    """Read times and durations, taking "12:30" in the `preferred` way if there is one."""
     distinct = text.drop_nulls().unique()
     parts = with_minutes(distinct).str.extract_groups(_CLOCK).struct.unnest()
     in_words = _durations(distinct)

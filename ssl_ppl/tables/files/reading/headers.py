@@ -26,6 +26,7 @@ def header_position(rows: Sequence[Sequence[str]], expected: Sequence[str]) -> i
 
 
 def require_header(rows: Sequence[Sequence[str]], expected: Sequence[str]) -> int:
+    """Return the `header_position`, or say why no row can be the header."""
     if (position := header_position(rows, expected)) is not None:
         return position
     filled = [_filled(row) for row in rows]

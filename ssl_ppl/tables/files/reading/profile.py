@@ -23,6 +23,7 @@ def as_row(cells: Sequence[object]) -> Row:
 
 
 def is_wordy(cell: str) -> bool:
+    """Whether a cell reads as several words, as a name or a sentence does."""
     return bool(_WORDS.search(cell[:200]))
 
 

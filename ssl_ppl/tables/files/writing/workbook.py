@@ -34,6 +34,7 @@ class _Exact(float):
 
 
 def require_room(path: Path, cells: pl.DataFrame, num_added: int) -> None:
+    """Refuse a table that is too large for a sheet once `num_added` columns join it."""
     texts = [own for own in map(_storable, cells) if own.dtype == pl.String]
     lengths = (own.str.len_chars() for own in [*texts, pl.Series(cells.columns)])
     if (
