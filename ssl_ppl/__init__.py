@@ -19,12 +19,12 @@ if TYPE_CHECKING:
     from ssl_ppl.app.splitting import LabeledKFold as LabeledKFold
     from ssl_ppl.auto.candidates import Auto as Auto
     from ssl_ppl.auto.ensemble import Ensemble as Ensemble
-    from ssl_ppl.core.contract.selection import observe_selected as observe_selected
     from ssl_ppl.core.contract.sites import observe_features as observe_features
     from ssl_ppl.core.contract.sites import observe_inputs as observe_inputs
     from ssl_ppl.core.contract.sites import observe_labels as observe_labels
     from ssl_ppl.core.contract.sites import observe_loss as observe_loss
     from ssl_ppl.core.contract.sites import observe_mixture as observe_mixture
+    from ssl_ppl.core.contract.sites import observe_selected as observe_selected
     from ssl_ppl.core.contract.sites import pool_factor as pool_factor
     from ssl_ppl.core.contract.sites import pool_penalty as pool_penalty
     from ssl_ppl.core.rows.data import Data as Data
@@ -45,13 +45,13 @@ _EXPORTS = {
     "app.splitting": ["LabeledKFold"],
     "auto.candidates": ["Auto"],
     "auto.ensemble": ["Ensemble"],
-    "core.contract.selection": ["observe_selected"],
     "core.contract.sites": [
         "observe_features",
         "observe_inputs",
         "observe_labels",
         "observe_loss",
         "observe_mixture",
+        "observe_selected",
         "pool_factor",
         "pool_penalty",
     ],

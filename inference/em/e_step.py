@@ -51,7 +51,7 @@ class Assignment(NamedTuple):
         self, mixture: Mixture, data: Data, share: tuple[int | Array, int] = (0, 1)
     ) -> tuple[Array, Statistics]:
         """Run `kernel.sweep` under this assignment."""
-        sweep: Sweep = partial(kernel.sweep, data=data, share=share, assign=self.assign)
+        sweep: Sweep = partial(kernel.sweep, data=data, part=share, assign=self.assign)
         for wrapper in self.wrappers:
             sweep = partial(wrapper, sweep)
         return sweep(mixture)

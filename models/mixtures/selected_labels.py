@@ -7,7 +7,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 from ssl_ppl.core.arrays import Floats
-from ssl_ppl.core.contract.selection import observe_selected
+from ssl_ppl.core.contract.sites import observe_selected
 from ssl_ppl.core.model import Model
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset

@@ -1,4 +1,4 @@
-"""What was lately learned of a table's rows, kept so that a refit with more labels is quick."""
+"""A cache of what was learned of a table's rows, so that a refit with more labels is quick."""
 
 import hashlib
 from collections import OrderedDict
@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
+from ssl_ppl.core.arrays import Matrix
+
 T = TypeVar("T")
 
 MOST_RESULTS, MOST_BYTES = 32, 2**28
@@ -19,7 +21,7 @@ _results: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
 
 
 def recall(key: Hashable, compute: Callable[[], T]) -> T:
-    """The result kept under `key`, or else a new one. Those unused for longest make room."""
+    """Give the result kept under `key`, or compute it. The least recently used ones make room."""
     with _lock:
         if key in _results:
             _results.move_to_end(key)
@@ -34,12 +36,13 @@ def recall(key: Hashable, compute: Callable[[], T]) -> T:
 
 
 def forget() -> None:
+    """Empty the cache, to free its memory."""
     with _lock:
         _results.clear()
 
 
-def digest(arrays: Iterable[Any]) -> bytes:
-    """Of the types, shapes and cells of dense or CSR arrays, a block of rows at a time."""
+def digest(arrays: Iterable[Matrix]) -> bytes:
+    """Hash the types, shapes and cells of dense or CSR arrays, a block of rows at a time."""
     state = hashlib.sha256()
     for array in arrays:
         state.update(repr((type(array), array.dtype, array.shape)).encode())
@@ -53,8 +56,8 @@ def digest(arrays: Iterable[Any]) -> bytes:
     return state.digest()
 
 
-def _size(value: Any) -> int:
-    """The bytes in the arrays that `value` holds."""
+def _size(value: object) -> int:
+    """Count the bytes in the arrays that `value` holds."""
     if sparse.issparse(value) or is_dataclass(value):
         value = vars(value)
     if isinstance(value, dict | list | tuple):

@@ -6,8 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from ssl_ppl.core.contract.kernel import Mixture
-from ssl_ppl.core.contract.selection import SelectedMixture
+from ssl_ppl.core.contract.kernel import Mixture, SelectedMixture
 from ssl_ppl.core.programs.program import Program
 from ssl_ppl.inference.em.loop import Plan, Stage
 

@@ -1,1 +1,1 @@
-"""What a model is written against: `Model`, the observation sites and the mixture kernel."""
+"""What a program is written against: the observation sites and the mixture kernel."""

@@ -7,25 +7,32 @@ complete log likelihood at fixed `S`, so no derivative has to visit the rows aga
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Float
+from jaxtyping import Float, PyTree, Scalar
 
 from ssl_ppl.core.families.base import Family, RowFormat
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.tiles import SparseRows
 from ssl_ppl.core.runtime.numerics import exact_products, rounded, safe_log
 
+T = TypeVar("T")
+#: `(i, n)` stands for part `i` of `n` equal parts of the rows, so that threads can share a pass.
+Part: TypeAlias = tuple[int | Array, int]
+#: An E-step on one block. It takes the log joint `[component, row]`, the labels and the number of
+#: the block, and gives each row's term of the objective and its responsibilities, both weighted.
+Assign: TypeAlias = Callable[[Array, Data, Array], tuple[Array, Array]]
+
 
 class Statistics(NamedTuple):
-    """Sums over rows. Those of disjoint rows, at the same parameters, add up."""
+    """Sums over rows, weighted by the responsibilities. Those of disjoint rows add up."""
 
     counts: Float[Array, " component"]
-    table: Float[Array, "component class"] | None
-    family: Any
+    table: Float[Array, "component class"] | None  #: the labels that each component explains
+    family: PyTree  #: of the type that the family declares
 
 
 @jax.tree_util.register_dataclass
@@ -37,27 +44,40 @@ class Mixture:
     table: Float[Array, "component class"] | None
     family: Family
 
-    def expected(self, statistics: Statistics, anchor: Self) -> Array:
-        """EM's objective, from statistics taken at `anchor`. Its cost is free of the rows."""
+    def expected(self, statistics: Statistics, anchor: Self) -> Scalar:
+        """EM's objective, from statistics taken at `anchor`. It visits no rows."""
         value = statistics.counts @ safe_log(self.weights)
         if self.table is not None and statistics.table is not None:
             value += jnp.sum(statistics.table * safe_log(self.table))
         return value + self.family.expected(statistics.family, anchor.family)
 
 
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class SelectedMixture(Mixture):
+    """A mixture whose rows get their labels at a rate that depends on their class.
+
+    The kernel weighs a component by its weight, and for a labelled row also by the table. So these
+    weights are `P(k, no label)`, and this table is `P(k, label t) / P(k, no label)`.
+    """
+
+    @classmethod
+    def of(cls, population: Mixture, rates: Array) -> Self:
+        table = jnp.eye(len(rates)) if population.table is None else population.table
+        missed = jnp.maximum(table @ (1 - rates), 1e-30)  # Zero would not cancel in a labelled row.
+        return cls(population.weights * missed, table * rates / missed[:, None], population.family)
+
+
 def format_of(data: Data) -> RowFormat:
-    rows = data.rows
-    is_sparse = isinstance(rows, SparseRows)
-    return RowFormat(data.summary.mean, rows.dtype, is_sparse, rows.has_missing, data.own_centres)
+    rows, is_sparse = data.rows, isinstance(data.rows, SparseRows)
+    centre = rounded(data.summary.mean, rows.dtype)
+    return RowFormat(centre, rows.dtype, is_sparse, rows.has_missing, data.own_centres)
 
 
-#: From a block's log joint `[component, row]`, its labels and its number, to each row's term of
-#: the objective and its responsibilities. Both are weighted.
-Assign: TypeAlias = Callable[[Array, Data, Array], tuple[Array, Array]]
-
-
-def posterior_shares(logits: Array, labels: Data, index: Any = None) -> tuple[Array, Array]:
-    """The exact E-step: each row's log likelihood, and `p(k | x, t)`."""
+def posterior_shares(
+    logits: Float[Array, "component row"], labels: Data, index: Array | None = None
+) -> tuple[Float[Array, " row"], Float[Array, "component row"]]:
+    """The exact E-step, an `Assign`: each row's log likelihood, and `p(k | x, t)`."""
     top = lax.stop_gradient(logits.max(0))
     odds = jnp.exp(logits - top)
     total = odds.sum(0)
@@ -66,22 +86,22 @@ def posterior_shares(logits: Array, labels: Data, index: Any = None) -> tuple[Ar
 
 
 def sweep(
-    mixture: Mixture, data: Data, share: Any = (0, 1), assign: Assign = posterior_shares
-) -> tuple[Array, Statistics]:
-    """The log likelihood, less `log_base`, and the statistics, of share i of n of the rows."""
-    return data.sum_over_devices(lambda own, device: _sweep(mixture, own, share, assign, device))
+    mixture: Mixture, data: Data, part: Part = (0, 1), assign: Assign = posterior_shares
+) -> tuple[Scalar, Statistics]:
+    """Visit the rows once, for their log likelihood (less `log_base`) and their statistics."""
+    return data.sum_over_devices(lambda own, device: _sweep(mixture, own, part, assign, device))
 
 
 def _sweep(
-    mixture: Mixture, data: Data, share: Any, assign: Assign, device: Any
-) -> tuple[Array, Statistics]:
+    mixture: Mixture, data: Data, part: Part, assign: Assign, device: int | Array
+) -> tuple[Scalar, Statistics]:
     with exact_products():
         scorer = mixture.family.scorer(format_of(data))
         exact_bias = scorer.bias + safe_log(mixture.weights)
         bias = rounded(exact_bias, data.rows.dtype)
         size = data.rows.block_size(scorer.width + len(bias))
 
-        def visit(index: Array) -> Any:
+        def visit(index: Array) -> tuple[Scalar, Array, Array | None, PyTree]:
             labels = _labels_of_block(data, index, size)
             logits, collect = scorer.score(data.rows.block(index, size))
             logits += bias.astype(logits.dtype)[:, None]
@@ -90,19 +110,19 @@ def _sweep(
             r = r.astype(data.rows.dtype)
             return rows.sum(dtype=bias.dtype), r.sum(1), collect_table(r), collect(r)
 
-        value, counts, table, sums = _sum_over_blocks(visit, data.num_rows // size, share)
-        value += counts @ (exact_bias - bias)  # A million rows would multiply the rounding.
+        value, counts, table, sums = _sum_over_blocks(visit, data.num_rows // size, part)
+        value += counts @ (exact_bias - bias)  # Undo the rounding, which every row repeats.
         return value, Statistics(counts, table, scorer.finish(sums, counts))
 
 
 @jax.custom_jvp
-def log_likelihood(mixture: Mixture, data: Data) -> Array:
+def log_likelihood(mixture: Mixture, data: Data) -> Scalar:
     """`sum_i w_i log p(x_i, t_i)`, less `log_base`, with t summed out where it is unknown."""
     return sweep(mixture, data)[0]
 
 
 @log_likelihood.defjvp
-def _log_likelihood_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+def _log_likelihood_jvp(primals: tuple[Mixture, Data], tangents: PyTree) -> tuple[Array, Array]:
     # The statistics and the anchor stay functions of the parameters, so second derivatives are
     # those of the true likelihood and not of EM's bound.
     mixture, data = primals
@@ -111,9 +131,9 @@ def _log_likelihood_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     return value, slope.astype(value.dtype)
 
 
-def log_base(family: Family, data: Data) -> Array:
+def log_base(family: Family, data: Data) -> Scalar:
     """The part of the log likelihood that no parameter touches, which optimisers skip."""
-    size = data.rows.block_size(1 if format_of(data).is_sparse else data.num_features)
+    size = data.rows.block_size(1 if isinstance(data.rows, SparseRows) else data.num_features)
 
     def visit(index: Array) -> Array:
         weight = _labels_of_block(data, index, size).weight
@@ -138,9 +158,11 @@ def _labels_of_block(data: Data, index: Array, size: int) -> Data:
 
 
 def _admit_labels(
-    logits: Array, table: Array | None, labels: Data
-) -> tuple[Array, Callable[[Array], Array | None]]:
-    """Mask the components by each row's label; also map responsibilities to the table's counts."""
+    logits: Float[Array, "component row"],
+    table: Float[Array, "component class"] | None,
+    labels: Data,
+) -> tuple[Float[Array, "component row"], Callable[[Array], Array | None]]:
+    """Add each label's log likelihood, and give a map from responsibilities to `table` counts."""
 
     def only(allowed: Array, logits: Array) -> Array:
         component = jnp.arange(len(logits), dtype=allowed.dtype)[:, None]
@@ -159,14 +181,14 @@ def _admit_labels(
     return logits + mask, lambda r: beta * ((r * jnp.exp(jnp.minimum(-mask, 70))) @ evidence.T)
 
 
-def _sum_over_blocks(visit: Callable[[Array], Any], num_blocks: int, share: Any) -> Any:
-    """Add up `visit`, in the widest float that is enabled."""
+def _sum_over_blocks(visit: Callable[[Array], T], num_blocks: int, part: Part) -> T:
+    """Add up `visit` over the numbers of the blocks, in the widest float that is enabled."""
     visit = jax.jit(visit)  # Traced once, for its shapes and for the loop.
     shapes = jax.eval_shape(visit, jnp.int32(0))
     zero = jax.tree.map(lambda s: jnp.zeros(s.shape, jnp.result_type(float)), shapes)
-    part, parts = share
+    own, parts = part
 
-    def add(index: Array, total: Any) -> Any:
+    def add(index: Array, total: T) -> T:
         return jax.tree.map(jnp.add, total, visit(jnp.asarray(index, jnp.int32)))
 
-    return lax.fori_loop(part * num_blocks // parts, (part + 1) * num_blocks // parts, add, zero)
+    return lax.fori_loop(own * num_blocks // parts, (own + 1) * num_blocks // parts, add, zero)

@@ -1,49 +1,49 @@
-"""What an observation site holds: a likelihood that back ends can question."""
+"""The likelihoods that observation sites hold, which back ends and prediction can question."""
 
-from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
 from jax import Array
 from jax.scipy.special import logsumexp
-from jaxtyping import Float
+from jaxtyping import Float, Scalar
 
 from ssl_ppl.core.contract import kernel
+from ssl_ppl.core.families.base import ComponentsLike
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.runtime.numerics import safe_log
 
 
+@dataclass(eq=False)
 class Observation(dist.Distribution):
-    """The likelihood of all the rows, as one NumPyro site that back ends can also question."""
+    """The likelihood of all the rows as one NumPyro distribution, whose value plays no part."""
 
     support = dist.constraints.real
     data: Data
 
-    def __init__(self, data: Data) -> None:
-        self.data = data
+    def __post_init__(self) -> None:
         super().__init__(validate_args=False)
 
-    @abstractmethod
-    def log_likelihood(self) -> Array:
-        """The log likelihood, less a term that no parameter touches."""
+    def log_prob(self, value: object) -> Scalar:
+        return self.log_likelihood() + self.log_base()
 
-    @abstractmethod
+    def log_likelihood(self) -> Scalar:
+        """The log likelihood, less a term that no parameter touches."""
+        return self.label_log_probs() @ self.data.weight
+
+    def log_base(self) -> Scalar:
+        """The term that `log_likelihood` leaves out."""
+        return jnp.zeros(())
+
     def class_log_probs(self) -> Float[Array, "class row"]:
         """`log p(t | x)` for every row. Labels play no part."""
+        raise ValueError("A program that ends in observe_inputs has no classes or components.")
 
     def input_log_probs(self) -> Float[Array, " row"]:
         """`log p(x)` for every row, less a term that no parameter touches."""
         raise ValueError("A model of the inputs must end in observe_mixture or observe_inputs.")
-
-    def log_base(self) -> Array:
-        """The term that `log_likelihood` leaves out."""
-        return jnp.zeros(())
-
-    def log_prob(self, value: Any) -> Array:
-        return self.log_likelihood() + self.log_base()
 
     def label_log_probs(self) -> Float[Array, " row"]:
         """`log p(label | x)` for every row; zero where there is no label."""
@@ -55,61 +55,55 @@ class Observation(dist.Distribution):
         return jnp.exp(self.class_log_probs()) @ self.data.weight / self.data.weight.sum()
 
 
+@dataclass(eq=False)
 class MixtureObservation(Observation):
-    def __init__(self, data: Data, mixture: kernel.Mixture, components: Any) -> None:
-        self.mixture, self.components = mixture, components
-        super().__init__(data)
+    """The joint likelihood of the inputs and the labels, which the kernel computes."""
 
-    def log_likelihood(self) -> Array:
+    mixture: kernel.Mixture  #: what is fitted to the rows
+    population: kernel.Mixture  #: what predicts; it differs only under `observe_selected`
+    components: ComponentsLike  #: as the program gave them, so that rows can be simulated
+
+    def log_likelihood(self) -> Scalar:
         return kernel.log_likelihood(self.mixture, self.data)
 
-    def log_base(self) -> Array:
+    def log_base(self) -> Scalar:
         return kernel.log_base(self.mixture.family, self.data)
 
-    def class_log_probs(self) -> Array:
-        log_r = jax.nn.log_softmax(kernel.log_joint(self.mixture, self.data), 0)
-        table = self.mixture.table
+    def class_log_probs(self) -> Float[Array, "class row"]:
+        log_r = jax.nn.log_softmax(kernel.log_joint(self.population, self.data), 0)
+        table = self.population.table
         return log_r if table is None else safe_log(table.T @ jnp.exp(log_r))
 
-    def input_log_probs(self) -> Array:
-        return logsumexp(kernel.log_joint(self.mixture, self.data), 0)
+    def input_log_probs(self) -> Float[Array, " row"]:
+        return logsumexp(kernel.log_joint(self.population, self.data), 0)
 
-    def class_proportions(self) -> Array:
-        weights, table = self.mixture.weights, self.mixture.table
+    def class_proportions(self) -> Float[Array, " class"]:
+        weights, table = self.population.weights, self.population.table
         return weights if table is None else weights @ table
 
 
+@dataclass(eq=False)
 class InputObservation(Observation):
-    def __init__(self, data: Data, log_density: Float[Array, " row"]) -> None:
-        self.log_density = log_density
-        super().__init__(data)
+    """The likelihood of the inputs alone."""
 
-    def log_likelihood(self) -> Array:
+    log_density: Float[Array, " row"]
+
+    def log_likelihood(self) -> Scalar:
         return self.log_density @ self.data.weight
 
-    def input_log_probs(self) -> Array:
+    def input_log_probs(self) -> Float[Array, " row"]:
         return self.log_density
 
-    def class_log_probs(self) -> Array:
-        raise ValueError("A program that ends in observe_inputs has no classes or components.")
 
-
+@dataclass(eq=False)
 class LabelObservation(Observation):
-    def __init__(
-        self,
-        data: Data,
-        logits: Float[Array, "row class"],
-        views: Sequence[Float[Array, "row class"]] = (),
-        design: Float[Array, "row basis"] | None = None,
-    ) -> None:
-        self.logits, self.views = logits, views
-        self.design = design  #: if set, the logits are `design @ coefficients`
-        super().__init__(data)
+    """The likelihood of the labels given the inputs."""
 
-    def log_likelihood(self) -> Array:
-        return self.label_log_probs() @ self.data.weight
+    logits: Float[Array, "row class"]
+    views: Sequence[Float[Array, "row class"]] = ()  #: the logits from each view by itself
+    design: Float[Array, "row basis"] | None = None  #: if set, `logits = design @ coefficients`
 
-    def class_log_probs(self) -> Array:
+    def class_log_probs(self) -> Float[Array, "class row"]:
         return jax.nn.log_softmax(self.logits.T, 0)
 
     def view_log_probs(self) -> Float[Array, "view class row"]:
@@ -117,27 +111,21 @@ class LabelObservation(Observation):
         return jax.nn.log_softmax(jnp.stack(self.views or [self.logits]).mT, 1)
 
 
+@dataclass(eq=False)
 class TargetObservation(Observation):
-    def __init__(
-        self, data: Data, distribution: Any, design: Float[Array, "row basis"] | None = None
-    ) -> None:
-        self.distribution = distribution
-        #: if set, the distribution is normal about `design @ coefficients` plus a constant
-        self.design = design
-        super().__init__(data)
+    """The likelihood of real targets given the inputs."""
 
-    def log_likelihood(self) -> Array:
-        return self.label_log_probs() @ self.data.weight
+    distribution: dist.Distribution
+    #: If set, the distribution is normal about `design @ coefficients` plus a constant.
+    design: Float[Array, "row basis"] | None = None
 
-    def label_log_probs(self) -> Array:
+    def label_log_probs(self) -> Float[Array, " row"]:
         return jnp.where(self.data.y >= 0, self.distribution.log_prob(self.data.target), 0)
 
     def moments(self) -> Float[Array, "2 row"]:
         """The mean and the variance of each row's target."""
-        mean, variance, _ = jnp.broadcast_arrays(
-            self.distribution.mean, self.distribution.variance, self.data.weight
-        )
-        return jnp.stack([mean, variance])
+        moments = self.distribution.mean, self.distribution.variance
+        return jnp.stack(jnp.broadcast_arrays(*moments, self.data.weight)[:2])
 
     def class_log_probs(self) -> Array:
         raise ValueError("A fit to real targets has no classes.")

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal, TypeAlias
 
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
+from jax.typing import ArrayLike
 from jaxtyping import Float
 
 from ssl_ppl.core.contract import kernel
@@ -15,13 +16,20 @@ from ssl_ppl.core.contract.observations import (
     InputObservation,
     LabelObservation,
     MixtureObservation,
+    Observation,
     TargetObservation,
 )
 from ssl_ppl.core.families import as_family, with_axes
+from ssl_ppl.core.families.base import ComponentsLike
 from ssl_ppl.core.rows.data import Data
 
-SITE = "observed"
-COEFFICIENTS = "coefficients"
+#: What a factor on the rows stands for. Only a density is normalised, and so allows an evidence.
+TermKind: TypeAlias = Literal["penalty", "loss", "density"]
+#: Each row's logits, or a distribution over its class number or its target.
+Prediction: TypeAlias = ArrayLike | dist.Distribution
+
+SITE = "observed"  #: the name of the observation site
+COEFFICIENTS = "coefficients"  #: the name of the site that `observe_features` samples
 #: A real target's standard deviation in logits, so that the same strengths suit both tasks.
 TARGET_SPREAD = 5.0
 _CLASSES_ONLY = (
@@ -30,7 +38,9 @@ _CLASSES_ONLY = (
 )
 
 
-def observe_mixture(data: Data, weights: Any, components: Any, table: Any = None) -> None:
+def observe_mixture(
+    data: Data, weights: ArrayLike, components: ComponentsLike, table: ArrayLike | None = None
+) -> None:
     """End a generative program: `p(x, t) = sum_k weights[k] components[k](x) table[k, t]`.
 
     Labels are observed where known and summed out elsewhere (Seeger 2002, eq. 4 and 12), and
@@ -42,27 +52,32 @@ def observe_mixture(data: Data, weights: Any, components: Any, table: Any = None
             `[columns]`; or a list of `(columns, distribution)` pairs, for their product.
         table: `P(t | k)`, of shape `[components, classes]`. Without it, component k is class k.
     """
-    if data.target is not None:
-        raise ValueError(_CLASSES_ONLY)
-    weights = with_axes(weights, 1)
-    count = data.num_classes if table is None and data.num_classes else weights.shape[-1]
-    if weights.shape != (count,):
+    mixture = _mixture(data, weights, components, table)
+    _observe(MixtureObservation(data, mixture, mixture, components))
+
+
+def observe_selected(
+    data: Data,
+    weights: ArrayLike,
+    components: ComponentsLike,
+    rates: ArrayLike,
+    table: ArrayLike | None = None,
+) -> None:
+    """As `observe_mixture`, where a row of class t gets its label with probability `rates[t]`.
+
+    Having no label is then evidence too (Seeger 2002, section 5.3). Predictions are for rows of
+    the whole population.
+    """
+    if (rates := jnp.asarray(rates)).shape != (data.num_classes,):
         raise ValueError(
-            f"The weights must have shape ({count},), but they have {weights.shape}. "
-            "Unless there is one component a class, pass table=."
+            f"The rates must have shape ({data.num_classes},), one a class, not {rates.shape}."
         )
-    if table is not None:
-        table = with_axes(table, 2)
-        if table.shape != (count, data.num_classes):
-            raise ValueError(
-                f"The table must have shape {(count, data.num_classes)}, components by classes, "
-                f"but it has {table.shape}."
-            )
-    mixture = kernel.Mixture(weights, table, as_family(components, (count, data.num_features)))
-    numpyro.sample(SITE, MixtureObservation(data, mixture, components), obs=jnp.zeros(()))
+    population = _mixture(data, weights, components, table)
+    selected = kernel.SelectedMixture.of(population, rates)
+    _observe(MixtureObservation(data, selected, population, components))
 
 
-def observe_labels(data: Data, prediction: Any, views: Sequence[Any] = ()) -> None:
+def observe_labels(data: Data, prediction: Prediction, views: Sequence[Prediction] = ()) -> None:
     """End a diagnostic program: only labelled rows add to the likelihood.
 
     Args:
@@ -75,13 +90,12 @@ def observe_labels(data: Data, prediction: Any, views: Sequence[Any] = ()) -> No
         if not isinstance(prediction, dist.Distribution):
             raise ValueError(_CLASSES_ONLY)
         _require_one_a_row("observe_labels", data, prediction.log_prob(data.target))
-        numpyro.sample(SITE, TargetObservation(data, prediction), obs=jnp.zeros(()))
-        return
+        return _observe(TargetObservation(data, prediction))
     logits = [_as_logits(data, one) for one in (prediction, *views)]
-    numpyro.sample(SITE, LabelObservation(data, logits[0], logits[1:]), obs=jnp.zeros(()))
+    _observe(LabelObservation(data, logits[0], logits[1:]))
 
 
-def observe_loss(data: Data, logits: Any, loss: Float[Array, "row class"]) -> None:
+def observe_loss(data: Data, logits: Prediction, loss: Float[Array, "#row #class"]) -> None:
     """End a diagnostic program with a loss in place of a likelihood: a generalised posterior.
 
     Args:
@@ -96,10 +110,10 @@ def observe_loss(data: Data, logits: Any, loss: Float[Array, "row class"]) -> No
 def observe_features(
     data: Data,
     features: Float[Array, "row basis"],
-    scale: Any = 1.0,
+    scale: ArrayLike = 1.0,
     *,
     bias_scale: float = 1.0,
-    views: Sequence[Array] = (),
+    views: Sequence[Float[Array, "row basis"]] = (),
 ) -> Float[Array, "basis+1 class"]:
     """End a diagnostic program with a Gaussian process on `features` and a softmax.
 
@@ -120,16 +134,16 @@ def observe_features(
     slopes, bias = jnp.reshape(scale, (-1, 1)) * standard[:-1], bias_scale * standard[-1]
     design = jnp.column_stack([features * scale, jnp.full(data.num_rows, bias_scale)])
     logits = [seen @ slopes + bias for seen in (features, *views)]
-    observation: Any = LabelObservation(data, logits[0], logits[1:], design)
-    if data.target is not None:
+    if data.target is None:
+        _observe(LabelObservation(data, logits[0], logits[1:], design))
+    else:
         normal, unit = normal_target(data, logits[0][:, 0])
-        observation = TargetObservation(data, normal, unit * design)
-    numpyro.sample(SITE, observation, obs=jnp.zeros(()))
+        _observe(TargetObservation(data, normal, unit * design))
     return jnp.vstack([slopes, bias])
 
 
-def normal_target(data: Data, logits: Array) -> tuple[Any, Array]:
-    """Real targets about a function in logits, and a logit in their units. It samples "noise"."""
+def normal_target(data: Data, logits: Array) -> tuple[dist.Normal, Array]:
+    """Sample "noise", and give the targets' distribution and the size of a logit in their units."""
     assert data.target_summary is not None
     mean, width = data.target_summary
     noise = numpyro.sample("noise", dist.LogNormal(jnp.log(0.3 * width), 1.0))
@@ -137,12 +151,12 @@ def normal_target(data: Data, logits: Array) -> tuple[Any, Array]:
     return dist.Normal(mean + unit * logits, noise), unit
 
 
-def observe_inputs(data: Data, density: Any) -> None:
+def observe_inputs(data: Data, density: Array | dist.Distribution) -> None:
     """End a model of the inputs alone, with a distribution over rows or each row's log density."""
     if isinstance(density, dist.Distribution):
         density = density.log_prob(data.X)
     _require_one_a_row("observe_inputs", data, density)
-    numpyro.sample(SITE, InputObservation(data, density), obs=jnp.zeros(()))
+    _observe(InputObservation(data, density))
 
 
 def pool_factor(name: str, data: Data, log_terms: Float[Array, " row"]) -> None:
@@ -160,9 +174,35 @@ def pool_penalty(name: str, log_term: Array) -> None:
     add_row_terms(name, log_term, "penalty")
 
 
-def add_row_terms(name: str, total: Array, kind: Literal["penalty", "loss", "density"]) -> None:
-    """A factor that is a weighted sum over rows. Only a density is normalised."""
+def add_row_terms(name: str, total: Array, kind: TermKind) -> None:
+    """Add a factor that is a weighted sum over rows, and mark it so that it may read them."""
     numpyro.sample(name, dist.Unit(total), obs=jnp.zeros(0), infer={"pool": kind})
+
+
+def _observe(observation: Observation) -> None:
+    numpyro.sample(SITE, observation, obs=jnp.zeros(()))
+
+
+def _mixture(
+    data: Data, weights: ArrayLike, components: ComponentsLike, table: ArrayLike | None
+) -> kernel.Mixture:
+    if data.target is not None:
+        raise ValueError(_CLASSES_ONLY)
+    weights = with_axes(weights, 1)
+    count = data.num_classes if table is None and data.num_classes else weights.shape[-1]
+    if weights.shape != (count,):
+        raise ValueError(
+            f"The weights must have shape ({count},), but they have {weights.shape}. "
+            "Unless there is one component a class, pass table=."
+        )
+    if table is not None:
+        table = with_axes(table, 2)
+        if table.shape != (count, data.num_classes):
+            raise ValueError(
+                f"The table must have shape {(count, data.num_classes)}, components by classes, "
+                f"but it has {table.shape}."
+            )
+    return kernel.Mixture(weights, table, as_family(components, (count, data.num_features)))
 
 
 def _require_one_a_row(name: str, data: Data, terms: Array) -> None:
@@ -172,7 +212,7 @@ def _require_one_a_row(name: str, data: Data, terms: Array) -> None:
         )
 
 
-def _as_logits(data: Data, prediction: Any) -> Array:
+def _as_logits(data: Data, prediction: Prediction) -> Float[Array, "row class"]:
     if isinstance(prediction, dist.Distribution):
         prediction = prediction.log_prob(jnp.arange(data.num_classes)[:, None]).T
     logits = jnp.asarray(prediction)

@@ -1,14 +1,14 @@
 """Component families, and the choice of one for a NumPyro distribution."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from jax import Array
+from jax.typing import ArrayLike
 
-from ssl_ppl.core.families.base import Family
+from ssl_ppl.core.families.base import ComponentsLike, Family
 from ssl_ppl.core.families.discrete import Bernoulli, Categorical, Multinomial, Poisson
 from ssl_ppl.core.families.factors import FactorNormal, LowRankNormal
 from ssl_ppl.core.families.generic import GenericFamily
@@ -32,8 +32,8 @@ __all__ = [
     "with_axes",
 ]
 
-#: NumPyro's class -> our family, and the number of axes of each of its parameters
-_KNOWN: dict[type, tuple[Any, dict[str, int]]] = {
+#: For each of NumPyro's classes, our family and the number of axes of each of its parameters.
+_KNOWN: dict[type, tuple[Callable[..., Family], dict[str, int]]] = {
     dist.Normal: (Normal, {"loc": 2, "scale": 2}),
     dist.MultivariateNormal: (MultivariateNormal, {"loc": 2, "scale_tril": 3}),
     dist.LowRankMultivariateNormal: (LowRankNormal, {"loc": 2, "cov_factor": 3, "cov_diag": 2}),
@@ -48,18 +48,15 @@ _KNOWN: dict[type, tuple[Any, dict[str, int]]] = {
 }
 
 
-def unwrap(distribution: Any) -> Any:
+def unwrap(distribution: dist.Distribution) -> dist.Distribution:
     """The distribution inside any `.expand()` and `.to_event()`."""
     while type(distribution) in (dist.Independent, dist.ExpandedDistribution):
         distribution = distribution.base_dist
     return distribution
 
 
-def as_family(components: Any, shape: tuple[int, int]) -> Family:
-    """The family of `shape[0]` components over `shape[1]` columns.
-
-    `components` is a NumPyro distribution, or a list of `(columns, distribution)` pairs.
-    """
+def as_family(components: ComponentsLike, shape: tuple[int, int]) -> Family:
+    """Choose the family that scores these `shape[0]` components over `shape[1]` columns."""
     if isinstance(components, Sequence):
         return _product(components, shape)
     actual = (components.batch_shape, components.event_shape)
@@ -71,21 +68,21 @@ def as_family(components: Any, shape: tuple[int, int]) -> Family:
         )
     base = unwrap(components)
     if type(base) not in _KNOWN:
-        return GenericFamily.of(base, shape, is_columnwise=base.event_shape == ())
+        return GenericFamily.of(base, shape)
     family, axes = _KNOWN[type(base)]
     first, *rest = (with_axes(getattr(base, name), ndim) for name, ndim in axes.items())
     if family is MultivariateNormal:  # NumPyro lets one number stand for all of a mean.
         first = jnp.broadcast_to(first, (len(first), shape[1]))
-    return family(first, *rest, shape)
+    return family(first, *rest, shape=shape)
 
 
-def with_axes(value: Any, ndim: int) -> Array:
+def with_axes(value: ArrayLike, ndim: int) -> Array:
     """`value` in the working precision, with leading axes of length one up to `ndim` axes."""
-    value = jnp.asarray(value, jnp.result_type(float))
-    return value.reshape((1,) * (ndim - value.ndim) + value.shape)
+    array = jnp.asarray(value, jnp.result_type(float))
+    return array.reshape((1,) * (ndim - array.ndim) + array.shape)
 
 
-def _product(pairs: Sequence[tuple[Any, Any]], shape: tuple[int, int]) -> ProductFamily:
+def _product(pairs: ComponentsLike, shape: tuple[int, int]) -> Family:
     groups = tuple(column_numbers(columns, shape[1]) for columns, _ in pairs)
     uses = np.bincount(np.concatenate(groups).astype(int), minlength=shape[1])
     if (uses != 1).any():
@@ -94,4 +91,4 @@ def _product(pairs: Sequence[tuple[Any, Any]], shape: tuple[int, int]) -> Produc
             f"{np.flatnonzero(uses != 1).tolist()} are in none or in several."
         )
     parts = (as_family(d, (shape[0], len(g))) for (_, d), g in zip(pairs, groups, strict=True))
-    return ProductFamily(tuple(parts), groups)
+    return ProductFamily(tuple(parts), groups, shape=shape)

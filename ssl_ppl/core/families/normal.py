@@ -1,17 +1,14 @@
 """Gaussian components with independent columns: spherical or diagonal covariance."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import Float
+from jaxtyping import Bool, Float, Scalar
 
-from ssl_ppl.core.families.base import Family, RowFormat, Scorer, columnwise_scorer, on_dense_blocks
-from ssl_ppl.core.rows.blocks import Collect
-from ssl_ppl.core.rows.tiles import static
+from ssl_ppl.core.families.base import Family, RowFormat, Scorer, columnwise_scorer
+from ssl_ppl.core.rows.blocks import Block, Scored
 from ssl_ppl.core.runtime.numerics import rounded
 
 HALF_LOG_TWO_PI = 0.9189385332046727
@@ -20,45 +17,44 @@ HALF_LOG_TWO_PI = 0.9189385332046727
 class CentredMoments(NamedTuple):
     """Weighted moments of `x - loc`, about the means at which they were taken."""
 
-    mass: Array
-    first: Array
-    second: Array
+    mass: Float[Array, "component ..."]
+    first: Float[Array, "component column"]
+    second: Float[Array, "#component #column ..."]  #: pooled wherever the spread is shared
 
 
-def residuals(x: Array, loc: Float[Array, "component column"]) -> Array:
+def residuals(
+    x: Float[Array, "column row"], loc: Float[Array, "component column"]
+) -> Float[Array, "component column row"]:
     """`x - loc` for each component, exact to the precision of the difference, not of `loc`."""
     high = rounded(loc, x.dtype)
     return x - high.astype(x.dtype)[..., None] - (loc - high).astype(x.dtype)[..., None]
 
 
-def cancels(distance: Float[Array, "component column"], layout: RowFormat) -> Array:
+def cancels(distance: Float[Array, "component column"], layout: RowFormat) -> Bool[Array, ""]:
     """Whether means at `distance` standard deviations from the centre are too far to share it."""
     limit = (2000 + 20 * distance.shape[1]) * 2.0**-23 / float(np.finfo(layout.dtype).eps)
     return jnp.square(distance).sum(1).max() > limit
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Normal(Family):
+class Normal(Family[CentredMoments]):
     loc: Float[Array, "#component #column"]
     scale: Float[Array, "#component #column"]
-    shape: tuple[int, int] = static()
 
     @property
     def is_spherical(self) -> bool:
         return self.scale.shape[1] == 1
 
-    def scorer(self, layout: RowFormat) -> Scorer:
+    def scorer(self, layout: RowFormat) -> Scorer[CentredMoments]:
         if layout.own_centres:
-            return on_dense_blocks(self._own_centres, layout)
+            return self._own_centres(layout)
         if self.is_spherical and not (layout.is_sparse or layout.has_missing):
             return self._squared_norms(layout)
         return self._shared_centre(layout)
 
     def needs_own_centres(self, layout: RowFormat) -> Array:
-        return cancels(self._offset(layout)[1] / self.scale, layout)
+        return cancels(self._offset(layout) / self.scale, layout)
 
-    def expected(self, statistics: CentredMoments, anchor: Self) -> Array:
+    def expected(self, statistics: CentredMoments, anchor: Self) -> Scalar:
         squares, mass = self.squares(statistics, anchor), self._pooled(statistics.mass)
         return -jnp.sum(squares / (2 * self.scale**2) + mass * jnp.log(self.scale))
 
@@ -69,31 +65,11 @@ class Normal(Family):
         return self._pooled(moments.second) + self._pooled(moved)
 
     def _pooled(self, x: Array) -> Array:
-        """Add up over the columns where they share one scale."""
         return x.sum(1, keepdims=True) if self.is_spherical else x
 
-    def _offset(self, layout: RowFormat) -> tuple[Any, Array]:
-        """The shared centre, and the means relative to it. Sparse rows cannot be centred."""
-        centre = 0.0 if layout.is_sparse else rounded(layout.centre, layout.dtype)
-        return centre, jnp.broadcast_to(self.loc - centre, self.shape)
-
-    def _squared_norms(self, layout: RowFormat) -> Scorer:
-        """Score spheres with one matrix product: `|x - loc|^2 = |x|^2 - 2 loc . x + |loc|^2`."""
-        centre, offset = self._offset(layout)
-        precision = rounded(self.scale**-2, layout.dtype)
-        slopes = rounded(offset * precision, layout.dtype)
-        bias = (jnp.log(precision) / 2 - HALF_LOG_TWO_PI - slopes**2 / (2 * precision)).sum(1)
-
-        def score(block: Any) -> tuple[Array, Collect]:
-            x = block.x - centre.astype(layout.dtype)[:, None]
-            norms = (x * x).sum(0)
-            logits = slopes.astype(x.dtype) @ x - precision.astype(x.dtype) / 2 * norms
-            return logits, lambda r: (jnp.einsum("kb,jb->kj", r, x), (r @ norms)[:, None])
-
-        def finish(sums: tuple[Array, Array], count: Array) -> CentredMoments:
-            return self._about_means(count[:, None], *sums, offset)
-
-        return Scorer(bias, score, finish, self.shape[1])
+    def _offset(self, layout: RowFormat) -> Float[Array, "component column"]:
+        """The means relative to the shared centre. Sparse rows cannot be centred."""
+        return jnp.broadcast_to(self.loc - (0.0 if layout.is_sparse else layout.centre), self.shape)
 
     def _about_means(
         self, mass: Array, total: Array, squares: Array, offset: Array
@@ -103,46 +79,62 @@ class Normal(Family):
         second = self._pooled(squares) - self._pooled(offset * (total + first))
         return CentredMoments(jnp.broadcast_to(mass, self.shape), first, second)
 
-    def _shared_centre(self, layout: RowFormat) -> Scorer:
-        centre, offset = self._offset(layout)
-        precision = jnp.broadcast_to(self.scale**-2, self.shape)
+    def _squared_norms(self, layout: RowFormat) -> Scorer[CentredMoments]:
+        """Score spheres with one matrix product: `|x - loc|^2 = |x|^2 - 2 loc . x + |loc|^2`."""
+        offset, precision = self._offset(layout), rounded(self.scale**-2, layout.dtype)
+        slopes = rounded(offset * precision, layout.dtype)
+
+        def score(block: Block) -> Scored:
+            x = layout.centred(block.dense().x)
+            norms = (x * x).sum(0)
+            logits = slopes.astype(x.dtype) @ x - precision.astype(x.dtype) / 2 * norms
+            return logits, lambda r: (jnp.einsum("kb,jb->kj", r, x), (r @ norms)[:, None])
+
+        def finish(sums: tuple[Array, Array], count: Array) -> CentredMoments:
+            return self._about_means(count[:, None], *sums, offset)
+
+        return Scorer(-_log_normaliser(slopes, precision).sum(1), score, self.shape[1], finish)
+
+    def _shared_centre(self, layout: RowFormat) -> Scorer[CentredMoments]:
+        """Score by two matrix products, because the log density is linear in `x` and in `x^2`."""
+        offset, precision = self._offset(layout), jnp.broadcast_to(self.scale**-2, self.shape)
 
         def features(x: Array) -> list[Array]:
-            x = x if layout.is_sparse else x - centre.astype(x.dtype)[:, None]
+            x = x if layout.is_sparse else layout.centred(x)
             return [x, x * x]
-
-        def log_normaliser(eta: Array) -> Array:
-            linear, quadratic = eta[:, 0], eta[:, 1]
-            return HALF_LOG_TWO_PI - linear**2 / (4 * quadratic) - jnp.log(-2 * quadratic) / 2
-
-        eta = jnp.stack([offset * precision, -precision / 2], 1)
-        scorer = columnwise_scorer(eta, log_normaliser, features, layout)
 
         def finish(collected: Array, weight: Array) -> CentredMoments:
             count, sums = scorer.finish(collected, weight)
             return self._about_means(count, sums[:, 0], sums[:, 1], offset)
 
-        return scorer._replace(finish=finish)
+        eta = jnp.stack([offset * precision, -precision / 2], 1)
+        scorer = columnwise_scorer(
+            eta, lambda eta: _log_normaliser(eta[:, 0], -2 * eta[:, 1]), features, layout
+        )
+        return Scorer(scorer.bias, scorer.score, scorer.width, finish)
 
-    def _own_centres(self, layout: RowFormat) -> Scorer:
+    def _own_centres(self, layout: RowFormat) -> Scorer[CentredMoments]:
+        """Score by subtracting each mean from each row, so that nothing large cancels."""
         loc = jnp.broadcast_to(self.loc, self.shape)
         precision = rounded(jnp.broadcast_to(self.scale**-2, self.shape), layout.dtype)
         normaliser = HALF_LOG_TWO_PI - jnp.log(precision) / 2
 
-        def score(block: Any) -> tuple[Array, Collect]:
-            u = residuals(block.x, loc)
-            u = u if block.seen is None else u * block.seen
+        def score(block: Block) -> Scored:
+            x, seen = block.dense()
+            u = residuals(x, loc) if seen is None else residuals(x, loc) * seen
             logits = -(u * u * precision.astype(u.dtype)[..., None]).sum(1) / 2
-            if block.seen is not None:
-                logits -= normaliser.astype(u.dtype) @ block.seen
 
             def collect(r: Array) -> CentredMoments:
-                count = r.sum(1, keepdims=True) if block.seen is None else r @ block.seen.T
-                weighted = u * r[:, None]
-                count = jnp.broadcast_to(count, self.shape)
+                count = r.sum(1, keepdims=True) if seen is None else r @ seen.T
+                count, weighted = jnp.broadcast_to(count, self.shape), u * r[:, None]
                 return CentredMoments(count, weighted.sum(2), self._pooled((weighted * u).sum(2)))
 
-            return logits, collect
+            return logits if seen is None else logits - normaliser.astype(u.dtype) @ seen, collect
 
         bias = jnp.zeros(len(loc)) if layout.has_missing else -normaliser.sum(1)
-        return Scorer(bias, score, lambda moments, _: moments, loc.size)
+        return Scorer(bias, score, loc.size)
+
+
+def _log_normaliser(slope: Array, precision: Array) -> Array:
+    """The log of the integral of `exp(slope x - precision x^2 / 2)`."""
+    return HALF_LOG_TWO_PI + slope**2 / (2 * precision) - jnp.log(precision) / 2

@@ -1,8 +1,8 @@
-"""The unconstrained coordinates of a site."""
+"""The unconstrained coordinates in which optimisers and samplers move a site."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import jax.numpy as jnp
 import numpyro.distributions as dist
@@ -10,20 +10,21 @@ from jax import Array
 from jax.scipy.special import log_ndtr, ndtri
 from jax.scipy.stats import norm
 from numpyro.distributions import biject_to
+from numpyro.distributions.transforms import Transform
 
 from ssl_ppl.core.families import unwrap
 
-#: From a site's prior to a transform from real numbers onto its support.
-Coordinates: TypeAlias = Callable[[Any], Any]
+#: Takes a site's prior, and gives a transform from the real numbers onto its support.
+Coordinates: TypeAlias = Callable[[dist.Distribution], Transform]
 
 
-def standard(prior: Any) -> Any:
-    """NumPyro's own choice, which depends on the support alone."""
+def standard(prior: dist.Distribution) -> Transform:
+    """Use NumPyro's own coordinates, which depend on the support alone."""
     return biject_to(prior.support)
 
 
-def smooth(prior: Any) -> Any:
-    """The same, except that a Laplace prior becomes a standard normal one.
+def smooth(prior: dist.Distribution) -> "Transform | _FromNormal":
+    """Use the standard coordinates, but turn a Laplace prior into a standard normal one.
 
     A Hessian sees no curvature at that prior's sharp peak, and so takes it to be flat.
     """
@@ -35,8 +36,8 @@ def smooth(prior: Any) -> Any:
 class _FromNormal:
     """Takes each quantile of a standard normal to the same quantile of a Laplace distribution."""
 
-    loc: Any
-    scale: Any
+    loc: Array
+    scale: Array
 
     def __call__(self, z: Array) -> Array:
         side = jnp.where(z < 0, -1, 1)

@@ -1,39 +1,50 @@
 """What a traced function's outputs depend on, read from its jaxpr without running it."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from jax.extend.core import Jaxpr, JaxprEqn
+
+T = TypeVar("T")
 
 _RESHAPES = {"reshape", "broadcast_in_dim", "squeeze", "convert_element_type", "copy"}
 _ROOTS = {"sqrt", "cholesky"}
 
 
 class Origin(NamedTuple):
-    sources: frozenset[str]  #: the inputs that reach this value
+    """Where one value of a trace comes from."""
+
+    sources: frozenset[str] = frozenset()  #: the names of the inputs that reach it
     #: "same" if it is its one source, give or take axes of length one; "sqrt" or "cholesky" if
-    #: it is that root of it; None if it is anything else
+    #: it is that root of its source; None if it is anything else
     link: str | None = None
 
 
-def origins(traced: Any, inputs: Sequence[str | None]) -> list[Origin]:
-    """The origin of each output, given a name for each input that is of interest."""
-    jaxpr = traced.jaxpr
-    known = {
-        id(variable): Origin(frozenset([name]), "same")
-        for variable, name in zip(jaxpr.invars, inputs, strict=True)
-        if name is not None
-    }
-    nothing = Origin(frozenset())
+def propagate(
+    jaxpr: Jaxpr, inputs: Sequence[T], constant: T, rule: Callable[[JaxprEqn, list[T]], list[T]]
+) -> list[T]:
+    """Carry a description of each input to the outputs, by applying `rule` at each equation."""
+    known = dict(zip(map(id, jaxpr.invars), inputs, strict=True))
     for equation in jaxpr.eqns:
-        operands = [known.get(id(variable), nothing) for variable in equation.invars]
+        results = rule(equation, [known.get(id(x), constant) for x in equation.invars])
+        known.update(zip(map(id, equation.outvars), results, strict=True))
+    return [known.get(id(x), constant) for x in jaxpr.outvars]
+
+
+def origins(jaxpr: Jaxpr, names: Sequence[str | None]) -> list[Origin]:
+    """Find the origin of each output, given a name for each input that is of interest."""
+
+    def rule(equation: JaxprEqn, operands: list[Origin]) -> list[Origin]:
         sources = frozenset().union(*(operand.sources for operand in operands))
         link = _link(equation, operands[0].link) if len(operands) == 1 else None
-        known.update({id(variable): Origin(sources, link) for variable in equation.outvars})
-    return [known.get(id(variable), nothing) for variable in jaxpr.outvars]
+        return [Origin(sources, link)] * len(equation.outvars)
+
+    inputs = [Origin() if name is None else Origin(frozenset([name]), "same") for name in names]
+    return propagate(jaxpr, inputs, Origin(), rule)
 
 
-def _link(equation: Any, link: str | None) -> str | None:
+def _link(equation: JaxprEqn, link: str | None) -> str | None:
     name = equation.primitive.name
     if name == "jit" and equation.params["name"] == "cholesky" and _is_lower(equation):
         name = "cholesky"
@@ -42,7 +53,7 @@ def _link(equation: Any, link: str | None) -> str | None:
     return link if name in _RESHAPES and _keeps_entries(equation) else None
 
 
-def _is_lower(equation: Any) -> bool:
+def _is_lower(equation: JaxprEqn) -> bool:
     """Whether a call of `jnp.linalg.cholesky` gives the factor as it is, not its transpose."""
     return equation.params["jaxpr"].eqns[-1].primitive.name != "transpose"
 

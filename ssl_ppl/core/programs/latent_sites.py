@@ -1,9 +1,10 @@
 """What back ends need to know of each latent site."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
 from numpyro.distributions import MaskedDistribution, biject_to, constraints
+from numpyro.primitives import Message
 
 from ssl_ppl.core.families import unwrap
 from ssl_ppl.core.families.generic import cell_support
@@ -12,24 +13,26 @@ from ssl_ppl.core.families.generic import cell_support
 class Role(NamedTuple):
     """The one parameter of the mixture that a site feeds, when it feeds nothing else."""
 
-    part: tuple[int, ...]  #: the way down through products of families
-    field: str
-    link: str
+    part: tuple[int, ...]  #: the number of the part at each level of a `ProductFamily`
+    field: str  #: the parameter's name, such as "loc"
+    link: str  #: whether the parameter is the site itself or a root of it, as in `Origin.link`
 
 
 class Site(NamedTuple):
+    """A latent site of a program, without its value."""
+
     shape: tuple[int, ...]
     free_shape: tuple[int, ...]  #: in unconstrained coordinates
-    prior: type
-    support: str  #: "real", "positive" or "other"
+    prior: type  #: the class of its distribution
+    support: Literal["real", "positive", "other"]
     dims: tuple[str | None, ...]  #: the name that the program gives each axis, if any
     is_plain: bool  #: whether its density counts as it is, under no scale or mask handler
-    is_strength: bool | None  #: as the program declares it
+    is_strength: bool | None  #: what the program declares in `infer={"strength": ...}`, if anything
     role: Role | None = None
 
     @classmethod
-    def of(cls, site: dict[str, Any]) -> "Site":
-        """From an entry of NumPyro's trace."""
+    def of(cls, site: Message) -> "Site":
+        """Read an entry of NumPyro's trace."""
         prior, shape, infer = site["fn"], site["value"].shape, site["infer"]
         dims: list[str | None] = [None] * len(shape)
         for plate in site["cond_indep_stack"]:
@@ -47,10 +50,11 @@ class Site(NamedTuple):
 
     @property
     def size(self) -> int:
+        """The number of free parameters."""
         return math.prod(self.free_shape)
 
 
-def _kind_of(support: Any) -> str:
+def _kind_of(support: constraints.Constraint) -> Literal["real", "positive", "other"]:
     support = cell_support(support)
     if isinstance(support, type(constraints.real)):
         return "real"

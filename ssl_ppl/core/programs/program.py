@@ -1,16 +1,17 @@
 """A model together with what back ends need to know of its structure."""
 
 import pickle
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
 import jax
+from jax.tree_util import PyTreeDef
 
 from ssl_ppl.core.contract.kernel import Mixture
+from ssl_ppl.core.contract.sites import TermKind
 from ssl_ppl.core.programs.latent_sites import Site
 from ssl_ppl.core.programs.structure import Structure
-from ssl_ppl.core.programs.tracing import run_anywhere
 from ssl_ppl.core.rows.data import Data, ModelLike
 from ssl_ppl.core.runtime.fingerprint import fingerprint
 from ssl_ppl.core.runtime.numerics import full_precision
@@ -19,42 +20,41 @@ from ssl_ppl.core.runtime.snapshot import pickle_if_self_contained
 
 @dataclass(frozen=True)
 class Program:
-    """Programs that compute the same are equal, so they share compiled code.
+    """A traced model, and the facts by which back ends decide how to fit it.
 
-    Equality comes from the trace, not from the function's identity: a function that reads a
-    changed global variable is a different program.
+    Programs that compute the same are equal, so they share compiled code. Equality comes from the
+    trace, so a function that reads a changed global variable is a different program.
     """
 
+    sites: dict[str, Site]
+    reported: tuple[str, ...]  #: the deterministic sites that do not depend on the rows
+    mixture: Mixture | None  #: that of a generative program, with shapes in place of arrays
+    pool_terms: dict[str, TermKind]  #: the factors that sum over rows
+    is_diagnostic: bool  #: whether it models the labels given the inputs, and not the inputs
+    strengths: tuple[str, ...]  #: the sites that scale others, and that the pool does not determine
+    is_latent_gaussian: bool  #: whether, given the strengths, it is only a Gaussian process
+    is_tempered: bool  #: whether a scale handler raises the likelihood to a power
+    has_other_terms: bool  #: whether it has a factor, or a conditioned or scaled site
+    faults: tuple[str, ...]  #: why it cannot be fitted; it can still predict from saved draws
+    model: ModelLike
     fingerprint: str
-    model: ModelLike = field(compare=False)
-    sites: dict[str, Site] = field(compare=False)
-    #: the deterministic sites that do not depend on the rows
-    reported: tuple[str, ...] = field(compare=False)
-    #: for a generative program, its mixture with shapes in place of arrays
-    mixture: Mixture | None = field(compare=False)
-    #: the kind of each factor that sums over rows: "penalty", "loss" or "density"
-    pool_terms: dict[str, str] = field(compare=False)
-    is_diagnostic: bool = field(compare=False)
-    #: the sites that scale other sites, and that no sum over the pool determines
-    strengths: tuple[str, ...] = field(compare=False)
-    #: whether, given the strengths, it is a Gaussian process with nothing else to infer
-    is_latent_gaussian: bool = field(compare=False)
-    #: whether a scale handler raises the likelihood to a power
-    is_tempered: bool = field(compare=False)
-    #: whether any term but the labels' is no plain prior: a factor, a conditioned or scaled site
-    has_other_terms: bool = field(compare=False)
-    #: why it cannot be fitted, in words. It can still predict from draws that were saved.
-    faults: tuple[str, ...] = field(compare=False)
-    #: for a user's own code, the shapes and the device with which it was traced
-    traced_with: tuple[Data, Any] | None = field(compare=False, default=None)
+    #: For a user's own code, the shapes and the device with which it was traced.
+    traced_with: tuple[Data, jax.Device | None] | None = None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Program) and self.fingerprint == other.fingerprint
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
 
     @staticmethod
     def of(model: ModelLike, data: Data) -> "Program":
-        shapes, structure = jax.tree.flatten(jax.tree.map(_shape_of, data))
+        """Trace `model` on the shapes of `data`. Without user code, that happens only once."""
+        shapes, tree = jax.tree.flatten(jax.tree.map(_shape_of, data))
         if (pickled := pickle_if_self_contained(model)) is None:
-            data = jax.tree.unflatten(structure, shapes)
+            data = jax.tree.unflatten(tree, shapes)
             return replace(_analyse(model, data), traced_with=(data, jax.default_device.value))
-        return _analyse_pickled(pickled, structure, tuple(shapes))
+        return _analyse_pickled(pickled, tree, *shapes)
 
     def require_unchanged(self) -> None:
         """Refuse to trace a user's code anew if it no longer computes what it did."""
@@ -85,56 +85,30 @@ class Program:
         return sum(site.size for site in self.sites.values())
 
 
-def _shape_of(array: Any) -> jax.ShapeDtypeStruct:
+def _shape_of(array: jax.Array) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(array.shape, array.dtype)
 
 
 @lru_cache(maxsize=256)
-def _analyse_pickled(pickled: bytes, structure: Any, shapes: tuple[Any, ...]) -> Program:
-    return _analyse(pickle.loads(pickled), jax.tree.unflatten(structure, shapes))
+def _analyse_pickled(pickled: bytes, tree: PyTreeDef, *shapes: jax.ShapeDtypeStruct) -> Program:
+    return _analyse(pickle.loads(pickled), jax.tree.unflatten(tree, shapes))
 
 
 def _analyse(model: ModelLike, data: Data) -> Program:
-    sites, pool_terms, is_tempered, is_given = _discover(model, data)
-    structure = Structure.of(model, data, sites, pool_terms)
+    structure = Structure(model, data)
     strengths = structure.strengths()
     roles = {name: role for name, role in structure.roles().items() if name not in strengths}
-    mixture, faults = jax.tree.map(_shape_of, structure.shapes["mixture"]), [*structure.faults()]
-    if mixture is not None and not is_given:  # EM sweeps the rows without running the program.
-        faults.append(
-            "observe_mixture must get the program's own data, with its rows, labels and weights "
-            "unchanged. Transform X before the fit, or pass sample_weight=."
-        )
-    is_plain = is_given and not (pool_terms or is_tempered)
     facts: dict[str, Any] = {
-        "sites": {name: site._replace(role=roles.get(name)) for name, site in sites.items()},
+        "sites": {n: site._replace(role=roles.get(n)) for n, site in structure.sites.items()},
         "reported": structure.reported(),
-        "mixture": mixture,
-        "pool_terms": pool_terms,
-        "is_diagnostic": structure.shapes["labels"] is not None,
+        "mixture": jax.tree.map(_shape_of, structure.shapes.mixture),
+        "pool_terms": structure.pool_terms,
+        "is_diagnostic": structure.shapes.labels is not None,
         "strengths": strengths,
-        "is_latent_gaussian": is_plain and structure.is_gaussian_given(strengths),
-        "is_tempered": is_tempered,
+        "is_latent_gaussian": structure.is_gaussian_given(strengths),
+        "is_tempered": structure.is_tempered,
         "has_other_terms": structure.has_other_terms(),
-        "faults": tuple(faults),
+        "faults": tuple(structure.faults()),
     }
-    return Program(fingerprint(structure.traced, len(sites), *facts.values()), model, **facts)
-
-
-def _discover(model: ModelLike, data: Data) -> tuple[dict[str, Site], dict[str, str], bool, bool]:
-    """The latent sites and the terms on the pool; whether the observation site is tempered, and
-    whether it has the rows and labels that the program was given."""
-    found = []
-
-    def describe(data: Data) -> None:
-        run = run_anywhere(model, data)
-        sites = {name: Site.of(site) for name, site in run.latent.items()}
-        kinds = {name: site.get("infer", {}).get("pool") for name, site in run.sites.items()}
-        pool_terms = {name: kind for name, kind in kinds.items() if kind}
-        seen, given = (map(id, jax.tree.leaves(d.aligned())) for d in (run.observation.data, data))
-        found.append((sites, pool_terms, not isinstance(run.power, float), [*seen] == [*given]))
-
-    jax.eval_shape(describe, data)
-    if not found[0][0]:
-        raise ValueError("The program samples no parameter, so there is nothing to fit.")
-    return found[0]
+    digest = fingerprint(structure.traced, len(structure.sites), *facts.values())
+    return Program(**facts, model=model, fingerprint=digest)

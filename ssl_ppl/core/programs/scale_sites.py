@@ -8,18 +8,24 @@ can make such a factor if its support is bounded, or if it is first put through 
 
 from collections.abc import Collection, Mapping, Sequence
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import jax
+from jax.extend.core import Jaxpr, JaxprEqn
+
+from ssl_ppl.core.programs.dataflow import propagate
+
+#: In each pair of sites, the first scales the second.
+Pairs: TypeAlias = set[tuple[str, str]]
 
 _PRODUCTS = {"mul", "div", "dot_general", "triangular_solve", "conv_general_dilated"}
-_DIVISOR = {"div": 1, "triangular_solve": 0}  # which operand it is
+_DIVISOR = {"div": 1, "triangular_solve": 0}  # the position of the operand that divides
 _CURVES = {"exp", "exp2", "expm1", "logistic", "tanh", "erf", "erfc"}
 #: Scaling one of these scales its argument, as in the penalty `s * abs(w)`.
 _POWERS = {"abs", "max", "square", "integer_pow", "pow", "sqrt", "rsqrt"}
 
 
-class Term(NamedTuple):
+class Dependence(NamedTuple):
     """How the sites enter one value of the trace."""
 
     linear: frozenset[str] = frozenset()  #: those in which it is linear, or a power of that
@@ -27,37 +33,31 @@ class Term(NamedTuple):
     reads_rows: bool = False
 
     @classmethod
-    def of_site(cls, name: str, is_bounded: bool) -> "Term":
+    def of_site(cls, name: str, is_bounded: bool) -> "Dependence":
         return cls(frozenset([name]), frozenset([name] if is_bounded else []))
 
-    def curved(self) -> "Term":
-        """After a function that is not linear. With rows inside, that is an activation."""
+    def curved(self) -> "Dependence":
+        """Apply a function that is not linear. Of rows, it is an activation, not a scale."""
         factors = self.factors if self.reads_rows else self.factors | self.linear
-        return Term(frozenset(), factors, self.reads_rows)
+        return Dependence(frozenset(), factors, self.reads_rows)
 
 
-def scalings(
-    traced: Any, inputs: Sequence[Term], pairs: set[tuple[str, str]] | None = None
-) -> tuple[list[Term], set[tuple[str, str]]]:
-    """The term of each output, and each pair of a site and another that it scales."""
-    jaxpr, pairs = getattr(traced, "jaxpr", traced), set() if pairs is None else pairs
-    known = dict(zip(map(id, jaxpr.invars), inputs, strict=True))
-    for equation in jaxpr.eqns:
-        operands = [known.get(id(variable), Term()) for variable in equation.invars]
+def scalings(jaxpr: Jaxpr, inputs: Sequence[Dependence]) -> tuple[list[Dependence], Pairs]:
+    """Find how each output depends on the sites, and each site that scales another on the way."""
+    pairs: Pairs = set()
+
+    def rule(equation: JaxprEqn, operands: list[Dependence]) -> list[Dependence]:
         if (body := _body(equation)) is not None:
-            results = scalings(body, operands, pairs)[0]
-        else:
-            results = [_apply(equation.primitive.name, operands, pairs)] * len(equation.outvars)
-        known.update(zip(map(id, equation.outvars), results, strict=True))
-    return [known.get(id(variable), Term()) for variable in jaxpr.outvars], pairs
+            return propagate(body, operands, Dependence(), rule)
+        return [_apply(equation.primitive.name, operands, pairs)] * len(equation.outvars)
+
+    return propagate(jaxpr, inputs, Dependence(), rule), pairs
 
 
-def scaling_sites(
-    pairs: set[tuple[str, str]], sizes: Mapping[str, int], bounded: Collection[str]
-) -> set[str]:
-    """Where the other site could be a scale too, the one with fewer entries, or a bound, is.
+def scaling_sites(pairs: Pairs, sizes: Mapping[str, int], bounded: Collection[str]) -> set[str]:
+    """Decide which site of each pair is the scale, where either could be.
 
-    Between equals, it is the one that scales without being scaled.
+    It is the one with fewer entries, then the bounded one, then the one that is not itself scaled.
     """
     return {
         scale
@@ -67,13 +67,13 @@ def scaling_sites(
     }
 
 
-def _apply(primitive: str, operands: list[Term], pairs: set[tuple[str, str]]) -> Term:
+def _apply(primitive: str, operands: list[Dependence], pairs: Pairs) -> Dependence:
     if primitive in _DIVISOR:
         operands[_DIVISOR[primitive]] = operands[_DIVISOR[primitive]].curved()
     if primitive in _PRODUCTS:
         for one, other in (operands, operands[::-1]):
             pairs.update(product(one.factors - other.linear, other.linear))
-    result = Term(
+    result = Dependence(
         frozenset().union(*(operand.linear for operand in operands)),
         frozenset().union(*(operand.factors for operand in operands)),
         any(operand.reads_rows for operand in operands),
@@ -83,7 +83,7 @@ def _apply(primitive: str, operands: list[Term], pairs: set[tuple[str, str]]) ->
     return result.curved() if primitive in _CURVES else result
 
 
-def _body(equation: Any) -> Any:
+def _body(equation: JaxprEqn) -> Jaxpr | None:
     """The jaxpr that an equation calls on its operands, as `jit` and `scan` do; or None."""
     inner = [part for part in jax.tree.leaves(equation.params) if hasattr(part, "eqns")]
     if len(inner) != 1:

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax, random
+from jaxtyping import Int
 from numpyro import handlers
 
 from ssl_ppl.core.contract.observations import MixtureObservation, TargetObservation
-from ssl_ppl.core.contract.selection import SelectedObservation
 from ssl_ppl.core.families import Multinomial, as_family, unwrap
+from ssl_ppl.core.families.base import ComponentsLike
 from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.programs.tracing import Values, run, run_at, unvalidated
 from ssl_ppl.core.rows.data import Data
@@ -29,8 +29,10 @@ def prior_draws(program: Program, keys: Array, data: Data) -> dict[str, Array]:
 
 
 @partial(jit, static_argnums=0)
-def replicate(program: Program, keys: Array, draws: Values, data: Data) -> tuple[Any, Array]:
-    """For each draw, new rows (None from a diagnostic program) and their labels."""
+def replicate(
+    program: Program, keys: Array, draws: Values, data: Data
+) -> tuple[Array | None, Array]:
+    """Simulate rows and their labels at each draw. A diagnostic program gives only the labels."""
 
     def one(key: Array, values: Values) -> tuple[Array | None, Array]:
         observation = run_at(program.model, data, values).observation
@@ -38,9 +40,7 @@ def replicate(program: Program, keys: Array, draws: Values, data: Data) -> tuple
             return None, observation.distribution.expand([data.num_rows]).sample(key)
         if not isinstance(observation, MixtureObservation):
             return None, random.categorical(key, observation.class_log_probs(), axis=0)
-        if isinstance(observation, SelectedObservation):
-            observation = observation.population
-        mixture, keys = observation.mixture, random.split(key, 3)
+        mixture, keys = observation.population, random.split(key, 3)
         k = random.categorical(keys[0], safe_log(mixture.weights), shape=(data.num_rows,))
         t = k if mixture.table is None else random.categorical(keys[1], safe_log(mixture.table[k]))
         like = data.rows.block(jnp.int32(0), data.num_rows).dense().x.T
@@ -50,8 +50,8 @@ def replicate(program: Program, keys: Array, draws: Values, data: Data) -> tuple
     return lax.map(lambda pair: one(*pair), (keys, draws))
 
 
-def _rows(key: Array, components: Any, k: Array, like: Array) -> Array:
-    """Row i from component `k[i]`. Multinomial rows keep the totals of the rows of `like`."""
+def _rows(key: Array, components: ComponentsLike, k: Int[Array, " row"], like: Array) -> Array:
+    """Draw row i from component `k[i]`. Multinomial rows keep the totals of the rows of `like`."""
     if isinstance(components, Sequence):
         X = jnp.zeros(like.shape)
         for index, (columns, part) in enumerate(components):

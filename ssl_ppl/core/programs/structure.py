@@ -1,12 +1,14 @@
 """The structure of a program: what each of its parts depends on, read from one trace."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import PyTree
 from numpyro.distributions import biject_to
+from numpyro.primitives import Message
 
 from ssl_ppl.core.contract.observations import (
     LabelObservation,
@@ -15,42 +17,63 @@ from ssl_ppl.core.contract.observations import (
 )
 from ssl_ppl.core.contract.sites import COEFFICIENTS
 from ssl_ppl.core.families.generic import bounds_of
-from ssl_ppl.core.programs import dataflow, scale_sites
+from ssl_ppl.core.programs import dataflow
 from ssl_ppl.core.programs.latent_sites import Role, Site
-from ssl_ppl.core.programs.tracing import Run, run_at
+from ssl_ppl.core.programs.scale_sites import Dependence, scaling_sites, scalings
+from ssl_ppl.core.programs.tracing import Run, run_anywhere, run_at
 from ssl_ppl.core.rows.data import Data, ModelLike
 
-_ROWS = " rows"  # No site has this name.
+_ROWS = " rows"  # It marks the rows as a source, and no site has this name.
 
 
-@dataclass(frozen=True)
+class _Parts(NamedTuple):
+    """The parts of a run that are analysed. The leaves are arrays, or else descriptions of them."""
+
+    terms: PyTree  #: the log density of each site but the observation
+    power: PyTree  #: that of the likelihood
+    deterministic: PyTree
+    supports: PyTree  #: a point in the support of each latent site
+    mixture: PyTree = None
+    bounds: PyTree = None  #: those of the support of the components
+    labels: PyTree = None  #: all that the likelihood of a diagnostic program reads
+    design: PyTree = None
+    inputs: PyTree = None  #: each row's log density under a model of the inputs alone
+
+
 class Structure:
-    sites: dict[str, Site]
-    pool_terms: Collection[str]
-    traced: Any  #: the jaxpr from the sites and the data to `_parts`
-    inputs: list[str | None]  #: of each of its inputs: the site, `_ROWS`, or None for a constant
-    shapes: dict[str, Any]  #: of the parts
-    origins: dict[str, Any]  #: of the parts
+    """A program's trace, from its sites and its data to its `_Parts`, and what that shows."""
 
-    @classmethod
-    def of(
-        cls, model: ModelLike, data: Data, sites: dict[str, Site], pool_terms: Collection[str]
-    ) -> "Structure":
-        values = {name: jax.ShapeDtypeStruct(site.shape, float) for name, site in sites.items()}
-        traced, shapes = jax.make_jaxpr(
-            lambda values, data: _parts(run_at(model, data, values)), return_shape=True
-        )(values, data)
-        inputs = [*sorted(values), *(_row_tag(p) for p, _ in jax.tree.leaves_with_path(data))]
-        origins = jax.tree.unflatten(jax.tree.structure(shapes), dataflow.origins(traced, inputs))
-        return cls(sites, pool_terms, traced, inputs, shapes, origins)
+    def __init__(self, model: ModelLike, data: Data) -> None:
+        jax.eval_shape(lambda data: self._discover(model, data), data)
+        if not self.sites:
+            raise ValueError("The program samples no parameter, so there is nothing to fit.")
+        values = {n: jax.ShapeDtypeStruct(site.shape, float) for n, site in self.sites.items()}
+        trace = jax.make_jaxpr(lambda v, d: _parts(run_at(model, d, v)), return_shape=True)
+        self.traced, self.shapes = trace(values, data)
+        #: For each input of the trace, its site, or `_ROWS`, or None for a constant.
+        self._inputs = [*sorted(values), *(_row_tag(p) for p, _ in jax.tree.leaves_with_path(data))]
+        self._origins = self._as_parts(dataflow.origins(self.traced.jaxpr, self._inputs))
+
+    def _discover(self, model: ModelLike, data: Data) -> None:
+        """Note what a first run shows, before the shapes of the sites are known."""
+        run = run_anywhere(model, data)
+        self.sites = {name: Site.of(site) for name, site in run.latent.items()}
+        kinds = {name: site.get("infer", {}).get("pool") for name, site in run.sites.items()}
+        self.pool_terms = {name: kind for name, kind in kinds.items() if kind}
+        self.is_tempered = not isinstance(run.power, float)
+        seen, given = (map(id, jax.tree.leaves(d.aligned())) for d in (run.observation.data, data))
+        self._observes_given_data = [*seen] == [*given]
+
+    def _as_parts(self, outputs: Sequence[object]) -> _Parts:
+        return jax.tree.unflatten(jax.tree.structure(self.shapes), outputs)
 
     def reported(self) -> tuple[str, ...]:
         """The deterministic sites that do not depend on the rows."""
-        found = self.origins["deterministic"]
-        return tuple(name for name, origin in found.items() if _ROWS not in origin.sources)
+        return tuple(n for n, x in self._origins.deterministic.items() if _ROWS not in x.sources)
 
     def roles(self) -> dict[str, Role]:
-        parameters, terms = _leaves(self.origins["mixture"]), self.origins["terms"]
+        """The sites that feed one parameter of the mixture directly, and feed nothing else."""
+        parameters, terms = _leaves(self._origins.mixture), self._origins.terms
         uses = [name for _, origin in parameters for name in origin.sources]
         uses += [name for own, origin in terms.items() for name in origin.sources - {own}]
         roles = {}
@@ -61,100 +84,101 @@ class Structure:
         return {name: role for name, role in roles.items() if self.sites[name].is_plain}
 
     def strengths(self) -> tuple[str, ...]:
-        """A sum over the pool pins a scale down by itself. And some site must be left to scale."""
-        on_pool = [self.origins["terms"][name] for name in self.pool_terms]
-        pinned = _sources([self.origins["mixture"], self.origins["inputs"], on_pool])
+        """The sites that scale others, but for those that a sum over the pool determines."""
+        on_pool = [self._origins.terms[name] for name in self.pool_terms]
+        pinned = _sources([self._origins.mixture, self._origins.inputs, on_pool])
         scales = self._scales() - pinned
         found = tuple(
             name
             for name, site in self.sites.items()
             if (name in scales if site.is_strength is None else site.is_strength)
         )
-        return found if len(found) < len(self.sites) else ()
+        return found if len(found) < len(self.sites) else ()  # Some site must be left to scale.
 
     def is_gaussian_given(self, strengths: Collection[str]) -> bool:
         """Whether the other sites are the coefficients of `observe_features`, left as they are."""
-        if self.origins["design"] is None or set(self.sites) - set(strengths) != {COEFFICIENTS}:
+        if self.pool_terms or self.is_tempered or not self._observes_given_data:
             return False
-        others = [origin for name, origin in self.origins["terms"].items() if name != COEFFICIENTS]
+        if self._origins.design is None or set(self.sites) - set(strengths) != {COEFFICIENTS}:
+            return False
+        others = [origin for name, origin in self._origins.terms.items() if name != COEFFICIENTS]
         return self.sites[COEFFICIENTS].is_plain and COEFFICIENTS not in _sources(others)
 
     def has_other_terms(self) -> bool:
-        return not all(n in self.sites and self.sites[n].is_plain for n in self.origins["terms"])
+        return not all(n in self.sites and self.sites[n].is_plain for n in self._origins.terms)
 
     def faults(self) -> Iterator[str]:
-        """Why no back end can fit the program, in words."""
+        """Give each reason why no back end can fit the program, as a message for its author."""
         readers = [
             f"Site '{name}'"
-            for name, origin in self.origins["terms"].items()
+            for name, origin in self._origins.terms.items()
             if _ROWS in origin.sources and name not in self.pool_terms
         ]
-        for reader in readers + ["The mixture"] * (_ROWS in _sources(self.origins["mixture"])):
+        for reader in readers + ["The mixture"] * (_ROWS in _sources(self._origins.mixture)):
             yield (
                 f"{reader} depends on the rows of the batch, which are padded and change between "
                 "fitting and prediction. Take column means and scales from data.summary, and add "
                 "terms on unlabelled rows with ssl_ppl.pool_factor."
             )
-        if _sources(self.origins["power"]) or self.shapes["power"].shape:
+        if _sources(self._origins.power) or self.shapes.power.shape:
             yield (
                 "The handlers.scale around the observation site must be one constant number, "
                 "because that site stands for all the rows. To weigh rows, pass sample_weight=."
             )
-        for name in sorted(_sources(self.origins["bounds"]) - {_ROWS}):
+        for name in sorted(_sources(self._origins.bounds) - {_ROWS}):
             yield (
                 f"The support of the components moves with the site '{name}'. The likelihood then "
                 "jumps at each row, which no back end can follow. Give the bounds as constants."
+            )
+        if self.shapes.mixture is not None and not self._observes_given_data:
+            yield (  # EM sweeps the rows without running the program.
+                "observe_mixture must get the program's own data, with its rows, labels and "
+                "weights unchanged. Transform X before the fit, or pass sample_weight=."
             )
 
     def _scales(self) -> set[str]:
         """The sites that scale another, in a product or by setting the bounds of its support."""
         sizes = {name: site.size for name, site in self.sites.items()}
         bounded = [name for name, site in self.sites.items() if site.support != "real"]
-        terms = [
-            scale_sites.Term.of_site(name, name in bounded)
+        inputs = [
+            Dependence.of_site(name, name in bounded)
             if name in self.sites
-            else scale_sites.Term(reads_rows=name == _ROWS)
-            for name in self.inputs
+            else Dependence(reads_rows=name == _ROWS)
+            for name in self._inputs
         ]
-        results, pairs = scale_sites.scalings(self.traced, terms)
-        supports = jax.tree.unflatten(jax.tree.structure(self.shapes), results)["supports"]
-        scales = scale_sites.scaling_sites(pairs, sizes, bounded)
-        return scales.union(*(s.factors for s in supports.values()))
+        outputs, pairs = scalings(self.traced.jaxpr, inputs)
+        in_supports = (own.factors for own in self._as_parts(outputs).supports.values())
+        return scaling_sites(pairs, sizes, bounded).union(*in_supports)
 
 
-def _parts(run: Run) -> dict[str, Any]:
-    observation = run.observation
-    parts = {
-        "terms": run.terms(),
-        "power": run.power,
-        "deterministic": run.deterministic,
-        "supports": {name: _inside(site) for name, site in run.latent.items()},
-        **dict.fromkeys(["mixture", "bounds", "labels", "design", "inputs"]),
-    }
-    if isinstance(observation, MixtureObservation):
-        return parts | {"mixture": observation.mixture, "bounds": bounds_of(observation.components)}
-    if isinstance(observation, LabelObservation):
-        labels = observation.logits, observation.views, observation.data.aligned()
-        return parts | {"labels": labels, "design": observation.design}
-    if isinstance(observation, TargetObservation):
-        targets = observation.label_log_probs(), observation.data.aligned()
-        return parts | {"labels": targets, "design": observation.design}
-    return parts | {"inputs": observation.input_log_probs()}
+def _parts(run: Run) -> _Parts:
+    supports = {name: _inside(site) for name, site in run.latent.items()}
+    parts = partial(_Parts, run.terms(), run.power, run.deterministic, supports)
+    match observed := run.observation:
+        case MixtureObservation():
+            return parts(mixture=observed.mixture, bounds=bounds_of(observed.components))
+        case LabelObservation():
+            labels = [observed.logits, observed.views, observed.data.aligned()]
+        case TargetObservation():
+            labels = [observed.label_log_probs(), observed.data.aligned()]
+        case _:
+            return parts(inputs=observed.input_log_probs())
+    return parts(labels=labels, design=observed.design)
 
 
-def _inside(site: dict[str, Any]) -> Any:
-    """A point of a site's support, whose trace shows the bounds and the way to them."""
+def _inside(site: Message) -> jax.Array:
+    """A point of a site's support, whose trace shows which sites set the bounds."""
     transform = biject_to(site["fn"].support)
     return transform(jnp.zeros(transform.inverse_shape(site["value"].shape)))
 
 
-def _row_tag(path: tuple[Any, ...]) -> str | None:
+def _row_tag(path: tuple[jax.tree_util.GetAttrKey, ...]) -> str | None:
     return None if path[0].name in ("summary", "target_summary", "state") else _ROWS
 
 
-def _leaves(origins: Any) -> list[tuple[Any, dataflow.Origin]]:
+def _leaves(origins: PyTree) -> list[tuple[tuple[object, ...], dataflow.Origin]]:
     return jax.tree.leaves_with_path(origins, lambda node: isinstance(node, dataflow.Origin))
 
 
-def _sources(origins: Any) -> set[str]:
+def _sources(origins: PyTree) -> set[str]:
     return {source for _, origin in _leaves(origins) for source in origin.sources}

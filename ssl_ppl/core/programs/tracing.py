@@ -8,12 +8,17 @@ from typing import Any, NamedTuple, TypeAlias
 import jax.numpy as jnp
 import numpyro
 from jax import Array
+from jax.typing import ArrayLike
+from jaxtyping import Scalar
 from numpyro import handlers
+from numpyro.distributions import Distribution
+from numpyro.primitives import Message
 
 from ssl_ppl.core.contract.observations import Observation
 from ssl_ppl.core.programs.coordinates import Coordinates, standard
 from ssl_ppl.core.rows.data import Data, ModelLike
 
+#: A value for each site, by name. It may be an array of NumPy or of JAX, or a number.
 Values: TypeAlias = Mapping[str, Any]
 
 _validation_lock = threading.RLock()
@@ -32,12 +37,12 @@ def unvalidated() -> Iterator[None]:
 class Run(NamedTuple):
     """One execution of a program."""
 
-    sites: dict[str, Any]  #: NumPyro's trace, without the observation site
+    sites: dict[str, Message]  #: NumPyro's trace, without the observation site
     observation: Observation
-    power: Any = 1.0  #: of the likelihood, from a scale handler around the observation site
+    power: float | Array = 1.0  #: to which a scale handler raises the likelihood
 
     @classmethod
-    def of(cls, trace: Mapping[str, Any]) -> "Run":
+    def of(cls, trace: Mapping[str, Message]) -> "Run":
         sites = dict(trace)
         names = [name for name, site in sites.items() if _holds_observation(site.get("fn"))]
         if len(names) > 1:
@@ -51,7 +56,7 @@ class Run(NamedTuple):
         return cls(sites, site["fn"], 1.0 if site["scale"] is None else jnp.squeeze(site["scale"]))
 
     @property
-    def latent(self) -> dict[str, Any]:
+    def latent(self) -> dict[str, Message]:
         return {
             name: site
             for name, site in self.sites.items()
@@ -68,7 +73,7 @@ class Run(NamedTuple):
             n: site["value"] for n, site in self.sites.items() if site["type"] == "deterministic"
         }
 
-    def terms(self) -> dict[str, Array]:
+    def terms(self) -> dict[str, Scalar]:
         """The log density of each site but the observation: priors and factors."""
         with unvalidated():
             return {
@@ -77,14 +82,16 @@ class Run(NamedTuple):
                 if site["type"] == "sample"
             }
 
-    def log_prior(self) -> Array:
+    def log_prior(self) -> Scalar:
         return sum(self.terms().values(), jnp.zeros(()))
 
 
-def run(model: ModelLike, data: Data, choose: Callable[[str, Any], Any]) -> Run:
+def run(
+    model: ModelLike, data: Data, choose: Callable[[str, Distribution], ArrayLike | None]
+) -> Run:
     """Run `model`, with `choose(name, prior)` giving the value of each latent site."""
 
-    def substitute(site: dict[str, Any]) -> Any:
+    def substitute(site: Message) -> ArrayLike | None:
         name = site["name"]
         if site["type"] in ("param", "mutable"):
             raise ValueError(
@@ -122,9 +129,9 @@ def run_anywhere(model: ModelLike, data: Data) -> Run:
 def run_free(
     model: ModelLike, data: Data, free: Values, fixed: Values, coordinates: Coordinates = standard
 ) -> tuple[Run, Array]:
-    """Run with some sites in unconstrained coordinates; also give their log Jacobian."""
+    """Run with the `free` sites in unconstrained coordinates, and also give their log Jacobian."""
 
-    def choose(name: str, prior: Any) -> Array:
+    def choose(name: str, prior: Distribution) -> Array:
         return coordinates(prior)(free[name]) if name in free else fixed[name]
 
     result, log_jacobian = run(model, data, choose), jnp.zeros(())
@@ -137,23 +144,23 @@ def run_free(
 def unconstrained(
     model: ModelLike, data: Data, values: Values, coordinates: Coordinates = standard
 ) -> dict[str, Array]:
-    """Each site's unconstrained coordinates. A value on a boundary moves just inside."""
+    """Find each site's unconstrained coordinates. A value on a boundary moves just inside."""
     latent = run_at(model, data, values).latent
     free = {name: coordinates(site["fn"]).inv(values[name]) for name, site in latent.items()}
     return {name: jnp.nan_to_num(x, posinf=30, neginf=-30) for name, x in free.items()}
 
 
-def _scale(site: dict[str, Any]) -> Any:
+def _scale(site: Message) -> ArrayLike:
     return 1.0 if site["scale"] is None else site["scale"]
 
 
-def _holds_observation(distribution: Any) -> bool:
+def _holds_observation(distribution: object) -> bool:
     while hasattr(distribution, "base_dist"):
         distribution = distribution.base_dist
     return isinstance(distribution, Observation)
 
 
-def _require_whole(site: dict[str, Any]) -> None:
+def _require_whole(site: Message) -> None:
     """The observation site is one number for all the rows, so nothing can act on it by row."""
     if site["cond_indep_stack"]:
         raise ValueError(

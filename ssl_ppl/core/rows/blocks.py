@@ -3,23 +3,23 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, Self, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, PyTree
 
+from ssl_ppl.core.arrays import Indices
 from ssl_ppl.core.runtime.numerics import on_cpu
 
-#: Sufficient statistics of each cell. On sparse rows they must map zero to zero.
+#: Gives the sufficient statistics `T(x)` of each cell. On sparse rows it must map zero to zero.
 Features: TypeAlias = Callable[[Array], Sequence[Array]]
-#: Turns responsibilities [component, row] into sums over the block's rows.
-Collect: TypeAlias = Callable[[Array], Any]
+#: A block's log densities, and a function from responsibilities of that shape to sums over rows.
+Scored: TypeAlias = tuple[Float[Array, "component row"], Callable[[Array], PyTree]]
 
 
-@dataclass(frozen=True)
-class DenseBlock:
+class DenseBlock(NamedTuple):
     x: Float[Array, "column row"]  #: zero where missing
     seen: Float[Array, "column row"] | None  #: None when no cell of the data is missing
 
@@ -30,9 +30,7 @@ class DenseBlock:
         index = np.asarray(columns)
         return DenseBlock(self.x[index], None if self.seen is None else self.seen[index])
 
-    def linear(
-        self, eta: Float[Array, "component feature column"], features: Features
-    ) -> tuple[Float[Array, "component row"], Collect]:
+    def linear(self, eta: Float[Array, "component feature column"], features: Features) -> Scored:
         """`eta . T(x)` over the observed cells, and the matching map `r -> sum_i r_i T(x_i)`."""
         # One product a feature: concatenating them first doubles the time on jax 0.10.
         T = [t if self.seen is None else t * self.seen for t in features(self.x)]
@@ -49,7 +47,7 @@ class SparseBlock:
     first: Int[Array, " row"]
     count: Int[Array, " row"]
     num_columns: int
-    renumber: Any = None  #: after `select`, each stored column's number here, or -1
+    renumber: Indices | None = None  #: after `select`, each stored column's number here, or -1
     seen = None
 
     def dense(self) -> DenseBlock:
@@ -65,9 +63,7 @@ class SparseBlock:
         composed = renumber if self.renumber is None else renumber[self.renumber]
         return replace(self, renumber=composed, num_columns=len(columns))
 
-    def linear(
-        self, eta: Float[Array, "component feature column"], features: Features
-    ) -> tuple[Float[Array, "component row"], Collect]:
+    def linear(self, eta: Float[Array, "component feature column"], features: Features) -> Scored:
         """`eta . T(x)`, and the matching map `r -> sum_i r_i T(x_i)`."""
         by_column = eta.transpose(2, 1, 0)
 
@@ -88,6 +84,7 @@ class SparseBlock:
         return self._fold(score, jnp.zeros((len(self.first), len(eta)), eta.dtype)).T, collect
 
     def _fold(self, step: Callable[[Array, Array, Array, Array], Array], start: Array) -> Array:
+        """Accumulate `step(total, row, values, columns)` over the pieces, a chunk at a time."""
         chunk = min(len(self.values), 256 if on_cpu() else 2**15)
         ends = jnp.cumsum(self.count)
 

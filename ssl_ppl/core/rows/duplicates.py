@@ -1,4 +1,4 @@
-"""Rows that repeat."""
+"""Find the rows that repeat, and merge them into weighted rows."""
 
 from dataclasses import replace
 
@@ -9,12 +9,15 @@ from scipy import sparse
 from ssl_ppl.core.arrays import Indices, Matrix, row_slices
 from ssl_ppl.core.rows.dataset import Dataset
 
-_SORTED_UP_TO = 10_000
+_SORTED_UP_TO = 10_000  # A table with more distinct rows keeps its order, which spares a copy.
+#: Saved fits hold the hashes of their rows, so this can never change or follow the fit's seed.
+_HASH_SEED = 0
 
 
 def row_hashes(X: Matrix) -> NDArray[np.uint64]:
-    """64 bits for each row, equal for equal rows."""
-    salt = np.random.default_rng(0).integers(2**64, size=X.shape[1], dtype=np.uint64) | np.uint64(1)
+    """Hash each row to 64 bits, which are the same whether the row is dense or sparse."""
+    rng = np.random.default_rng(_HASH_SEED)
+    salt = rng.integers(2**64, size=X.shape[1], dtype=np.uint64) | np.uint64(1)
     if sparse.issparse(X):
         totals = np.cumsum(np.r_[np.uint64(0), _scramble(X.data, salt[X.indices])])
         return np.diff(totals[X.indptr])
@@ -22,7 +25,7 @@ def row_hashes(X: Matrix) -> NDArray[np.uint64]:
 
 
 def merge_duplicates(dataset: Dataset) -> tuple[Dataset, Indices]:
-    """Rows with the same cells and label as one weighted row, and where each row went.
+    """Merge rows with the same cells and label into one weighted row, and say where each went.
 
     Rows of weight zero go to -1. Small tables also get an order that depends on their content
     alone. So repeating, weighting or shuffling rows cannot change what is learned from them.
@@ -53,7 +56,7 @@ def _grouped(dataset: Dataset, keys: NDArray[np.uint64]) -> tuple[Dataset, Indic
 
 
 def _scramble(cells: Matrix, salt: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """A zero cell gives zero, so that sparse rows can skip theirs."""
+    """Mix the bits of each cell. A zero gives zero, so that sparse rows can skip theirs."""
     bits = (cells.astype(np.float64) + 0.0).view(np.uint64)
     for _ in range(2):
         bits ^= bits >> np.uint64(32)

@@ -20,7 +20,7 @@ class ColumnSummary(NamedTuple):
 
 def summarise(X: Matrix, weight: Floats, has_missing: bool) -> ColumnSummary:
     is_sparse = sparse.issparse(X)
-    mean, variance = _sparse(X, weight) if is_sparse else _dense(X, weight, has_missing)
+    mean, variance = _of_sparse(X, weight) if is_sparse else _of_dense(X, weight, has_missing)
     scale = np.sqrt(np.maximum(variance, 0))
     varies = scale > 1e-13 * np.abs(mean)
     typical = np.median(scale[varies]) if varies.any() else 1.0
@@ -28,7 +28,7 @@ def summarise(X: Matrix, weight: Floats, has_missing: bool) -> ColumnSummary:
 
 
 def quantiles(X: Matrix, weight: Floats, shares: Iterable[float]) -> Floats:
-    """`[share, column]` of a dense table's weighted cells; NaN for a column that has none."""
+    """Find the weighted quantiles `[share, column]` of a dense table. An empty column gives NaN."""
     order = np.argsort(X, 0)  # Missing cells go last.
     ordered = np.take_along_axis(X, order, 0).astype(float)
     mass = np.cumsum(np.where(np.isnan(ordered), 0, weight[order]), 0)
@@ -37,7 +37,7 @@ def quantiles(X: Matrix, weight: Floats, shares: Iterable[float]) -> Floats:
 
 
 def extremes(X: Matrix) -> Floats:
-    """The least and the greatest cell of each column of a dense table, without the missing ones."""
+    """Find the least and the greatest observed cell in each column of a dense table."""
     # NumPy reduces short rows slowly, so many are first laid end to end.
     fold = 128 if X.flags.c_contiguous and len(X) > 4096 else 1
     head, tail = np.split(X, [len(X) // fold * fold])
@@ -49,7 +49,7 @@ def extremes(X: Matrix) -> Floats:
     return np.array(ends, float)
 
 
-def _dense(X: Matrix, weights: Floats, has_missing: bool) -> tuple[Floats, Floats]:
+def _of_dense(X: Matrix, weights: Floats, has_missing: bool) -> tuple[Floats, Floats]:
     # Moments about a value of the column itself lose nothing to a large offset.
     origin = np.nan_to_num(np.fmax.reduce(X[:256], 0).astype(float))
     count, first, second = np.zeros((3, X.shape[1]))
@@ -66,7 +66,7 @@ def _dense(X: Matrix, weights: Floats, has_missing: bool) -> tuple[Floats, Float
     return origin + first / count, second / count - (first / count) ** 2
 
 
-def _sparse(X: Matrix, weight: Floats) -> tuple[Floats, Floats]:
+def _of_sparse(X: Matrix, weight: Floats) -> tuple[Floats, Floats]:
     share, X = weight / weight.sum(), X.astype(float, copy=False)
     mean = share @ X
     variance = share @ X.power(2) - mean**2

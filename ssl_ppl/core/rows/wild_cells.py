@@ -9,9 +9,8 @@ from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ssl_ppl.core.arrays import Floats, Indices
+from ssl_ppl.core.arrays import Floats, Indices, Mask
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.moments import extremes, quantiles
 
@@ -19,23 +18,25 @@ from ssl_ppl.core.rows.moments import extremes, quantiles
 Fences: TypeAlias = dict[int, tuple[float, float]]
 
 _BULK = 0.8  # the share of a column that is never wild
-_LEAST_LEAP, _MOST_LEAP, _FEW_VALUES_LEAP = 4, 10, 40
-# A few values may be wild. More of them, as of rows in other units, must lie much farther out.
-_FEW_VALUES, _VALUES_A_ROW, _MANY_WILD_LEAP = 5, np.array([0.002, 0.05]), 40
+# A gap is the ratio of two consecutive distances from the centre. A wild cell lies beyond a gap
+# that grows with the length of the column's tail, and that is wider still if it has few values.
+_LEAST_GAP, _MOST_GAP, _FEW_VALUES_GAP = 4, 10, 40
+# A few values may be wild. More of them, such as rows in other units, need a much wider gap.
+_FEW_VALUES, _VALUES_A_ROW, _MANY_WILD_GAP = 5, np.array([0.002, 0.05]), 40
 
 
 def without_wild_cells(dataset: Dataset) -> tuple[Dataset, Fences]:
-    """The table with its wild cells missing, and the fences that set them apart."""
+    """Make the table's wild cells missing, and give the fences that set them apart."""
     fences = dataset.cached("fences", lambda: _fences(dataset))
     if not fences:
         return dataset, fences
-    rows = dataset.cached("tamed", lambda: within_fences(dataset, fences))
+    rows = dataset.cached("without wild cells", lambda: within_fences(dataset, fences))
     rows.cached("pool", lambda: within_fences(dataset.pool, fences))
     return rows, fences
 
 
 def within_fences(dataset: Dataset, fences: Fences | None) -> Dataset:
-    """The same rows with the cells beyond the fences missing or, in a sparse table, zero."""
+    """Make the cells beyond the fences missing or, in a sparse table, zero."""
     if not fences:
         return dataset
     low, high = bounds = np.full((2, dataset.num_features), [[-np.inf], [np.inf]])
@@ -63,7 +64,7 @@ _Suspect: TypeAlias = tuple[int, float, float, Floats]
 
 
 def _dense_suspects(dataset: Dataset) -> Iterator[_Suspect]:
-    """The columns that reach far beyond their bulk, which is taken about the median."""
+    """Find the columns that reach far beyond their bulk, which is measured about the median."""
     rows, X = _sample(dataset), dataset.X
     (centre,) = quantiles(rows.X, rows.weight, [0.5])
     distance = np.abs(rows.X - centre)
@@ -74,7 +75,7 @@ def _dense_suspects(dataset: Dataset) -> Iterator[_Suspect]:
 
 
 def _sparse_suspects(dataset: Dataset) -> Iterator[_Suspect]:
-    """The same about zero. Only a column that is often filled has a bulk."""
+    """Find the columns that reach far from zero. Only one that is often filled has a bulk."""
     rows, X = _sample(dataset), dataset.X
     spread, reach = np.zeros((2, dataset.num_features))
     filled = np.flatnonzero(rows.weight @ (rows.X != 0) > (1 - _BULK) * rows.weight.sum())
@@ -91,27 +92,28 @@ def _sample(dataset: Dataset) -> Dataset:
 
 
 def _reaching_far(reach: Floats, spread: Floats, rare: Floats) -> Indices:
-    """The columns worth a closer look. Those that are mostly constant have no spread of their own.
+    """Pick the columns whose farthest cell lies many times their spread from the centre.
 
-    They are measured by the typical one of their `rare` departures, or by a flag's.
+    Mostly constant columns have no spread, so the median of their `rare` departures, up to one,
+    stands in for it.
     """
     rare = rare[rare > 0]
     unit = min(float(np.median(rare)), 1) if len(rare) else 1
-    return np.flatnonzero(reach > np.where(spread, _LEAST_LEAP * spread, _FEW_VALUES_LEAP * unit))
+    return np.flatnonzero(reach > np.where(spread, _LEAST_GAP * spread, _FEW_VALUES_GAP * unit))
 
 
 def _radius(dataset: Dataset, distance: Floats, spread: float) -> float | None:
-    """The distance from the centre beyond which cells are wild; None if none is."""
+    """Find the distance from the centre beyond which cells are wild, or None if no cell is."""
     off_centre = dataset.weight[distance > 0].sum()
     steps = np.unique(distance[distance > 0])
     if len(steps) == 1 and off_centre <= 1:  # A lone cell in a constant column may be a flag.
-        return _FEW_VALUES_LEAP if steps[0] > _FEW_VALUES_LEAP else None
+        return _FEW_VALUES_GAP if steps[0] > _FEW_VALUES_GAP else None
     few, most = np.maximum(_FEW_VALUES, dataset.weight.sum() * _VALUES_A_ROW).astype(int)
     kept = np.arange(max(len(steps) - most, 1), len(steps))
     last = steps[kept - 1]
     # The next value may lie several times as far out: more after a long tail, or after few values.
-    tail = np.clip(2 * last / spread, _LEAST_LEAP, _MOST_LEAP) if spread else _MOST_LEAP
-    radii = last * (tail + _FEW_VALUES_LEAP / kept + _MANY_WILD_LEAP * (len(steps) - kept > few))
+    tail = np.clip(2 * last / spread, _LEAST_GAP, _MOST_GAP) if spread else _MOST_GAP
+    radii = last * (tail + _FEW_VALUES_GAP / kept + _MANY_WILD_GAP * (len(steps) - kept > few))
     for radius in radii[(steps[kept] > radii) & (last >= spread)]:
         is_far = distance > radius
         if 2 * dataset.weight[is_far].sum() <= off_centre and not _borne_out(dataset, is_far):
@@ -119,7 +121,7 @@ def _radius(dataset: Dataset, distance: Floats, spread: float) -> float | None:
     return None
 
 
-def _borne_out(dataset: Dataset, is_far: NDArray[np.bool_]) -> bool:
+def _borne_out(dataset: Dataset, is_far: Mask) -> bool:
     """Whether the labels set the far rows apart too: as a class, or by targets as far out."""
     labelled = np.flatnonzero(dataset.y >= 0)
     y, weight, far = dataset.y[labelled], dataset.weight[labelled], is_far[labelled]

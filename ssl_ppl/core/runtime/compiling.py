@@ -33,7 +33,7 @@ def jit(
     static = (static_argnums,) if isinstance(static_argnums, int) else static_argnums
 
     @wraps(function)
-    def safe(*arguments: Any) -> Any:
+    def safe(*arguments: object) -> R:
         traced = inner.trace(*arguments)
         if not on_cpu() or (rewritten := _unbatched(traced.jaxpr)) is traced.jaxpr:
             return inner(*arguments)
@@ -45,7 +45,7 @@ def jit(
 
 
 def _unbatched(node: Any) -> Any:
-    """A part of a trace without large batched calls; the same object if it had none."""
+    """Rewrite the large batched calls in a part of a trace. Without any, return it as it is."""
     match node:
         case ClosedJaxpr():
             field = "jaxpr"
@@ -80,7 +80,7 @@ def _one_at_a_time(equation: JaxprEqn) -> JaxprEqn:
     batch = _shapes(equation)[0][:-2]
 
     @jax.jit
-    def mapped(*operands: Array) -> Any:
+    def mapped(*operands: Array) -> Array | list[Array]:
         flat = [x.reshape(-1, *x.shape[len(batch) :]) for x in operands]
         results = lax.map(lambda each: equation.primitive.bind(*each, **equation.params), flat)
         return jax.tree.map(lambda result: result.reshape(batch + result.shape[1:]), results)

@@ -2,11 +2,12 @@
 
 import pickle
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import numpy as np
-from numpy.typing import NDArray
+
+from ssl_ppl.core.arrays import HostArray
 
 T = TypeVar("T")
 
@@ -32,8 +33,8 @@ def connect(coordinator: str, num_processes: int, process_id: int, timeout: int 
     )
 
 
-def resolve_devices(device: Any) -> list[Any]:
-    """None for JAX's default; a platform's name for its first; "all"; a device; or a list."""
+def resolve_devices(device: str | jax.Device | Sequence[jax.Device] | None) -> list[jax.Device]:
+    """Read the argument `device`. A platform means its first device, and None leaves it to JAX."""
     if device is None:
         return []
     if not isinstance(device, str):
@@ -50,39 +51,40 @@ def resolve_devices(device: Any) -> list[Any]:
         ) from None
 
 
-def own_devices(devices: Sequence[Any]) -> list[Any]:
+def own_devices(devices: Sequence[jax.Device]) -> list[jax.Device]:
     return [device for device in devices if device.process_index == jax.process_index()]
 
 
-def spans_processes(devices: Sequence[Any]) -> bool:
+def spans_processes(devices: Sequence[jax.Device]) -> bool:
     return len(own_devices(devices)) < len(devices)
 
 
-def gathered(compute: Callable[[], T], devices: Sequence[Any]) -> list[T]:
-    """What each process computes, in order. If one fails they all do, and none is left waiting."""
+def gathered(compute: Callable[[], T], devices: Sequence[jax.Device]) -> list[T]:
+    """Collect what each process computes. If one fails they all do, and none is left waiting."""
     if not spans_processes(devices):
         return [compute()]
     from jax.experimental.multihost_utils import process_allgather
 
-    failure = None
+    def exchange(message: str | None, value: T | None) -> list[tuple[str | None, T]]:
+        payload = np.frombuffer(pickle.dumps((message, value)), np.uint8)
+        sizes = process_allgather(np.int32(len(payload)))
+        payloads = process_allgather(np.pad(payload, (0, sizes.max() - len(payload))))
+        return [pickle.loads(own.tobytes()) for own in payloads]
+
     try:
-        outcome = None, compute()
+        value = compute()
     except Exception as error:
-        failure, outcome = error, (f"{type(error).__name__}: {error}", None)  # type: ignore[assignment]
-    payload = np.frombuffer(pickle.dumps(outcome), np.uint8)
-    sizes = process_allgather(np.int32(len(payload)))
-    payloads = process_allgather(np.pad(payload, (0, sizes.max() - len(payload))))
-    if failure is not None:
-        raise failure
-    outcomes = [pickle.loads(own.tobytes()) for own in payloads]
+        exchange(f"{type(error).__name__}: {error}", None)
+        raise
+    outcomes = exchange(None, value)
     for process, (message, _) in enumerate(outcomes):
         if message is not None:
             raise RuntimeError(f"Process {process} failed. {message}")
     return [value for _, value in outcomes]
 
 
-def on_host(array: Any) -> NDArray[Any]:
-    """The whole of an array, even if other processes hold parts of it."""
+def on_host(array: jax.Array | HostArray) -> HostArray:
+    """Fetch the whole of an array, even if other processes hold parts of it."""
     if getattr(array, "is_fully_addressable", True):
         return np.asarray(array)
     from jax.experimental.multihost_utils import process_allgather

@@ -2,16 +2,15 @@
 
 import hashlib
 from collections.abc import Iterator
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import dtypes, random
-from jax.extend.core import jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun
 
 
-def fingerprint(traced: Any, num_parameters: int, *details: Any) -> str:
+def fingerprint(traced: ClosedJaxpr, num_parameters: int, *details: object) -> str:
     """A digest of a computation, of the arrays that it closes over, and of some `details`.
 
     A trace does not show a custom derivative. Where there is one, the digest also covers the
@@ -29,8 +28,8 @@ def fingerprint(traced: Any, num_parameters: int, *details: Any) -> str:
     return digest.hexdigest()
 
 
-def _gradient(traced: Any, num_parameters: int) -> Any:
-    def total(*inputs: Any) -> Any:
+def _gradient(traced: ClosedJaxpr, num_parameters: int) -> ClosedJaxpr:
+    def total(*inputs: jax.Array) -> jax.Array:
         outputs = jaxpr_as_fun(traced)(*inputs)
         return sum((jnp.sum(x) for x in outputs if _is_real(x)), jnp.zeros(()))
 
@@ -38,12 +37,12 @@ def _gradient(traced: Any, num_parameters: int) -> Any:
     return jax.make_jaxpr(jax.grad(total, parameters) if parameters else total)(*traced.in_avals)
 
 
-def _is_real(array: Any) -> bool:
+def _is_real(array: jax.Array | jax.core.AbstractValue) -> bool:
     return jnp.issubdtype(jnp.result_type(array), jnp.floating)
 
 
-def _signature(node: Any) -> Any:
-    """A pytree's classes and static fields, with the traces among them as digests."""
+def _signature(node: object) -> object:
+    """Describe a pytree's classes and static fields. A trace among them gives its own digest."""
     if hasattr(node, "fingerprint"):
         return node.fingerprint
     if hasattr(node, "__dataclass_fields__"):
@@ -51,7 +50,8 @@ def _signature(node: Any) -> Any:
     return [_signature(item) for item in node] if isinstance(node, tuple | list) else repr(node)
 
 
-def _constants(traced: Any) -> Iterator[Any]:
+def _constants(traced: ClosedJaxpr | Jaxpr) -> Iterator[jax.Array]:
+    """Every constant of a trace, nested ones included. Its text does not show their values."""
     yield from getattr(traced, "consts", ())
     yield from (x.val for x in getattr(traced, "jaxpr", traced).outvars if hasattr(x, "val"))
     for equation in traced.eqns:

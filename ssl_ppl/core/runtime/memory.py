@@ -10,7 +10,7 @@ def physical_memory() -> float:
 
 
 def require_memory(numbers: float, what: str, advice: str) -> None:
-    """`numbers` is how many float64 values the fit holds at its peak."""
+    """Refuse a fit that would hold more float64 `numbers` at its peak than the machine can."""
     if (needed := 8 * numbers) > (available := physical_memory()):
         raise MemoryError(
             f"This fit needs about {needed / 2**30:,.0f} GiB for {what}, "
@@ -19,6 +19,6 @@ def require_memory(numbers: float, what: str, advice: str) -> None:
 
 
 def require_memory_for_labels(count: int, num_features: int) -> None:
-    """A classifier on features keeps several copies of those of the labelled rows."""
+    """Require room for the copies that a classifier keeps of its labelled rows' features."""
     advice = "Use 'joint-mixture', whose memory is flat, or a sample of the labelled rows."
     require_memory(7 * count * num_features, f"{count:,} labelled rows", advice)

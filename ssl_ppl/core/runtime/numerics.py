@@ -5,13 +5,13 @@ of our back ends runs, which costs little and keeps optimisers and samplers accu
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import AbstractContextManager, contextmanager
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import DTypeLike
 
 #: Stands in for log 0: below any log density, yet finite in float32 when times a count.
 LOG_ZERO = -1e25
@@ -28,8 +28,8 @@ def full_precision() -> Iterator[None]:
         yield
 
 
-def exact_products() -> Any:
-    """A GPU would round float32 factors. A CPU never does, and only gets slower for being told."""
+def exact_products() -> AbstractContextManager[None]:
+    """Stop a GPU from rounding float32 factors. A CPU never does, and the setting would slow it."""
     return jax.default_matmul_precision("default" if on_cpu() else "highest")
 
 
@@ -39,7 +39,7 @@ def safe_log(p: Array) -> Array:
     return jnp.where(positive, jnp.log(jnp.where(positive, p, 1)), LOG_ZERO)
 
 
-def rounded(x: Array, dtype: Any) -> Array:
+def rounded(x: Array, dtype: DTypeLike) -> Array:
     """The value that `x` takes in `dtype`, kept in its own type."""
     info = np.finfo(dtype)
     return jax.lax.reduce_precision(x, info.nexp, info.nmant)

@@ -33,7 +33,7 @@ def snapshot(value: T) -> T:
 
 
 def pickle_if_self_contained(value: object) -> bytes | None:
-    """The pickle of a model that holds no user code, and so always traces the same."""
+    """Pickle a model if it holds no user code, and so always traces the same. Else give None."""
     buffer = io.BytesIO()
     try:
         _LibraryPickler(buffer).dump(value)
@@ -43,19 +43,20 @@ def pickle_if_self_contained(value: object) -> bytes | None:
 
 
 class _LibraryPickler(pickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, FunctionType | type):
-            package = str(value.__module__).partition(".")[0]
-            if package not in _TRACED:
-                raise pickle.PicklingError
+    def reducer_override(self, value: object) -> Any:
+        is_code = isinstance(value, FunctionType | type)
+        if is_code and str(value.__module__).partition(".")[0] not in _TRACED:
+            raise pickle.PicklingError
         return NotImplemented
 
 
 class _Copier:
-    """Pickle walks through the objects, and hands over the code and arrays that it meets."""
+    """A deep copy in which pickle walks the objects, and hands over any code or array it meets."""
 
     def __init__(self) -> None:
-        self._copies: dict[int, tuple[Any, Any]] = {}  # Holding an original keeps its id unique.
+        self._copies: dict[
+            int, tuple[object, object]
+        ] = {}  # Holding an original keeps its id unique.
 
     def copy(self, value: T) -> T:
         buffer = io.BytesIO()
@@ -70,6 +71,7 @@ class _Copier:
             return value
 
     def _set_aside(self, value: Any) -> int | None:
+        """Copy or share `value` and give its key, or give None to let pickle take it apart."""
         if id(value) in self._copies:
             return id(value)
         match value:
@@ -91,12 +93,12 @@ class _Copier:
                 return None
         return id(value)
 
-    def _keep(self, original: Any, copy: T) -> T:
+    def _keep(self, original: object, copy: T) -> T:
         self._copies[id(original)] = original, copy
         return copy
 
     def _function(self, original: FunctionType) -> None:
-        """A library's wrapper, such as `jax.vmap` returns, keeps its globals but not its cells."""
+        """Copy a closure, and the globals too unless they are a library's, as after `jax.vmap`."""
         code, outer, cells = original.__code__, original.__globals__, original.__closure__ or ()
         names = {"__name__", "__package__", *_global_names(code)} if _is_own(outer) else set()
         closure = tuple(CellType() for _ in cells)
@@ -110,13 +112,13 @@ class _Copier:
             setattr(copy, name, self.copy(getattr(original, name)))
 
     def _class(self, original: type) -> None:
-        """A subclass that overrides each of the user's methods and attributes with its copy."""
+        """Copy a class as a subclass that overrides each of the user's methods and attributes."""
         owners = {name: base for base in reversed(original.__mro__) for name in vars(base)}
         own = {name: vars(base)[name] for name, base in owners.items() if _is_own_class(base)}
         header = {"__slots__": (), "__module__": original.__module__}
         self._fill(original, type(original)(original.__name__, (original,), header), own)
 
-    def _fill(self, original: Any, copy: Any, attributes: dict[str, Any]) -> None:
+    def _fill(self, original: object, copy: object, attributes: dict[str, object]) -> None:
         self._keep(original, copy)
         for name, value in list(attributes.items()):
             if name == "__call__" or not name.startswith(("__", "_abc_")):
@@ -126,8 +128,8 @@ class _Copier:
 _JITTED: Any = type(jax.jit(abs))
 
 
-def _can_be_pickled(value: Any) -> bool:
-    """By itself, whatever it holds. A lock or an open file cannot, but what holds it still can."""
+def _can_be_pickled(value: object) -> bool:
+    """Ask of the object alone, so that the holder of a lock or an open file is still copied."""
     try:
         value.__reduce_ex__(pickle.DEFAULT_PROTOCOL)
     except Exception:  # An object may raise anything when it is pickled.
@@ -135,7 +137,7 @@ def _can_be_pickled(value: Any) -> bool:
     return True
 
 
-def _is_own(namespace: dict[str, Any]) -> bool:
+def _is_own(namespace: dict[str, object]) -> bool:
     """Whether a module's globals are those of the user's script, notebook or project."""
     package = str(namespace.get("__name__")).partition(".")[0]
     folders = Path(getattr(sys.modules.get(package), "__file__", None) or "").parts
@@ -143,7 +145,7 @@ def _is_own(namespace: dict[str, Any]) -> bool:
     return package == "__main__" or not is_installed
 
 
-def _is_own_function(value: Any) -> bool:
+def _is_own_function(value: object) -> bool:
     return isinstance(value, FunctionType) and _is_own(value.__globals__)
 
 

@@ -1,7 +1,7 @@
 """Work in other threads, which uses every core and leaves the main thread free to hear Ctrl-C.
 
 Python handles a signal only between its own instructions, so a main thread inside a compiler, a
-factorisation or a compiled loop is deaf. Here it only waits, and passes the interruption on.
+factorisation or a compiled loop ignores it. Here that thread only waits, and passes the signal on.
 """
 
 import atexit
@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import cached_property, partial, wraps
 from queue import SimpleQueue
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 import jax
 from threadpoolctl import ThreadpoolController
@@ -41,14 +41,13 @@ def in_threads(function: Callable[[T], R], items: Sequence[T], in_turn: bool = F
     """
     if in_turn or len(items) == 1:
         return [function(item) for item in items]
-    jobs = [lambda item=item: jax.block_until_ready(function(item)) for item in items]
-    return _Crew[R](jobs).run(num_cores())
+    return _run_jobs(lambda item: jax.block_until_ready(function(item)), items, num_cores())
 
 
 def side_by_side(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """Map whole jobs, such as fits, over the cores. Some work while others await a compiler."""
     with one_blas_thread:
-        return _Crew([partial(function, item) for item in items]).run(3 * num_cores())
+        return _run_jobs(function, items, 3 * num_cores())
 
 
 def interruptible(function: Callable[P, R]) -> Callable[P, R]:
@@ -58,13 +57,13 @@ def interruptible(function: Callable[P, R]) -> Callable[P, R]:
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         if threading.current_thread() is not threading.main_thread():
             return function(*args, **kwargs)
-        return _Crew([partial(function, *args, **kwargs)]).run(1)[0]
+        return _run_jobs(lambda _: function(*args, **kwargs), [None], 1)[0]
 
     return call
 
 
 class _Cancelled(SystemExit):
-    """Raised in a thread whose caller was interrupted. It ends that thread without a word."""
+    """Raised in a thread whose caller was interrupted. It ends that thread without a traceback."""
 
 
 class _Worker:
@@ -77,13 +76,13 @@ class _Worker:
         self._thread.start()
 
     @staticmethod
-    def hire() -> "_Worker":
+    def acquire() -> "_Worker":
         try:
             return _idle.pop()
         except IndexError:
             return _Worker()
 
-    def give(self, task: Callable[[], None]) -> None:
+    def submit(self, task: Callable[[], None]) -> None:
         self.done.clear()
         self._tasks.put(partial(contextvars.copy_context().run, task))
 
@@ -104,47 +103,43 @@ class _Worker:
             self.done.set()
 
 
-class _Crew(Generic[R]):
-    """Workers that share out some jobs, under the caller's JAX settings."""
+def _run_jobs(function: Callable[[T], R], items: Sequence[T], num_threads: int) -> list[R]:
+    """Map under the caller's JAX settings. An error stops later jobs, and the first is raised."""
+    settings = [(setting, setting.value) for setting in _SETTINGS]
+    waiting = iter(list(enumerate(items)))  # The workers share it, so each job runs once.
+    results: dict[int, R] = {}
+    errors: dict[int, BaseException] = {}
 
-    def __init__(self, jobs: Sequence[Callable[[], R]]) -> None:
-        self._jobs, self._waiting = jobs, iter(range(len(jobs)))
-        self._settings = [(setting, setting.value) for setting in _SETTINGS]
-        self._results: dict[int, R] = {}
-        self._errors: dict[int, BaseException] = {}
-
-    def run(self, size: int) -> list[R]:
-        """Each job's result. After an error no job starts, and the earliest one is raised."""
-        workers = [_Worker.hire() for _ in self._jobs[:size]]
-        try:
-            for worker in workers:
-                worker.give(self._work)
-            for worker in workers:
-                while not worker.done.wait(0.05):  # Between waits, this thread can be cancelled.
-                    pass
-        except BaseException:
-            for worker in workers:
-                worker.cancel()
-            _cancelled[:] = [own for own in (*_cancelled, *workers) if not own.done.is_set()]
-            _wait(workers, _GRACE)
-            raise
-        _idle.extend(workers)
-        if self._errors:
-            raise self._errors[min(self._errors)]
-        return [self._results[index] for index in range(len(self._jobs))]
-
-    def _work(self) -> None:
+    def work() -> None:
         index = 0
         try:
             with ExitStack() as stack:
-                for setting, value in self._settings:
+                for setting, value in settings:
                     if setting.value != value:
                         stack.enter_context(setting(value))
-                for index in self._waiting:
-                    if not self._errors:
-                        self._results[index] = self._jobs[index]()
+                for index, item in waiting:
+                    if not errors:
+                        results[index] = function(item)
         except BaseException as error:
-            self._errors[index] = error
+            errors[index] = error
+
+    workers = [_Worker.acquire() for _ in range(min(len(items), num_threads))]
+    try:
+        for worker in workers:
+            worker.submit(work)
+        for worker in workers:
+            while not worker.done.wait(0.05):  # Between waits, this thread can be cancelled.
+                pass
+    except BaseException:
+        for worker in workers:
+            worker.cancel()
+        _cancelled[:] = [own for own in (*_cancelled, *workers) if not own.done.is_set()]
+        _wait(workers, _GRACE)
+        raise
+    _idle.extend(workers)
+    if errors:
+        raise errors[min(errors)]
+    return [results[index] for index in range(len(items))]
 
 
 def _wait(workers: Sequence[_Worker], seconds: float) -> None:
@@ -162,13 +157,13 @@ if hasattr(os, "register_at_fork"):  # Threads do not survive a fork.
 
 
 class _OneBlasThread:
-    """Idle BLAS threads spin on the cores that XLA needs. Uses may overlap, from any thread."""
+    """Limits BLAS, whose idle threads spin on XLA's cores, while any thread is in this context."""
 
     def __init__(self) -> None:
         self._lock, self._users, self._limit = threading.Lock(), 0, ExitStack()
 
     @cached_property
-    def _libraries(self) -> Any:
+    def _libraries(self) -> ThreadpoolController:
         return ThreadpoolController()
 
     def __enter__(self) -> None:
