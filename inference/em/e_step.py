@@ -41,7 +41,7 @@ class Assignment(NamedTuple):
     It is a pytree, so a number in it, such as a temperature, can change without a compilation.
     """
 
-    assign: kernel.Assign = Partial(kernel.posterior_shares)
+    assign: kernel.Assign = Partial(kernel.exact_e_step)
     wrappers: tuple[Wrapper, ...] = ()
 
     def inside(self, wrapper: Wrapper) -> "Assignment":

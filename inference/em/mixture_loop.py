@@ -33,7 +33,7 @@ def iterate(
 ) -> Values:
     """Run `steps` iterations of EM from `values`, on a mixture whose sites are all conjugate.
 
-    `assign` is a pytree that gives the responsibilities, as `kernel.posterior_shares` does. Only
+    `assign` is a pytree that gives the responsibilities, as `kernel.exact_e_step` does. Only
     the sweep and the M-step are compiled, so a model can afford this while it prepares.
     """
     swept = data

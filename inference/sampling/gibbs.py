@@ -157,7 +157,7 @@ def _drawn_shares(
     key: Array, repeats: bool, logits: Float[Array, "component row"], labels: Data, index: Array
 ) -> tuple[Array, Array]:
     """Give each row's log likelihood, and how much of its weight each component draws."""
-    rows, _ = kernel.posterior_shares(logits, labels)
+    rows, _ = kernel.exact_e_step(logits, labels)
     p, keys = jax.nn.softmax(logits, 0), random.split(random.fold_in(key, index))
     weight, edges = labels.weight, jnp.cumsum(p, 0)
     point = (1 - random.uniform(keys[0], weight.shape, p.dtype)) * edges[-1]

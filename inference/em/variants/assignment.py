@@ -27,7 +27,7 @@ class _AmongBest:
             best = lax.top_k(logits.T, self.count)[1].T
             kept = (best[:, None] == jnp.arange(len(logits))[:, None]).any(0)
             logits = jnp.where(kept, logits, -jnp.inf)
-        return kernel.posterior_shares(logits, labels)
+        return kernel.exact_e_step(logits, labels)
 
 
 class Variational(Variant):

@@ -59,7 +59,7 @@ class EStepAnnealing(_Gradual):
     @staticmethod
     def _assign(temperature: Array, logits: Array, labels: Data, _: Array) -> tuple[Array, Array]:
         """Give the most of `E_Q[log p] + temperature H(Q)`, and the Q that reaches it."""
-        rows, shares = kernel.posterior_shares((logits / temperature).astype(logits.dtype), labels)
+        rows, shares = kernel.exact_e_step((logits / temperature).astype(logits.dtype), labels)
         return temperature * rows, shares
 
 

@@ -13,7 +13,7 @@ from jax import Array
 from jaxtyping import Float
 
 from ssl_ppl.core.arrays import Floats, Matrix
-from ssl_ppl.core.contract.kernel import posterior_shares
+from ssl_ppl.core.contract.kernel import exact_e_step
 from ssl_ppl.core.contract.sites import observe_mixture
 from ssl_ppl.core.geometry.distances import squared_norms, unit_rows
 from ssl_ppl.core.geometry.k_means import lloyd
@@ -83,7 +83,7 @@ class _WithinEachMixture:
     def __call__(
         self, logits: Float[Array, "component row"], labels: Data, index: Array
     ) -> tuple[Float[Array, " row"], Float[Array, "component row"]]:
-        share_out = jax.vmap(lambda own: posterior_shares(own, labels))
+        share_out = jax.vmap(lambda own: exact_e_step(own, labels))
         terms, shares = zip(
             *map(share_out, _by_size(logits, self.sizes, self.restarts)), strict=True
         )

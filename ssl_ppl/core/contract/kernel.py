@@ -74,7 +74,7 @@ def format_of(data: Data) -> RowFormat:
     return RowFormat(centre, rows.dtype, is_sparse, rows.has_missing, data.own_centres)
 
 
-def posterior_shares(
+def exact_e_step(
     logits: Float[Array, "component row"], labels: Data, index: Array | None = None
 ) -> tuple[Float[Array, " row"], Float[Array, "component row"]]:
     """The exact E-step, an `Assign`: each row's log likelihood, and `p(k | x, t)`."""
@@ -86,7 +86,7 @@ def posterior_shares(
 
 
 def sweep(
-    mixture: Mixture, data: Data, part: Part = (0, 1), assign: Assign = posterior_shares
+    mixture: Mixture, data: Data, part: Part = (0, 1), assign: Assign = exact_e_step
 ) -> tuple[Scalar, Statistics]:
     """Visit the rows once, for their log likelihood (less `log_base`) and their statistics."""
     return data.sum_over_devices(lambda own, device: _sweep(mixture, own, part, assign, device))
