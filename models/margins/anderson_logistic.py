@@ -17,7 +17,7 @@ from ssl_ppl.models.parts.classifiers.balanced import PoolModel, centred, slopes
 from ssl_ppl.models.parts.priors import Prior, parameter, proportions
 from ssl_ppl.storage.forms import saved
 
-_ABSENT = -30.0  # The log ratio of a class with no label, which would else claim the whole pool.
+_ABSENT = -30.0  # A class with no label gets this log ratio, or it would claim the whole pool.
 
 
 @saved("model.anderson-logistic")

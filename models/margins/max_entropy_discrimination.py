@@ -33,5 +33,6 @@ class MaxEntropyDiscrimination(KernelMachine):
         require_at_least(1e-6, rate=self.rate, sharpness=self.sharpness)
         mass = data.state.mass(self.pool_weight)
         outputs = self.outputs(data, 2.0, BALANCE * mass)
+        # loss = max over 0 <= a < rate of a (1 - margin) + log(1 - a / rate) = s - 1 - log s
         s = jnp.maximum(self.rate * (1 - margins(outputs, 1 / self.rate)), 1)
         observe_latent_labels(data, self.sharpness * outputs, s - 1 - jnp.log(s), mass)

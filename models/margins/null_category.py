@@ -29,6 +29,7 @@ class NullCategory(KernelMachine):
     def program(self, data: Data) -> None:
         require_at_least(0, gap=self.gap)
         logits = LOG_ODDS * self.outputs(data, 1.0, BALANCE * data.state.size)
+        # p(t | x) = sigmoid(margin_t - gap), and what is left belongs to the null category.
         log_p = log_sigmoid(margins(logits) - self.gap)
         # It is a density, but with so many modes that Laplace's method cannot normalise it.
         add_row_terms("not_null", logsumexp(log_p, 1) @ data.weight, "penalty")

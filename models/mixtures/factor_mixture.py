@@ -1,7 +1,7 @@
 """Components that are factor analysers (Seeger 2002, sections 1.1 and 2.1)."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.model import Accepts, Model
@@ -9,7 +9,7 @@ from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.models.mixtures.joint_mixture import JointMixture
 from ssl_ppl.models.mixtures.separator_mixture import SeparatorMixture
-from ssl_ppl.models.parts.densities.components import FactorAnalyser
+from ssl_ppl.models.parts.densities.gaussians import FactorAnalyser
 from ssl_ppl.models.parts.densities.mixture import MixtureModel
 from ssl_ppl.models.parts.priors import Prior
 from ssl_ppl.storage.forms import saved
@@ -38,15 +38,15 @@ class FactorMixture(Model):
     accepts = Accepts(missing_cells=True)
 
     def __post_init__(self) -> None:
-        _ = self._mixture
+        _ = self._mixture  # Building it checks the fields.
 
-    def prepare(self, dataset: Dataset) -> Any:
+    def prepare(self, dataset: Dataset) -> object:
         return self._mixture.prepare(dataset)
 
-    def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
+    def encode(self, dataset: Dataset, state: object) -> tuple[Dataset, object]:
         return self._mixture.encode(dataset, state)
 
-    def decode(self, X: Floats, state: Any) -> Floats:
+    def decode(self, X: Floats, state: object) -> Floats:
         return self._mixture.decode(X, state)
 
     def program(self, data: Data) -> None:

@@ -37,13 +37,14 @@ class SelectedLabels(MixtureModel):
         if (rates := self._known_rates) is not None and not ((rates >= 0) & (rates <= 1)).all():
             raise ValueError(f"label_rates must lie between 0 and 1, not {self.label_rates}.")
 
-    def prepare(self, dataset: Dataset) -> Any:
+    def prepare(self, dataset: Dataset) -> tuple[object, float]:
+        """Learn the components' state, and the odds against a row's having a label."""
         self._require_possible(dataset)
         weight = with_unlabeled_weight(dataset, self.unlabeled_weight).weight
         odds_against = (weight[dataset.y < 0].sum() + 1) / (weight[dataset.y >= 0].sum() + 1)
         return super().prepare(dataset), odds_against
 
-    def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
+    def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, object]:
         return super().encode(dataset, state[0])[0], state
 
     def decode(self, X: Floats, state: Any) -> Floats:

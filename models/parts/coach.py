@@ -2,18 +2,16 @@
 
 import numbers
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ssl_ppl.core.arrays import Floats, Indices
+from ssl_ppl.core.arrays import Floats, HostArray, Indices
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.models.parts.levels import codes, distinct_names, required_extra
 from ssl_ppl.storage.forms import saved
 
 COACH = "coach"
-_FEW, _MOST = 10, 64
+_MOST_NUMBERED_LEVELS, _MOST_LEVELS = 10, 64
 
 
 @saved("state.partition")
@@ -25,17 +23,17 @@ class Partition:
     """
 
     levels: list[str]
-    cuts: Floats | None  #: between the ranges of a quantity
+    cuts: Floats | None  #: the borders between the ranges, if `z` is a quantity
 
     @classmethod
     def of(cls, dataset: Dataset, num_ranges: int) -> "Partition":
         z = quantity(dataset)
-        if len(np.unique(z := z[~np.isnan(z)])) > _FEW:
+        if len(np.unique(z := z[~np.isnan(z)])) > _MOST_NUMBERED_LEVELS:
             return cls([], np.quantile(z, np.arange(1, num_ranges) / num_ranges))
         levels = distinct_names(_coach(dataset))
-        if len(levels) > _MOST:
+        if len(levels) > _MOST_LEVELS:
             raise ValueError(
-                f"extras['coach'] has {len(levels):,} levels, and may have up to {_MOST}. "
+                f"extras['coach'] has {len(levels):,} levels, and may have up to {_MOST_LEVELS}. "
                 "Merge the rare ones, or give a quantity as numbers."
             )
         return cls(levels, None)
@@ -45,7 +43,7 @@ class Partition:
         return max(len(self.levels), 1) if self.cuts is None else len(self.cuts) + 1
 
     def __call__(self, dataset: Dataset) -> Indices:
-        """Each row's group; -1 where `z` is unknown."""
+        """Find each row's group, or -1 where `z` is unknown."""
         if COACH not in dataset.extras:
             return np.full(len(dataset), -1, np.int32)
         if self.cuts is None:
@@ -55,7 +53,7 @@ class Partition:
 
 
 def quantity(dataset: Dataset) -> Floats:
-    """`z` as numbers, with NaN where it is unknown or no number."""
+    """Read `z` as numbers, with NaN where it is unknown or no number."""
     z = _coach(dataset)
     if z.dtype.kind not in "biuf":
         z = np.array([value if isinstance(value, numbers.Real) else np.nan for value in z])
@@ -64,5 +62,5 @@ def quantity(dataset: Dataset) -> Floats:
     return z
 
 
-def _coach(dataset: Dataset) -> NDArray[Any]:
+def _coach(dataset: Dataset) -> HostArray:
     return required_extra(dataset, COACH, "a number or a level a row, NaN where it is unknown")

@@ -19,7 +19,7 @@ from ssl_ppl.core.rows.data import Data, ModelLike
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.tiles import DenseRows
 from ssl_ppl.models.parts.densities.inputs import FittedInputs
-from ssl_ppl.models.parts.densities.mixed_columns import Split
+from ssl_ppl.models.parts.densities.mixed_columns import ColumnSplit
 from ssl_ppl.models.parts.densities.mixture import MixtureDensity
 from ssl_ppl.models.parts.priors import positive
 from ssl_ppl.storage.forms import constant, saved
@@ -80,7 +80,10 @@ class InputDependent(Model):
         centre = {name: x.mean(0) for name, x in fitted.free.items()}
         axes = _main_variations(fitted.free) if averaged else {}
         learned = {"inputs": fitted.prepared.program_state, "centre": centre, "axes": axes}
-        if isinstance(fitted.prepared.state, Split) and self.conditional is not shared_components:
+        if (
+            isinstance(fitted.prepared.state, ColumnSplit)
+            and self.conditional is not shared_components
+        ):
             learned[_CODED] = fitted.prepared.summary
         return fitted, learned
 

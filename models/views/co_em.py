@@ -20,7 +20,7 @@ from ssl_ppl.models.parts.bases.words import (
     of_equal_length,
     weighted_words,
 )
-from ssl_ppl.models.parts.densities.components import Gaussian
+from ssl_ppl.models.parts.densities.gaussians import Gaussian
 from ssl_ppl.models.parts.densities.mixed_columns import MixedColumns
 from ssl_ppl.models.parts.priors import Prior, parameter, proportions, word_concentration
 from ssl_ppl.storage.forms import saved

@@ -1,6 +1,6 @@
 """Two model classes that teach each other (Seeger 2002, section 3.3; Goldman and Zhou)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax.nn import log_softmax
 from numpyro import handlers
 
+from ssl_ppl.core.programs.tracing import Values
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.models.parts.bases.basis import Basis
@@ -48,7 +49,7 @@ class CoLearning(Composite, PoolModel):  # type: ignore[override]
     def basis(self, dataset: Dataset) -> Basis:
         return self.bases(dataset, least=2)
 
-    def start(self, state: Any) -> Mapping[str, Any]:
+    def start(self, state: Any) -> Values:
         return self.starts_of_parts(state[0])
 
     def program(self, data: Data) -> None:
@@ -60,6 +61,7 @@ class CoLearning(Composite, PoolModel):  # type: ignore[override]
                 standard = slopes(data, len(part.scale))
             outputs = part.features @ (part.scale[:, None] * standard)
             logits, on_sample = jnp.split(outputs, [data.num_rows])
+            # Each part is centred on the sample, so that its mean logits are the intercept.
             offset = intercept - pool.sample_share @ on_sample
             part.add_own_sites(standard, offset)
             log_p += log_softmax(logits + offset)

@@ -1,9 +1,9 @@
 """IMAX (Seeger 2002, section 3.3, eq. 14; Becker and Hinton), and de Sa's variant."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any, Literal
+from typing import Literal
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,9 +13,11 @@ from jax.nn import softmax
 from jax.scipy.special import entr
 from jaxtyping import Float
 
+from ssl_ppl.core.arrays import ColumnsLike
 from ssl_ppl.core.contract.sites import observe_labels, pool_penalty
 from ssl_ppl.core.geometry.distances import unit_rows
 from ssl_ppl.core.geometry.k_means import group_means
+from ssl_ppl.core.programs.tracing import Values
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.arguments import require_at_least
@@ -24,12 +26,12 @@ from ssl_ppl.models.parts.bases.basis import Basis, by_basis
 from ssl_ppl.models.parts.bases.kernels import Rescaled
 from ssl_ppl.models.parts.bases.scaling import PCA
 from ssl_ppl.models.parts.bases.views import view_bases
-from ssl_ppl.models.parts.classifiers.balanced import Pool, PoolModel
+from ssl_ppl.models.parts.classifiers.balanced import PoolModel, PoolSummary
 from ssl_ppl.models.parts.priors import Prior, parameter
 from ssl_ppl.storage.forms import saved
 
-_COMPONENTS = 32
-_FLOOR = 1e-12
+_COMPONENTS = 32  # A network sees at most this many principal components of its view.
+_FLOOR = 1e-12  # It keeps the logarithm of an empty group finite.
 
 
 def mutual_information(joint: Float[Array, "group group"]) -> Array:
@@ -60,7 +62,7 @@ class Imax(PoolModel):
         pool_weight: how much each row of the sample counts in the criterion.
     """
 
-    views: Sequence[Any] = ()
+    views: Sequence[ColumnsLike] = ()
     criterion: Literal["information", "disagreement"] = "information"
     num_hidden: int = 16
     strength: Prior = None
@@ -79,16 +81,17 @@ class Imax(PoolModel):
             self, dataset, lambda v: Rescaled.of(v, PCA.of(v, "standard", _COMPONENTS))
         )
 
-    def start(self, state: tuple[Basis, Pool]) -> Mapping[str, Any]:
-        """Random weights, with each unit leaning towards the labelled mean of one class.
+    def start(self, state: tuple[Basis, PoolSummary]) -> Values:
+        """Draw random weights, with each unit leaning towards the labelled mean of one class.
 
         Annealing would shrink them to zero, where the criterion is flat.
         """
-        rng, pool = np.random.default_rng(0), state[1]
-        count = len(pool.counts)
-        axes = self._axes(pool.sample.shape[1], count)
+        rng, (counts, _, _, sample, share, y) = np.random.default_rng(0), state[1]
+        assert sample is not None and share is not None and y is not None
+        count = len(counts)
+        axes = self._axes(sample.shape[1], count)
         start = {name: rng.normal(0, 0.2, tuple(dims.values())) for name, dims in axes.items()}
-        means, totals = group_means(pool.sample, pool.sample_share, pool.sample_y, count)
+        means, totals = group_means(sample, share, y, count)
         favours = np.eye(count)[np.arange(self.num_hidden) % count] * (totals > 0)
         start["hidden"] += 0.4 * (favours @ unit_rows(means)).T
         start["output"] += 0.2 * favours
@@ -104,7 +107,7 @@ class Imax(PoolModel):
         rows = jnp.minimum(pool.size + pool.counts.sum(), self.sample_rows)
         pool_penalty("coherence", self.pool_weight * rows * coherence)
 
-        # Views number their groups as they like, so each of the others speaks through the first's.
+        # Views number their groups as they like, so naive Bayes votes on the first view's group.
         given_first = joint[0, 1:] / joint[0, 1:].sum(2, keepdims=True)
         lift = jnp.einsum("vrk,vjk->vrj", new[1:] / joint[0, 1:].sum(1)[:, None], given_first)
         belief = softmax(safe_log(new[0]) + jnp.log(lift).sum(0))
@@ -113,6 +116,7 @@ class Imax(PoolModel):
         observe_labels(data, safe_log(belief @ table))
 
     def _axes(self, width: int, count: int) -> dict[str, dict[str, int]]:
+        """The named axes of each of the networks' sites."""
         views, units = len(self.views), self.num_hidden
         return {
             "hidden": {"basis": width, "unit": units},
@@ -121,6 +125,7 @@ class Imax(PoolModel):
         }
 
     def _groups(self, data: Data, features: Array) -> Float[Array, "view row group"]:
+        """Sample each view's network, and return its probabilities of the groups."""
         strength = parameter("strength", self.strength, 8.0, data)
         hidden, bias, output = (
             parameter(name, None, dist.Normal(), data, **dims)

@@ -6,7 +6,7 @@ So these models hold their mean output on the pool near the shares of the classe
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,6 +15,7 @@ from jax import Array
 from jax.scipy.special import logsumexp
 from jaxtyping import Float
 
+from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.core.contract.sites import COEFFICIENTS, observe_loss, pool_factor
 from ssl_ppl.core.model import GRADIENT_BASED, Accepts, Model
 from ssl_ppl.core.rows.data import Data
@@ -27,54 +28,54 @@ from ssl_ppl.storage.forms import saved
 
 #: The precision with which each row of the pool holds the mean outputs at the shares.
 BALANCE = 100.0
-#: Where outputs become the logits of a likelihood: the log odds at a margin of one.
+#: The log odds at a margin of one, in models whose outputs become the logits of a likelihood.
 LOG_ODDS = 4.0
-_ROUNDING = 0.01  # of the 1-norm's corner
-_FREE_INTERCEPT = 10.0
+_ROUNDING = 0.01  # The corner of the 1-norm is rounded over this width.
+_FREE_INTERCEPT = 10.0  # An intercept has this standard deviation if no pool holds it.
 
 
 @saved("state.pool")
-class Pool(NamedTuple):
+class PoolSummary(NamedTuple):
     """What a program knows of the training rows as a whole."""
 
-    counts: Any  #: the weight of each class's labels
-    size: Any  #: the weight of the unlabelled rows
-    basis_state: Any
-    sample: Any  #: the features of a fixed sample of the rows, if the model asks for one
-    sample_share: Any  #: each one's share of the weight; zero for padding
-    sample_y: Any  #: each one's class number, or -1
+    counts: Floats  #: the weight of each class's labels
+    size: Floats  #: the weight of the unlabelled rows
+    basis_state: object
+    sample: Floats | None  #: the features of a fixed sample of the rows, if the model asks for one
+    sample_share: Floats | None  #: each one's share of the weight; zero for padding
+    sample_y: Indices | None  #: each one's class number, or -1
 
     @property
-    def shares(self) -> Any:
-        """Of the classes among the labels, with one more label for each."""
+    def shares(self) -> Floats:
+        """The classes' shares of the labels, after adding one label to each."""
         return (self.counts + 1) / (self.counts + 1).sum()
 
     def mass(self, pool_weight: float) -> Array:
-        """`pool_weight` times the labelled rows, or times the unlabelled ones if they are fewer."""
+        """How many rows the pool counts as: `pool_weight * min(labelled, unlabelled)`."""
         require_at_least(0, pool_weight=pool_weight)
         return pool_weight * jnp.minimum(jnp.maximum(self.counts.sum(), 1), self.size)
 
 
 @dataclass(frozen=True, kw_only=True)
 class PoolModel(Model):
-    """A diagnostic model on features of a row. `data.state` is a `Pool`."""
+    """A diagnostic model on features of a row. `data.state` is a `PoolSummary`."""
 
     pool_rows = POOL_SAMPLE
     accepts = Accepts(missing_cells=True)
     needs_classes = True
     back_ends = GRADIENT_BASED
-    #: How many rows `Pool.sample` holds at most.
+    #: How many rows `PoolSummary.sample` holds at most.
     sample_rows = 0
 
     @abstractmethod
-    def basis(self, dataset: Dataset) -> Basis: ...
+    def basis(self, dataset: Dataset) -> Basis:
+        """Learn the map from rows to the features that the program sees."""
 
-    def prepare(self, dataset: Dataset) -> tuple[Basis, Pool]:
+    def prepare(self, dataset: Dataset) -> tuple[Basis, PoolSummary]:
         basis, labelled = self.basis(dataset), dataset[np.flatnonzero(dataset.y >= 0)]
-        labels = (
-            np.eye(len(dataset.classes))[labelled.y] if labelled.soft is None else labelled.soft
-        )
-        counts, size = labelled.weight @ labels, np.array(dataset.weight[dataset.y < 0].sum())
+        hard = np.eye(len(dataset.classes))[labelled.y]
+        counts = labelled.weight @ (hard if labelled.soft is None else labelled.soft)
+        size = np.array(dataset.weight[dataset.y < 0].sum())
         sample = share = y = None
         if self.sample_rows:
             rows, _ = dataset.sample(self.sample_rows)
@@ -82,30 +83,30 @@ class PoolModel(Model):
             sample = np.pad(basis(rows), (padding, (0, 0)), "edge")
             share = np.pad(rows.weight / rows.weight.sum(), padding)
             y = np.pad(rows.y, padding, constant_values=-1)
-        return basis, Pool(counts, size, basis.state, sample, share, y)
+        return basis, PoolSummary(counts, size, basis.state, sample, share, y)
 
-    def encode(self, dataset: Dataset, state: tuple[Basis, Pool]) -> tuple[Dataset, Pool]:
+    def encode(self, dataset: Dataset, state: tuple[Basis, PoolSummary]) -> tuple[Dataset, object]:
         basis, pool = state
         return dataset.with_features(basis(dataset)), pool
 
 
 def slopes(data: Data, width: int, norm: int = 2) -> Float[Array, "basis class"]:
-    """Weights from the standard normal site "coefficients".
+    """Sample weights through the standard normal site "coefficients".
 
-    With `norm=1` they are bent so that `z^2 / 2 = sqrt(w^2 + e^2) - e`, a rounded 1-norm.
+    With `norm=1`, a weight `w` solves `z^2 / 2 = sqrt(w^2 + e^2) - e`: a rounded 1-norm penalty.
     """
     z = parameter(COEFFICIENTS, None, dist.Normal(), data, basis=width, class_=data.num_classes)
     return z if norm == 2 else z * jnp.sqrt(z**2 / 4 + _ROUNDING)
 
 
-def centred(data: Data, weights: Array) -> Float[Array, "row class"]:
-    """Linear outputs whose mean on the training rows is zero."""
+def centred(data: Data, weights: Float[Array, "basis class"]) -> Float[Array, "row class"]:
+    """Compute linear outputs whose mean on the training rows is zero."""
     return data.X @ weights - data.summary.mean @ weights
 
 
-def balanced_intercept(data: Data, prior: Prior, hold: Any) -> Float[Array, " class"]:
-    """The mean outputs. By default they are the classes' shares, with a precision of `hold`."""
-    default = dist.Normal(data.state.shares, (hold + _FREE_INTERCEPT**-2) ** -0.5)
+def balanced_intercept(data: Data, prior: Prior, precision: Array) -> Float[Array, " class"]:
+    """Sample the mean outputs, whose default prior is normal about the classes' shares."""
+    default = dist.Normal(data.state.shares, (precision + _FREE_INTERCEPT**-2) ** -0.5)
     return parameter("intercept", prior, default, data, class_=data.num_classes)
 
 
@@ -116,12 +117,12 @@ def margins(outputs: Float[Array, "row class"], softness: float = 1.0) -> Float[
     f = outputs / softness
     is_top = jnp.arange(f.shape[1]) == f.argmax(1, keepdims=True)
     total, rest = logsumexp(f, 1, keepdims=True), jnp.where(is_top, -jnp.inf, f)
-    but_own = total + jnp.log1p(-jnp.exp(rest - total))  # It would cancel for the top class.
+    but_own = total + jnp.log1p(-jnp.exp(rest - total))  # This would cancel for the top class.
     return softness * (f - jnp.where(is_top, logsumexp(rest, 1, keepdims=True), but_own))
 
 
 def observe_latent_labels(
-    data: Data, logits: Array, loss: Float[Array, "row class"], mass: Any, softness: float = 1.0
+    data: Data, logits: Array, loss: Float[Array, "row class"], mass: Array, softness: float = 1.0
 ) -> None:
     """End a program in which an unlabelled row costs the soft minimum of `loss` over its labels.
 

@@ -1,7 +1,6 @@
 """Logistic experts and the gates that choose among them (Seeger 2002, sections 2.1 and 5.2)."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +9,7 @@ from jax import Array
 from jax.scipy.special import logsumexp
 from jaxtyping import Float
 
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.contract.sites import normal_target, observe_labels
 from ssl_ppl.core.model import GRADIENT_BASED, Accepts, Model
 from ssl_ppl.core.rows.data import Data
@@ -40,9 +40,9 @@ class ExpertModel(Model):
     back_ends = GRADIENT_BASED
 
     def experts(
-        self, data: Data, features: Array, centres: Any, width: Any = 1.0
+        self, data: Data, features: Array, centres: Array | Floats, width: Array | float = 1.0
     ) -> Float[Array, "row expert class"]:
-        """The logits of experts whose rows lie about `width` from their `centres`."""
+        """Sample the logits of experts whose rows lie about `width` from their `centres`."""
         (k, d), c = centres.shape, data.num_classes
         shared = scaled_normal("shared", "strength", self.strength, 5.0, data, basis=d, class_=c)
         own = scaled_normal("own", "spread", self.spread, 3.0, data, basis=d, expert=k, class_=c)
@@ -52,14 +52,16 @@ class ExpertModel(Model):
 
 
 def linear_gate(data: Data, count: int, scale: Prior) -> Float[Array, "row expert"]:
-    """`log P(k | x)` by softmax regression. The last row of the site "gate" is the intercept."""
+    """Sample `log P(k | x)` as a softmax regression. The last row of "gate" is its intercept."""
     d = data.num_features
     gate = scaled_normal("gate", "gate_scale", scale, 5.0, data, gate_basis=d + 1, expert=count)
     return jax.nn.log_softmax(data.X @ gate[:-1] + gate[-1])
 
 
-def observe_experts(data: Data, log_gate: Array, logits: Array) -> Float[Array, "row expert"]:
-    """End a program with the choice of expert summed out. Gives `log p(label | x, k)`, or zero."""
+def observe_experts(
+    data: Data, log_gate: Float[Array, "row expert"], logits: Float[Array, "row expert class"]
+) -> Float[Array, "row expert"]:
+    """End a program with the expert summed out. Returns `log p(label | x, k)`, or 0 if unknown."""
     if data.target is None:
         log_p = jax.nn.log_softmax(logits)
         observe_labels(data, logsumexp(log_gate[..., None] + log_p, 1))

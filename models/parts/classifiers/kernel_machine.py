@@ -1,7 +1,6 @@
 """A linear or kernel classifier whose mean output on the pool is held at the classes' shares."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from jax import Array
 from jaxtyping import Float
@@ -17,7 +16,8 @@ from ssl_ppl.models.parts.priors import Prior, parameter
 
 @dataclass(frozen=True, kw_only=True)
 class KernelMachine(PoolModel):
-    """
+    """The base of the entries that keep a margin between the boundary and the rows.
+
     Args:
         kernel: "rbf" or "linear".
         length_scale: of the RBF kernel, in units of the pool's root-mean-square radius.
@@ -43,8 +43,11 @@ class KernelMachine(PoolModel):
             )
         return Rescaled.of(dataset, Scaler.of(dataset, self.scaling))
 
-    def outputs(self, data: Data, strength: float, hold: Any) -> Float[Array, "row class"]:
-        """About one for a row's own class, and zero for the others. `strength` is a default."""
+    def outputs(self, data: Data, strength: float, precision: Array) -> Float[Array, "row class"]:
+        """Sample a function that should be about one for a row's own class, and zero for others.
+
+        `strength` is the default of that field, and `precision` holds the mean at the shares.
+        """
         scale = parameter("strength", self.strength, strength, data)
         weights = scale * slopes(data, data.num_features, self.norm)
-        return centred(data, weights) + balanced_intercept(data, self.intercept, hold)
+        return centred(data, weights) + balanced_intercept(data, self.intercept, precision)

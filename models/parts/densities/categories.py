@@ -1,26 +1,24 @@
 """The categories among a table's columns: runs of indicators, flags, and other few-valued ones."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ssl_ppl.core.arrays import Floats, Indices, Matrix
+from ssl_ppl.core.arrays import Floats, Indices, Mask, Matrix
 from ssl_ppl.core.geometry.distances import dense
 from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
 from ssl_ppl.storage.forms import saved
 
 _MOST_LEVELS, _LEAST_REPEATS = 10, 4
 _WIDEST_SPARSE = 1024  # A wider sparse table holds words.
-_LEAST_MISSED_OVERLAPS = 3
+_LEAST_EXPECTED_OVERLAPS = 3  # Independent flags would have been on together in so many rows.
 
 
 @saved("state.category")
 @dataclass(frozen=True)
 class CategoricalColumns:
-    """One column of a few values, or one indicator column for each level."""
+    """One categorical variable: a column of a few values, or an indicator column a level."""
 
     columns: tuple[int, ...]
     levels: tuple[tuple[float, ...], ...]  #: the cells that each level has in those columns
@@ -30,7 +28,7 @@ class CategoricalColumns:
         return max(len(self.levels), 2)
 
     def codes(self, X: Matrix) -> Indices:
-        """Each row's level, or `size` where it is unknown. A new number takes the nearest level."""
+        """Read each row's level, or `size` if it is unknown. A new number takes the nearest."""
         cells, levels = dense(X[:, list(self.columns)]), np.array(self.levels)
         if len(self.columns) == 1:
             nearest = np.searchsorted((levels[1:, 0] + levels[:-1, 0]) / 2, cells[:, 0])
@@ -43,9 +41,9 @@ class CategoricalColumns:
 
 
 def find_categories(dataset: Dataset) -> tuple[CategoricalColumns, ...]:
-    """From a sample of the cells alone, so that an array is read as a frame is.
+    """Find the categories from a sample of the cells alone, so that arrays and frames agree.
 
-    A constant column counts as one only beside others.
+    A constant column counts as a category only if the table has others.
     """
     if dataset.is_sparse and dataset.num_features > _WIDEST_SPARSE:
         return ()
@@ -61,9 +59,8 @@ def find_categories(dataset: Dataset) -> tuple[CategoricalColumns, ...]:
         levels = np.where(np.eye(len(run) + 1, len(run)), high[run], low[run])
         has_reference = (X[:, flags[run]] == low[run]).all(1).any()
         found.append(_category(flags[run], levels if has_reference else levels[:-1]))
-    found += [
-        _category([j], values[j][:, None]) for j in real_columns(dataset, found) if j in values
-    ]
+    others = real_columns(dataset, found)
+    found += [_category([j], values[j][:, None]) for j in others if j in values]
     return tuple(sorted(found, key=lambda category: category.columns))
 
 
@@ -73,7 +70,7 @@ def real_columns(dataset: Dataset, categories: Sequence[CategoricalColumns]) -> 
     return [j for j in range(dataset.num_features) if j not in taken]
 
 
-def _category(columns: Any, levels: Floats) -> CategoricalColumns:
+def _category(columns: Iterable[int], levels: Floats) -> CategoricalColumns:
     return CategoricalColumns(tuple(map(int, columns)), tuple(map(tuple, levels.tolist())))
 
 
@@ -86,22 +83,22 @@ def _few_values(X: Floats, num_rows: float) -> dict[int, Floats]:
     return {int(j): ordered[is_new[:, j], j] for j in np.flatnonzero(few)}
 
 
-def _indicator_runs(is_on: NDArray[np.bool_]) -> Iterator[Indices]:
-    """Neighbours among the flags `[flag, row]` that are never on together, and not by chance."""
+def _indicator_runs(is_on: Mask) -> Iterator[Indices]:
+    """Yield runs of adjacent flags `[flag, row]` that exclude each other, and not by chance."""
     counts = is_on.sum(1)
 
-    def missed_overlaps(run: Indices) -> float:
+    def expected_overlaps(run: Indices) -> float:
         return (counts[run].sum() ** 2 - (counts[run] ** 2).sum()) / (2 * is_on.shape[1])
 
     is_free = np.ones(len(is_on), bool)
     runs = (_longest_run(is_on, start) for start in range(len(is_on)))
-    for run in sorted(runs, key=missed_overlaps, reverse=True):
-        if missed_overlaps(run := run[is_free[run]]) >= _LEAST_MISSED_OVERLAPS:
+    for run in sorted(runs, key=expected_overlaps, reverse=True):
+        if expected_overlaps(run := run[is_free[run]]) >= _LEAST_EXPECTED_OVERLAPS:
             is_free[run] = False
             yield run
 
 
-def _longest_run(is_on: NDArray[np.bool_], start: int) -> Indices:
+def _longest_run(is_on: Mask, start: int) -> Indices:
     covered, stop = is_on[start], start + 1
     while stop < len(is_on) and not (covered & is_on[stop]).any():
         covered, stop = covered | is_on[stop], stop + 1

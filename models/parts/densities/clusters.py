@@ -16,7 +16,7 @@ from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.arguments import require_counts
 from ssl_ppl.core.runtime.rowwise import rowwise, softmax
 from ssl_ppl.models.parts.bases.scaling import PCA, Scaling
-from ssl_ppl.models.parts.densities.components import Gaussian
+from ssl_ppl.models.parts.densities.gaussians import Gaussian
 from ssl_ppl.models.parts.densities.idle_columns import without_idle_categories
 from ssl_ppl.models.parts.densities.inputs import FittedInputs
 from ssl_ppl.models.parts.densities.mixture import MixtureDensity

@@ -1,8 +1,8 @@
-"""Models of the inputs alone, for the conditional priors to build on."""
+"""A hidden Markov model of sequences, for the conditional priors to build on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import jax.numpy as jnp
 import numpy as np
@@ -39,12 +39,15 @@ class HiddenMarkov(Model):
 
     accepts = Accepts(any_width=True)
 
-    def prepare(self, dataset: Dataset) -> Any:
+    def prepare(self, dataset: Dataset) -> tuple[float, float] | Static[int]:
+        """Learn the mean and the spread of real numbers, or else how many symbols there are."""
         if dataset.is_sparse or self.emission not in ("categorical", "gaussian"):
             raise ValueError(
                 "HiddenMarkov needs dense rows, and 'categorical' or 'gaussian' emissions."
             )
-        steps = _within(dataset.X.astype(float), dataset.extras, np)
+        steps = dataset.X.astype(float)
+        if "lengths" in dataset.extras:
+            steps[np.arange(steps.shape[1]) >= dataset.extras["lengths"][:, None]] = np.nan
         if self.emission == "gaussian":
             return np.nanmean(steps), np.nanstd(steps) or 1.0
         require_range(steps, "symbols 0, 1, 2, ... below 10,000", high=9_999, whole=True)
@@ -54,9 +57,12 @@ class HiddenMarkov(Model):
         k = self.num_states
         initial = proportions("initial", self.initial, 2.0, data, state=k)
         transition = proportions("transition", self.transition, 2.0, data, state=k, next_state=k)
-        steps = _within(data.X, data.extras, jnp).T
-        emit = self._emitter(data)
+        steps, emit = data.X.T, self._emitter(data)
+        if "lengths" in data.extras:
+            is_within = jnp.arange(len(steps))[:, None] < data.extras["lengths"]
+            steps = jnp.where(is_within, steps, jnp.nan)
 
+        # The forward algorithm: `belief[state, row]` is P(state | the steps before this one).
         def forward(carry: tuple[Array, Array], x: Array) -> tuple[tuple[Array, Array], None]:
             belief, log_density = carry
             log_emission = jnp.where(jnp.isnan(x), 0, emit(jnp.nan_to_num(x)))
@@ -68,8 +74,8 @@ class HiddenMarkov(Model):
         start = jnp.broadcast_to(initial[:, None], (k, data.num_rows)), jnp.zeros(data.num_rows)
         observe_inputs(data, lax.scan(forward, start, steps)[0][1])
 
-    def _emitter(self, data: Data) -> Any:
-        """A function from one step of every row to its log probability under each state."""
+    def _emitter(self, data: Data) -> Callable[[Array], Array]:
+        """Sample the emissions, as a function from a step to its log density `[state, row]`."""
         k = self.num_states
         if self.emission == "gaussian":
             mean, width = data.state
@@ -82,15 +88,8 @@ class HiddenMarkov(Model):
         return lambda x: jnp.where((x >= 0) & (x < symbols), log_probs[:, x.astype(int)], 0)
 
 
-def _within(X: Any, extras: Any, xp: Any) -> Any:
-    """The sequences, with NaN beyond their lengths."""
-    if "lengths" not in extras:
-        return X
-    return xp.where(xp.arange(X.shape[1]) < extras["lengths"][:, None], X, xp.nan)
-
-
 def pad_sequences(sequences: Sequence[Sequence[float]]) -> Floats:
-    """Sequences of varying length as the rows of one array, filled out with NaN."""
+    """Lay out sequences of varying length as the rows of one array, filled out with NaN."""
     X = np.full((len(sequences), max(map(len, sequences))), np.nan)
     for row, sequence in zip(X, sequences, strict=True):
         row[: len(sequence)] = sequence

@@ -1,7 +1,6 @@
-"""What the zoo's mixtures have in common."""
+"""The base of the zoo's mixtures, and a mixture that models the inputs alone."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -10,12 +9,9 @@ from ssl_ppl.core.contract.sites import observe_mixture
 from ssl_ppl.core.model import Accepts, Model
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
-from ssl_ppl.models.parts.densities.components import (
-    Components,
-    Covariance,
-    Gaussian,
-    as_components,
-)
+from ssl_ppl.models.parts.densities.components import Components
+from ssl_ppl.models.parts.densities.families import as_components
+from ssl_ppl.models.parts.densities.gaussians import Covariance, Gaussian
 from ssl_ppl.models.parts.densities.mixed_columns import MixedColumns
 from ssl_ppl.models.parts.priors import Prior, proportions
 from ssl_ppl.storage.forms import saved
@@ -23,7 +19,8 @@ from ssl_ppl.storage.forms import saved
 
 @dataclass(frozen=True, kw_only=True)
 class MixtureModel(Model):
-    """
+    """A mixture whose components come from one family of densities.
+
     Args:
         family: the component densities and their priors: a part such as `Gaussian(...)`, or one
             of "gaussian", "student-t", "factor-analyser", "multinomial", "bernoulli",
@@ -43,7 +40,7 @@ class MixtureModel(Model):
     accepts = Accepts(missing_cells=True)
 
     def __post_init__(self) -> None:
-        _ = self.components
+        _ = self.components  # Building them checks the fields.
 
     @property
     def components(self) -> MixedColumns:
@@ -54,18 +51,19 @@ class MixtureModel(Model):
             raise ValueError(f"covariance= applies to Gaussian components, not to {self.family!r}.")
         return MixedColumns(replace(part, covariance=self.covariance))
 
-    def prepare(self, dataset: Dataset) -> Any:
+    def prepare(self, dataset: Dataset) -> object:
         return self.components.prepare(dataset)
 
-    def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
+    def encode(self, dataset: Dataset, state: object) -> tuple[Dataset, object]:
         encoded = self.components.encode(dataset, state)
         return with_unlabeled_weight(encoded, self.unlabeled_weight), state
 
-    def decode(self, X: Floats, state: Any) -> Floats:
+    def decode(self, X: Floats, state: object) -> Floats:
         return self.components.decode(X, state)
 
 
 def with_unlabeled_weight(dataset: Dataset, weight: float) -> Dataset:
+    """Multiply the weights of the unlabelled rows by `weight`."""
     if not 0 <= weight < np.inf:
         raise ValueError(f"unlabeled_weight must be zero or more, not {weight}.")
     if weight == 1:
