@@ -61,10 +61,10 @@ def descend(
     return best
 
 
-def minimise(energy: Energy, start: Floats, tol: float = 0.01, rounds: int = 10) -> Descent:
+def minimise(energy: Energy, start: Floats, tol: float = 0.01) -> Descent:
     """Descend, remeasuring the units on the way, until a minimum is less than `tol` units away."""
     best = descend(energy, start, 100)
-    for _ in range(rounds - 1):
+    for _ in range(9):
         if best.slope < tol:
             break
         best, before = descend(energy, best.vector, 100, best.scale), best

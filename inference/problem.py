@@ -1,8 +1,7 @@
 """What every back end is given, and what it gives back."""
 
 import sys
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, NoReturn
 
@@ -18,8 +17,6 @@ from ssl_ppl.core.runtime.memory import require_memory
 from ssl_ppl.inference.checkpoint import Checkpoint
 from ssl_ppl.inference.energy import Draws, Energy
 from ssl_ppl.storage.forms import saved
-
-_CHUNK_SECONDS = 0.25
 
 
 class ConvergenceWarning(UserWarning):
@@ -74,17 +71,6 @@ class Problem:
             shown = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
             return tqdm(desc=description, total=total, delay=2, leave=False, disable=not shown)
         return tqdm(desc=description, total=total, disable=not self.progress)
-
-    def paced(self, total: int, most: int) -> Iterator[int]:
-        """Split `total` steps into compiled chunks so short that an interrupted fit soon stops."""
-        steps = 1 if self.data.mesh is None else most  # Processes must agree on their chunks.
-        while total > 0:
-            started, steps = time.perf_counter(), min(steps, total)
-            yield steps
-            total -= steps
-            if self.data.mesh is None:
-                affordable = steps * _CHUNK_SECONDS / (time.perf_counter() - started + 1e-6)
-                steps = int(np.clip(affordable, 1, min(4 * steps, most)))
 
     def require_memory(self, copies: float, advice: str) -> None:
         """Refuse a fit whose `copies` of the parameters cannot fit in this machine's memory."""

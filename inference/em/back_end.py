@@ -34,9 +34,9 @@ def em(
         )
     if program.mixture is None and not program.is_diagnostic:
         raise ValueError("EM has no latent variable in this program. Use method='map'.")
-    search = fill_in_labels if program.is_diagnostic else best_restart
-    plan = with_variants(Plan(search, tol=tol, restarts=restarts), program, variants)
+    plan = with_variants(Plan(tol=tol, restarts=restarts), program, variants)
     if max_iter is not None:
         require_counts(max_iter=max_iter)
         plan = plan._replace(max_iter=max_iter)
-    return plan.search(problem, plan).finish(plan)
+    search = plan.search or (fill_in_labels if program.is_diagnostic else best_restart)
+    return search(problem, plan).finish(plan)

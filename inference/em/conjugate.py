@@ -1,7 +1,7 @@
 """Closed-form updates, for each site whose prior is conjugate to the parameter that it feeds."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -10,122 +10,121 @@ from jax import Array, random
 
 from ssl_ppl.core import families
 from ssl_ppl.core.contract.kernel import Mixture, Statistics
-from ssl_ppl.core.programs.latent_sites import Role, Site
+from ssl_ppl.core.programs.latent_sites import Role
 from ssl_ppl.core.programs.program import Program
-from ssl_ppl.core.programs.tracing import Values, run_at
+from ssl_ppl.core.programs.tracing import Run, Values, run_at
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.inference.em import conditionals
 from ssl_ppl.inference.em.conditionals import FullConditional
 from ssl_ppl.inference.em.expansion import standardise_factors
 from ssl_ppl.inference.energy import mixture_of
 
-#: Sites are updated in rounds, and see the new values of earlier rounds. Others are in round 0.
+#: Parameters are updated in rounds, each at the new values of those before. The rest go first.
 _ROUNDS = {"loadings": 1, "scale": 2, "scale_tril": 2, "noise": 2}
+_OF_MIXTURE = ("weights", "table")
 
 
-class _Parameter(NamedTuple):
-    """What the update of one site sees. All of it is laid out like the parameter that it feeds."""
+class _Parameter:
+    """What the update of one site sees, all laid out like the parameter that the site feeds."""
 
-    owner: Any  #: the mixture or family that has the parameter, at the latest values
-    anchor: Any  #: the same, where the statistics were taken
-    statistics: Any  #: those of the owner
-    value: Array
-    prior: Callable[[str], Array]  #: gives a parameter of the site's prior by name
+    def __init__(self, name: str, role: Role, run: Run, anchor: Run, sums: Statistics) -> None:
+        """`run` is at the latest values, and `anchor` where the statistics `sums` were taken."""
+        self.owner, self.anchor = (owner_of(mixture_of(each), role) for each in (run, anchor))
+        self.statistics: Any = sums if role.field in _OF_MIXTURE else sums.family
+        for index in role.part:
+            self.statistics = self.statistics[index]
+        self.shape, self._prior = run.values[name].shape, families.unwrap(run.latent[name]["fn"])
+        self.value = run.values[name].reshape(getattr(self.owner, role.field).shape)
+
+    def prior(self, name: str) -> Array:
+        """Give the parameter `name` of the site's prior."""
+        value = jnp.asarray(getattr(self._prior, name), float)
+        if isinstance(self._prior, dist.InverseWishart) and name == "concentration":
+            value = value[..., None, None]
+        return jnp.broadcast_to(value, self.shape).reshape(self.value.shape)
 
     def total(self, x: Array) -> Array:
         """Sum over the axes along which the parameter is shared."""
         shared = [axis for axis, length in enumerate(self.value.shape) if length == 1]
-        return jnp.broadcast_to(x, jnp.broadcast_shapes(x.shape, self.value.shape)).sum(
-            shared, keepdims=True
-        )
+        return jnp.broadcast_arrays(x, self.value)[0].sum(shared, keepdims=True)
 
 
-def _dirichlet(parameter: _Parameter, counts: Array) -> FullConditional:
-    return conditionals.Dirichlet(parameter.total(counts) + parameter.prior("concentration"))
+def _dirichlet(site: _Parameter, counts: Array) -> FullConditional:
+    return conditionals.Dirichlet(site.total(counts) + site.prior("concentration"))
 
 
-def _beta(parameter: _Parameter) -> FullConditional:
-    count, ones = jnp.broadcast_arrays(
-        parameter.statistics.mass, parameter.statistics.features[:, 0]
-    )
+def _beta(site: _Parameter) -> FullConditional:
+    count, ones = jnp.broadcast_arrays(site.statistics.mass, site.statistics.features[:, 0])
     return conditionals.Beta(
-        parameter.total(ones) + parameter.prior("concentration1"),
-        parameter.total(count - ones) + parameter.prior("concentration0"),
+        site.total(ones) + site.prior("concentration1"),
+        site.total(count - ones) + site.prior("concentration0"),
     )
 
 
-def _gamma(parameter: _Parameter) -> FullConditional:
-    count, events = jnp.broadcast_arrays(
-        parameter.statistics.mass, parameter.statistics.features[:, 0]
-    )
+def _gamma(site: _Parameter) -> FullConditional:
+    count, events = jnp.broadcast_arrays(site.statistics.mass, site.statistics.features[:, 0])
     return conditionals.Gamma(
-        parameter.total(events) + parameter.prior("concentration"),
-        parameter.total(count) + parameter.prior("rate"),
+        site.total(events) + site.prior("concentration"), site.total(count) + site.prior("rate")
     )
 
 
-def _normal(parameter: _Parameter, slope: Array, precision: Array) -> FullConditional:
+def _normal(site: _Parameter, slope: Array, precision: Array) -> FullConditional:
     """Multiply a normal prior by a likelihood with this slope and precision at the value."""
-    own = parameter.prior("scale") ** -2
-    slope = parameter.total(slope) + own * (parameter.prior("loc") - parameter.value)
-    return conditionals.Normal(parameter.value, slope, parameter.total(precision) + own)
+    own = site.prior("scale") ** -2
+    slope = site.total(slope) + own * (site.prior("loc") - site.value)
+    return conditionals.Normal(site.value, slope, site.total(precision) + own)
 
 
-def _joint_normal(parameter: _Parameter, slope: Array, precision: Array) -> FullConditional:
+def _joint_normal(site: _Parameter, slope: Array, precision: Array) -> FullConditional:
     """Do as `_normal` does, for a likelihood that ties the entries of the last axis together."""
-    own = parameter.prior("scale") ** -2
-    slope = parameter.total(slope) + own * (parameter.prior("loc") - parameter.value)
+    own = site.prior("scale") ** -2
+    slope = site.total(slope) + own * (site.prior("loc") - site.value)
     precision = precision.sum(0, keepdims=True) if len(slope) == 1 else precision
     precision += own[..., None] * jnp.eye(own.shape[-1])
-    return conditionals.MultivariateNormal(parameter.value, slope, precision)
+    return conditionals.MultivariateNormal(site.value, slope, precision)
 
 
-def _normal_mean(parameter: _Parameter) -> FullConditional:
-    precision = parameter.owner.scale**-2
-    return _normal(
-        parameter, parameter.statistics.first * precision, parameter.statistics.mass * precision
-    )
+def _normal_mean(site: _Parameter) -> FullConditional:
+    precision = site.owner.scale**-2
+    return _normal(site, site.statistics.first * precision, site.statistics.mass * precision)
 
 
-def _multivariate_mean(parameter: _Parameter) -> FullConditional:
-    whiten = families.multivariate.invert_lower(parameter.owner.scale_tril)
+def _multivariate_mean(site: _Parameter) -> FullConditional:
+    whiten = families.multivariate.invert_lower(site.owner.scale_tril)
     precision = whiten.mT @ whiten
-    slope = (precision @ parameter.statistics.first[..., None])[..., 0]
-    return _joint_normal(parameter, slope, parameter.statistics.mass[:, None, None] * precision)
+    slope = (precision @ site.statistics.first[..., None])[..., 0]
+    return _joint_normal(site, slope, site.statistics.mass[:, None, None] * precision)
 
 
-def _factor_mean(parameter: _Parameter) -> FullConditional:
-    slope, precision = parameter.owner.regression(parameter.statistics, parameter.anchor)
-    return _normal(parameter, slope[..., 0], precision[..., 0, 0])
+def _factor_mean(site: _Parameter) -> FullConditional:
+    slope, precision = site.owner.regression(site.statistics, site.anchor)
+    return _normal(site, slope[..., 0], precision[..., 0, 0])
 
 
-def _loadings(parameter: _Parameter) -> FullConditional:
-    slope, precision = parameter.owner.regression(parameter.statistics, parameter.anchor)
-    return _joint_normal(parameter, slope[..., 1:], precision[..., 1:, 1:])
+def _loadings(site: _Parameter) -> FullConditional:
+    slope, precision = site.owner.regression(site.statistics, site.anchor)
+    return _joint_normal(site, slope[..., 1:], precision[..., 1:, 1:])
 
 
-def _inverse_gamma(parameter: _Parameter) -> FullConditional:
-    squares = parameter.total(
-        jnp.maximum(parameter.owner.squares(parameter.statistics, parameter.anchor), 0)
-    )
-    count = parameter.total(parameter.statistics.mass)
+def _inverse_gamma(site: _Parameter) -> FullConditional:
+    squares = site.total(jnp.maximum(site.owner.squares(site.statistics, site.anchor), 0))
+    count = site.total(site.statistics.mass)
     return conditionals.InverseGamma(
-        parameter.prior("concentration") + count / 2, parameter.prior("rate") + squares / 2
+        site.prior("concentration") + count / 2, site.prior("rate") + squares / 2
     )
 
 
-def _inverse_wishart(parameter: _Parameter) -> FullConditional:
-    scatter = parameter.owner.scatter(parameter.statistics, parameter.anchor)
-    count = (
-        parameter.statistics.mass.sum() if parameter.owner.is_tied else parameter.statistics.mass
-    )
-    freedom = jnp.reshape(count, (-1, 1, 1)) + parameter.prior("concentration")[:, :1, :1]
-    scale = parameter.prior("scale_matrix") + (scatter + scatter.mT) / 2
-    return conditionals.InverseWishart(freedom, scale, parameter.value)
+def _inverse_wishart(site: _Parameter) -> FullConditional:
+    scatter = site.owner.scatter(site.statistics, site.anchor)
+    count = site.statistics.mass.sum() if site.owner.is_tied else site.statistics.mass
+    freedom = jnp.reshape(count, (-1, 1, 1)) + site.prior("concentration")[:, :1, :1]
+    scale = site.prior("scale_matrix") + (scatter + scatter.mT) / 2
+    return conditionals.InverseWishart(freedom, scale, site.value)
 
 
+_Update: TypeAlias = Callable[[_Parameter], FullConditional]
 #: (owner, parameter, how the site reaches it, prior) -> the site given all the others
-_UPDATES: dict[tuple[type, str, str, type], Callable[[_Parameter], FullConditional]] = {
+_UPDATES: dict[tuple[type, str, str, type], _Update] = {
     (Mixture, "weights", "same", dist.Dirichlet): lambda v: _dirichlet(v, v.statistics.counts),
     (Mixture, "table", "same", dist.Dirichlet): lambda v: _dirichlet(v, v.statistics.table),
     (families.Multinomial, "probs", "same", dist.Dirichlet): lambda v: _dirichlet(v, v.statistics),
@@ -144,7 +143,7 @@ _UPDATES: dict[tuple[type, str, str, type], Callable[[_Parameter], FullCondition
 
 def conjugate_sites(program: Program) -> tuple[str, ...]:
     """Name the sites that have a closed-form update."""
-    return tuple(name for name, site in program.sites.items() if _update_for(program, site))
+    return tuple(name for name, _, _ in _updates(program))
 
 
 def update(program: Program, values: Values, statistics: Statistics, data: Data) -> Values:
@@ -166,6 +165,23 @@ def draw(
     return _visit(program, values, statistics, data, lambda name, given: given.draw(keys[name]))
 
 
+def owner_of(mixture: Mixture | None, role: Role) -> Any:
+    """Find the mixture or the family that has the parameter of `role`."""
+    assert mixture is not None
+    owner: Any = mixture if role.field in _OF_MIXTURE else mixture.family
+    for index in role.part:
+        owner = owner.parts[index]
+    return owner
+
+
+def _updates(program: Program) -> Iterator[tuple[str, Role, _Update]]:
+    for name, site in program.sites.items():
+        if (role := site.role) is not None and role.field:
+            key = type(owner_of(program.mixture, role)), role.field, role.link, site.prior
+            if key in _UPDATES:
+                yield name, role, _UPDATES[key]
+
+
 def _visit(
     program: Program,
     values: Values,
@@ -175,24 +191,12 @@ def _visit(
 ) -> Values:
     """Replace each conjugate site in turn by what `choose` takes from its full conditional."""
     anchor, values = run_at(program.model, data, values), dict(values)
-    roles = {name: program.sites[name].role for name in conjugate_sites(program)}
-    rounds = {name: _ROUNDS.get(role.field, 0) for name, role in roles.items() if role}
-    for turn in sorted(set(rounds.values())):
-        latest = mixture_of(run_at(program.model, data, values) if turn else anchor)
-        for name, site in program.sites.items():
-            step, role = _update_for(program, site), site.role
-            if step is None or role is None or rounds[name] != turn:
-                continue
-            owner = owner_of(latest, role)
-            shape = getattr(owner, role.field).shape
-            parameter = _Parameter(
-                owner,
-                owner_of(mixture_of(anchor), role),
-                _statistics(statistics, role),
-                values[name].reshape(shape),
-                _prior_parameters(anchor.latent[name]["fn"], site, shape),
-            )
-            values[name] = choose(name, step(parameter)).reshape(site.shape)
+    for turn in range(3):
+        due = [each for each in _updates(program) if _ROUNDS.get(each[1].field, 0) == turn]
+        run = run_at(program.model, data, values) if turn and due else anchor
+        for name, role, conditional in due:
+            site = _Parameter(name, role, run, anchor, statistics)
+            values[name] = choose(name, conditional(site)).reshape(site.shape)
     return values
 
 
@@ -200,53 +204,16 @@ def _with_standard_factors(
     program: Program, values: Values, statistics: Statistics, data: Data
 ) -> Values:
     """Speed up each factor analyser whose components have means and loadings of their own."""
-    sites, values = program.sites, dict(values)
-    by_role = {site.role: name for name, site in sites.items() if site.role}
-    for role, name in by_role.items():
-        if role.field != "loadings" or not (mean := by_role.get(role._replace(field="loc"))):
+    names, values = {role: name for name, role, _ in _updates(program)}, dict(values)
+    for role in names:
+        if role.field != "loadings" or (of_mean := role._replace(field="loc")) not in names:
             continue
-        owner = owner_of(program.mixture, role)
-        if owner.loc.shape == owner.loadings.shape[:2] == owner.shape:
-            latent = run_at(program.model, data, values).latent
-            shapes = {mean: (*owner.shape, 1), name: owner.loadings.shape}
-            priors = [_prior_parameters(latent[n]["fn"], sites[n], s) for n, s in shapes.items()]
-            loc, scale = (jnp.concatenate([get(p) for get in priors], -1) for p in ("loc", "scale"))
-            joined = jnp.concatenate([values[n].reshape(s) for n, s in shapes.items()], -1)
-            joined = standardise_factors(joined, loc, scale, _statistics(statistics, role).factors)
-            values[mean] = joined[..., 0].reshape(sites[mean].shape)
-            values[name] = joined[..., 1:].reshape(sites[name].shape)
+        run = run_at(program.model, data, values)
+        mean, W = (_Parameter(names[r], r, run, run, statistics) for r in (of_mean, role))
+        if mean.value.shape == W.value.shape[:2] == W.owner.shape:
+            loc, scale = (jnp.dstack([mean.prior(p), W.prior(p)]) for p in ("loc", "scale"))
+            joined = jnp.dstack([mean.value, W.value])
+            joined = standardise_factors(joined, loc, scale, W.statistics.factors)
+            values[names[of_mean]] = joined[..., 0].reshape(mean.shape)
+            values[names[role]] = joined[..., 1:].reshape(W.shape)
     return values
-
-
-def _update_for(program: Program, site: Site) -> Callable[[_Parameter], FullConditional] | None:
-    if (role := site.role) is None or not role.field:
-        return None
-    return _UPDATES.get((type(owner_of(program.mixture, role)), role.field, role.link, site.prior))
-
-
-def owner_of(mixture: Mixture | None, role: Role) -> Any:
-    """Find the mixture or the family that has the parameter of `role`."""
-    assert mixture is not None
-    owner: Any = mixture if role.field in ("weights", "table") else mixture.family
-    for index in role.part:
-        owner = owner.parts[index]
-    return owner
-
-
-def _statistics(statistics: Statistics, role: Role) -> Any:
-    own = statistics if role.field in ("weights", "table") else statistics.family
-    for index in role.part:
-        own = own[index]
-    return own
-
-
-def _prior_parameters(
-    prior: dist.Distribution, site: Site, shape: tuple[int, ...]
-) -> Callable[[str], Array]:
-    def parameter(name: str) -> Array:
-        value = jnp.asarray(getattr(families.unwrap(prior), name), float)
-        if site.prior is dist.InverseWishart and name == "concentration":
-            value = value[..., None, None]
-        return jnp.broadcast_to(value, site.shape).reshape(shape)
-
-    return parameter

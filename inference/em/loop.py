@@ -61,11 +61,12 @@ class Stage(NamedTuple):
 class Plan(NamedTuple):
     """The course of a whole fit."""
 
-    search: Callable[[Problem, "Plan"], EitherLoop]  #: makes the runs, and returns the best
     stages: Sequence[Stage] = (Stage(),)  #: the early ones lead up to the last
     max_iter: int = 500
     tol: float = 1e-5
     restarts: int | None = None
+    #: makes the runs and returns the best, in place of the search that suits the program
+    search: Callable[[Problem, "Plan"], EitherLoop] | None = None
 
 
 @dataclass

@@ -22,10 +22,12 @@ from ssl_ppl.inference.problem import Problem, Result
 from ssl_ppl.inference.starts import annealed_start
 
 if TYPE_CHECKING:
-    from optax import GradientTransformation, OptState
+    from optax import GradientTransformation as Optimizer
+    from optax import OptState
 
 _CHUNK = 100  # steps between two checks of the values, and two checkpoints
-_Carry: TypeAlias = "tuple[Array | int, Array, OptState, Array, Array | float]"
+#: The number of steps, the vector, the optimiser's state, the energy at each step, and the slope.
+_Carry: TypeAlias = "tuple[Array, Array, OptState, Array, Array]"
 
 
 def maximum_a_posteriori(
@@ -34,7 +36,7 @@ def maximum_a_posteriori(
     num_steps: int = 2000,
     max_iter: int | None = None,
     tol: float = 0.01,
-    optimizer: "GradientTransformation | None" = None,
+    optimizer: "Optimizer | None" = None,
     restarts: int | None = None,
 ) -> Result:
     """Find the mode that EM seeks, for any program. Mixtures start with a short run of EM.
@@ -87,7 +89,7 @@ def _optimise(
     problem: Problem,
     energy: Energy,
     start: Values,
-    optimizer: "GradientTransformation | None",
+    optimizer: "Optimizer | None",
     limit: int,
     tol: float,
 ) -> Result:
@@ -130,16 +132,14 @@ def _by_lbfgs(energy: Energy, now: _Progress, steps: int, tol: float) -> _Progre
 
 
 def _by_optax(
-    energy: Energy, now: _Progress, steps: int, tol: float, optimizer: "GradientTransformation"
+    energy: Energy, now: _Progress, steps: int, tol: float, optimizer: "Optimizer"
 ) -> _Progress:
     units = natural_scale(energy, now.vector, now.units)
-    vector, state, energies, slope = jax.device_get(
-        _advance(energy, optimizer, (now.vector, now.state), units, steps, tol)
-    )
-    energies = np.append(now.energies, energies[~np.isposinf(energies)])
-    return _Progress(
-        vector, units, state, energies, now.own_centres, float(slope), bool(slope < tol)
-    )
+    first = 0, now.vector, now.state, np.full(_CHUNK, np.inf), np.inf
+    last = _advance(energy, optimizer, units, first, steps, tol)
+    count, vector, state, energies, slope = jax.device_get(last)
+    energies, slope = np.append(now.energies, energies[:count]), float(slope)
+    return _Progress(vector, units, state, energies, now.own_centres, slope, bool(slope < tol))
 
 
 def _unfinished(steps: int, slope: float) -> str:
@@ -151,14 +151,9 @@ def _unfinished(steps: int, slope: float) -> str:
 
 @partial(jit, static_argnums=1)
 def _advance(
-    energy: Energy,
-    optimizer: "GradientTransformation",
-    start: "tuple[Array, OptState]",
-    units: Array,
-    steps: Array,
-    tol: Array,
-) -> "tuple[Array, OptState, Array, Array | float]":
-    """Take up to `steps` steps. Give the vector, the state, each energy, and the slope left."""
+    energy: Energy, optimizer: "Optimizer", units: Array, first: _Carry, steps: Array, tol: Array
+) -> _Carry:
+    """Take up to `steps` steps, and stop at a slope of `tol`."""
     import optax
 
     solver, objective = optax.with_extra_args_support(optimizer), jax.jit(energy.__call__)
@@ -171,5 +166,4 @@ def _advance(
         vector = jnp.where(jnp.isfinite(move).all() & (slope >= tol), vector + move, vector)
         return count + 1, vector, state, values.at[count].set(value), slope
 
-    carry: _Carry = (0, *start, jnp.full(_CHUNK, jnp.inf), jnp.inf)
-    return lax.while_loop(lambda c: (c[0] < steps) & (c[4] >= tol), step, carry)[1:]
+    return lax.while_loop(lambda c: (c[0] < steps) & (c[4] >= tol), step, first)

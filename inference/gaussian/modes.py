@@ -12,7 +12,7 @@ from ssl_ppl.inference import starts
 from ssl_ppl.inference.curvature import Whitening, natural_scale, whiten
 from ssl_ppl.inference.descent import Descent, minimise, require_finite
 from ssl_ppl.inference.em.loop import Plan
-from ssl_ppl.inference.em.restarts import Restarts, best_restart
+from ssl_ppl.inference.em.restarts import Restarts
 from ssl_ppl.inference.energy import Draws, Energy, needs_own_centres
 from ssl_ppl.inference.evidence.marginal import strength_entries
 from ssl_ppl.inference.evidence.solver import Solution, solve
@@ -30,14 +30,14 @@ def start_by_em(problem: Problem, restarts: int | None = None) -> Values | None:
     """For a mixture that the user gave no complete start, find where a short run of EM ends."""
     if problem.program.mixture is None or problem.init_is_complete:
         return None
-    return Restarts(problem).runs(Plan(best_restart, max_iter=20, restarts=restarts))[0].values
+    return Restarts(problem).runs(Plan(max_iter=20, restarts=restarts))[0].values
 
 
 def starting_values(problem: Problem, restarts: int | None) -> list[Values]:
     """Give the user's values, or else where runs of EM end, or else the prior's centre."""
     if problem.program.mixture is None or problem.init_is_complete:
         return starts.near_the_prior(problem, jitter=0.5)
-    starter, plan = Restarts(problem), Plan(best_restart, max_iter=100, restarts=restarts)
+    starter, plan = Restarts(problem), Plan(max_iter=100, restarts=restarts)
     best, *others = starter.runs(plan)
     for guess in () if problem.init else multimodality.relabelled(starter, best.log_joint()):
         others.append(starter.start_from(guess).run(best.sample, plan.max_iter, plan.tol))

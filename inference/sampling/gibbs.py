@@ -22,13 +22,13 @@ from ssl_ppl.core.rows.tiles import DenseRows
 from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.core.runtime.devices import on_host
 from ssl_ppl.core.runtime.numerics import WIDE_VECTORS
+from ssl_ppl.inference.chains import Chain, Record, require_chains, run_chains, take_steps
 from ssl_ppl.inference.em import conjugate
 from ssl_ppl.inference.energy import mixture_of, needs_own_centres
 from ssl_ppl.inference.gaussian import multimodality
 from ssl_ppl.inference.gaussian.modes import Modes, starting_values
 from ssl_ppl.inference.problem import Problem, Result
 from ssl_ppl.inference.sampling import diagnostics
-from ssl_ppl.inference.sampling.chains import Chain, Record, require_chains, run_chains, take_steps
 
 #: The values of the sites, and a random key.
 _State: TypeAlias = tuple[Values, Array]
@@ -69,7 +69,7 @@ def gibbs(
         Chain(advance, (starts[index], random.key(problem.rng.integers(2**31))))
         for index in allotted
     ]
-    draws = run_chains(problem, "Gibbs", chains, num_warmup, num_samples)
+    _, draws = run_chains(problem, "Gibbs", chains, num_warmup, num_samples)
     if not np.isfinite(lp := draws[SITE]).all():
         raise ValueError(
             "The log density is not finite at some draws. Check init, the priors, "

@@ -14,12 +14,12 @@ from numpyro.infer.util import ParamInfo
 from ssl_ppl.core.runtime.arguments import require_counts
 from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.core.runtime.numerics import WIDE_VECTORS
+from ssl_ppl.inference.chains import Chain, Record, require_chains, run_chains, take_steps
 from ssl_ppl.inference.curvature import Whitening
 from ssl_ppl.inference.energy import Energy
 from ssl_ppl.inference.gaussian.modes import DENSE_MASS_LIMIT, Modes
 from ssl_ppl.inference.problem import Problem, Result
 from ssl_ppl.inference.sampling import diagnostics
-from ssl_ppl.inference.sampling.chains import Chain, Record, require_chains, run_chains, take_steps
 
 _ADAPT_MASS_FROM = 400  # Fewer draws measure the posterior's scales worse than its curvature does.
 
@@ -70,7 +70,7 @@ def nuts(
         _chain(energy, whitenings[index], settings, rng)
         for index, rng in zip(allotted, problem.rng.spawn(num_chains), strict=True)
     ]
-    stats = run_chains(problem, "NUTS", chains, num_warmup, num_samples)
+    _, stats = run_chains(problem, "NUTS", chains, num_warmup, num_samples)
     draws = energy.draws(stats.pop("vector"))
     concerns = diagnostics.sampler_concerns(problem, draws, stats) + modes.concerns(draws)
     return Result(draws, concerns, sample_stats=stats, evidence=modes.evidence)

@@ -15,7 +15,7 @@ from numpyro.infer import SVI, Trace_ELBO, init_to_value
 from numpyro.optim import SGD
 
 from ssl_ppl.core.arrays import Floats
-from ssl_ppl.core.programs.tracing import Values, unvalidated
+from ssl_ppl.core.programs.tracing import unvalidated
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.tiles import static
 from ssl_ppl.core.runtime.compiling import jit
@@ -110,12 +110,11 @@ class OwnGuide:
     svi: SVI = static()
 
     @classmethod
-    def start(
-        cls, guide: GuideLike, energy: Energy, values: Values, key: Array
-    ) -> tuple["OwnGuide", Parameters]:
-        model = energy.program.model
+    def start(cls, guide: GuideLike, modes: Modes, key: Array) -> tuple["OwnGuide", Parameters]:
+        energy, model = modes.energy, modes.energy.program.model
         if isinstance(guide, type):
-            guide = guide(model, init_loc_fn=init_to_value(values=dict(values)))
+            at_mode = init_to_value(values=energy.values(modes.found[0].vector))
+            guide = guide(model, init_loc_fn=at_mode)
         svi = SVI(model, guide, SGD(0.0), Trace_ELBO())
         with unvalidated():
             state = svi.init(key, energy.data)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax, random
+from jax import Array, random
 
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.rows.data import Data
@@ -16,32 +16,26 @@ from ssl_ppl.core.runtime.arguments import require_counts
 from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.core.runtime.devices import on_host
 from ssl_ppl.core.runtime.numerics import padded_size
+from ssl_ppl.inference.chains import Chain, Record, run_chains, take_steps
 from ssl_ppl.inference.gaussian.modes import Modes
 from ssl_ppl.inference.problem import Problem, Result
-from ssl_ppl.inference.variational.guides import (
-    KINDS,
-    GaussianGuide,
-    Guide,
-    GuideLike,
-    OwnGuide,
-    Parameters,
-)
+from ssl_ppl.inference.variational import guides
 
 if TYPE_CHECKING:
-    from optax import GradientTransformation, OptState
+    from optax import GradientTransformation as Optimizer
+    from optax import OptState
 
-_CHUNK = 100  # the most steps of one compiled call
-#: The guide's parameters, the optimiser's state, and the loss of each step of a chunk.
-_Carry: TypeAlias = "tuple[Parameters, OptState, Array]"
+#: The number of steps so far, the guide's parameters, and the optimiser's state.
+_State: TypeAlias = "tuple[int | Array, guides.Parameters, OptState]"
 
 
 def svi(
     problem: Problem,
     *,
-    guide: str | GuideLike = "mean-field",
+    guide: str | guides.GuideLike = "mean-field",
     num_steps: int = 1000,
     batch_size: int | None = None,
-    optimizer: "GradientTransformation | None" = None,
+    optimizer: "Optimizer | None" = None,
     num_samples: int = 500,
     rank: int = 10,
     restarts: int | None = None,
@@ -59,33 +53,25 @@ def svi(
         restarts: how many starts to try; by default as in EM, or 3 for a diagnostic program.
     """
     require_counts(num_steps=num_steps, num_samples=num_samples, rank=rank)
-    if isinstance(guide, str) and guide not in KINDS:
-        raise ValueError(f"guide must be one of {KINDS} or a NumPyro guide, not {guide!r}.")
+    if isinstance(guide, str) and guide not in guides.KINDS:
+        raise ValueError(f"guide must be one of {guides.KINDS} or a NumPyro guide, not {guide!r}.")
     factors = {"low-rank": rank, "full": problem.program.size}.get(str(guide), 0)
     advice = "Lower num_samples, or use guide='mean-field' or method='em'."
     problem.require_memory(4 * num_samples + 8 * factors, advice)
 
     modes = Modes.of(problem, restarts)
-    energy, mode = modes.energy, modes.found[0]
-    batches = _Batches.of(energy.data, batch_size)
+    batches = _Batches.of(modes.energy.data, batch_size)
     init_key, fit_key, draw_key = random.split(random.key(problem.rng.integers(2**31)), 3)
-    family: Guide
+    family: guides.Guide
     if isinstance(guide, str):
-        family, parameters = GaussianGuide.start(guide, modes, rank)
+        family, parameters = guides.GaussianGuide.start(guide, modes, rank)
     else:
-        family, parameters = OwnGuide.start(guide, energy, energy.values(mode.vector), init_key)
+        family, parameters = guides.OwnGuide.start(guide, modes, init_key)
 
-    slot, state = problem.checkpoint.slot("svi"), _optimizer(optimizer, num_steps).init(parameters)
-    parameters, state, history = slot.resume((parameters, state, np.zeros(0)))
-    with problem.progress_bar("SVI", num_steps) as bar:
-        for steps in problem.paced(num_steps - len(history), _CHUNK):
-            done = len(history)
-            parameters, state, losses = _advance(
-                family, optimizer, batches, parameters, state, fit_key, done, steps, num_steps
-            )
-            history = np.append(history, -np.asarray(losses)[:steps])
-            slot.keep((parameters, state, history))
-            bar.update(len(history) - bar.n)
+    advance = partial(_advance, family, optimizer, batches, fit_key, num_steps)
+    first: _State = 0, parameters, _optimizer(optimizer, num_steps).init(parameters)
+    [(_, parameters, _)], log = run_chains(problem, "SVI", [Chain(advance, first)], 0, num_steps)
+    history = log["elbo"][0]
     draws = family.draws(parameters, draw_key, num_samples)
     concerns = _concerns(history, problem.program.size) + modes.concerns(draws)
     return Result(draws, concerns, history, evidence=modes.evidence)
@@ -131,9 +117,7 @@ class _Batches(NamedTuple):
         return replace(batch, weight=batch.weight * self.multiplier)
 
 
-def _optimizer(
-    chosen: "GradientTransformation | None", num_steps: int | Array
-) -> "GradientTransformation":
+def _optimizer(chosen: "Optimizer | None", num_steps: int | Array) -> "Optimizer":
     import optax
 
     if chosen is not None:
@@ -143,28 +127,24 @@ def _optimizer(
 
 @partial(jit, static_argnums=1)
 def _advance(
-    guide: Guide,
-    optimizer: "GradientTransformation | None",
+    guide: guides.Guide,
+    optimizer: "Optimizer | None",
     batches: _Batches | None,
-    parameters: Parameters,
-    state: "OptState",
     key: Array,
-    done: Array,
-    steps: Array,
     num_steps: Array,
-) -> _Carry:
-    solver = _optimizer(optimizer, num_steps)
-
-    def step(index: Array, carry: _Carry) -> _Carry:
-        parameters, state, losses = carry
-        batch_key, loss_key = random.split(random.fold_in(key, done + index))
+    state: _State,
+    steps: Array,
+) -> tuple[_State, Record]:
+    def step(state: _State) -> tuple[_State, Record]:
+        done, parameters, memory = state
+        batch_key, loss_key = random.split(random.fold_in(key, done))
         batch = None if batches is None else batches.draw(guide.energy.data, batch_key)
         loss, gradient = jax.value_and_grad(guide.loss)(parameters, loss_key, batch)
         gradient = jax.tree.map(lambda g: jnp.where(jnp.isfinite(g), g, 0), gradient)
-        move, state = solver.update(gradient, state, parameters)
-        return jax.tree.map(jnp.add, parameters, move), state, losses.at[index].set(loss)
+        move, memory = _optimizer(optimizer, num_steps).update(gradient, memory, parameters)
+        return (done + 1, jax.tree.map(jnp.add, parameters, move), memory), {"elbo": -loss}
 
-    return lax.fori_loop(0, steps, step, (parameters, state, jnp.zeros(_CHUNK)))
+    return take_steps(step, state, steps)
 
 
 def _concerns(elbo: Floats, size: int) -> tuple[str, ...]:

@@ -8,10 +8,15 @@ import numpyro
 import numpyro.distributions as dist
 import pytest
 from cases import blanked, blobs, error, point, softmax_regression
+from jax.tree_util import Partial
 from scipy import sparse, special, stats
 
 import ssl_ppl
+from ssl_ppl.core.contract import kernel
 from ssl_ppl.core.contract.sites import observe_loss
+from ssl_ppl.core.programs.program import Program
+from ssl_ppl.core.runtime.numerics import full_precision
+from ssl_ppl.inference.em.mixture_loop import iterate
 from ssl_ppl.models import Gaussian, JointMixture, Model, Product, SeparatorMixture
 from ssl_ppl.models.views.co_em import CoEM
 
@@ -86,6 +91,23 @@ def mean_error(model, case, **options):
 def test_one_step_equals_the_textbook_update(options, kept, pool):
     r = responsibilities(best_of(log_joint(START), kept)) * np.where(y < 0, pool, 1)[:, None]
     assert_at(em(DIAGONAL, init=START, max_iter=1, tol=0, **options), m_step(r, 2.0))
+
+
+def test_iterate_takes_textbook_steps_under_a_callers_assignment(compilations):
+    def with_bias(bias, logits, labels, index):
+        return kernel.posterior_shares(logits + bias[:, None], labels)
+
+    bias, values = np.array([0.0, 1.0, -2.0]), START
+    for _ in range(3):
+        values = m_step(responsibilities(log_joint(values) + bias), values["variance"])
+    with full_precision():
+        data = ssl_ppl.Data.from_arrays(X, y)
+        program = Program.of(DIAGONAL, data)
+        compilations()
+        found = iterate(program, data, START, Partial(with_bias, bias), steps=3)
+    assert compilations() <= 2
+    for site, value in values.items():
+        np.testing.assert_allclose(found[site], value, atol=1e-6)
 
 
 def test_a_broader_family_for_q_tightens_the_bound():
@@ -227,6 +249,20 @@ def test_a_split_pool_gives_no_row_to_both_the_prior_and_the_latent_labels():
     assert latent.sum() == (y < 0).sum() / 4
     rows, labels = (X - seen[0].mean(0))[latent | (y >= 0)], y[latent | (y >= 0)]
     assert_at(split, point(em(softmax_regression, rows, labels, hard=True, tol=1e-9)), atol=1e-3)
+
+
+def test_the_split_of_the_pool_follows_the_seed():
+    first, again, other = (
+        point(em(softmax_regression, hard=True, pool_split=0.25, seed=seed))
+        for seed in (1, 1, 2**70)
+    )
+    np.testing.assert_equal(first, again)
+    assert np.abs(first["slopes"] - other["slopes"]).max() > 0.01
+
+
+def test_an_unknown_option_is_refused_with_the_list_of_variants():
+    with pytest.raises(TypeError, match=r"no option 'variants'.*'tol'.*'keep'.*'pool_split'"):
+        em(DIAGONAL, variants=2)
 
 
 def test_variants_compose_on_a_table_larger_than_the_sample():

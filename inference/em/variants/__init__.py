@@ -9,25 +9,22 @@ from ssl_ppl.inference.em.variants.base import Variant
 
 #: They take effect in this order, so a variant that wraps a part follows those that replace it.
 VARIANTS: dict[str, type[Variant]] = {
-    variant.option: variant
-    for variant in (
-        turns.Generalised,
-        assignment.Variational,
-        assignment.HardAssignment,
-        turns.Sequential,
-        objective.WeightedPool,
-        assignment.LatentLabels,
-        objective.ConditionalLikelihood,
-        turns.CoTeaching,
-        schedule.EStepAnnealing,
-        schedule.MStepAnnealing,
-        schedule.Robust,
-        schedule.BroaderFamilies,
-        schedule.StageCount,
-        search.SplitAndMerge,
-        search.Quota,
-        objective.SplitPool,
-    )
+    "m_steps": turns.Generalised,
+    "keep": assignment.Variational,
+    "hard": assignment.HardAssignment,
+    "shares": turns.Sequential,
+    "unlabeled_weight": objective.WeightedPool,
+    "latent_labels": assignment.LatentLabels,
+    "conditional": objective.ConditionalLikelihood,
+    "co_teach": turns.CoTeaching,
+    "e_anneal": schedule.EStepAnnealing,
+    "m_anneal": schedule.MStepAnnealing,
+    "admit": schedule.Robust,
+    "broaden": schedule.BroaderFamilies,
+    "stages": schedule.StageCount,
+    "split_merge": search.SplitAndMerge,
+    "quota": search.Quota,
+    "pool_split": objective.SplitPool,
 }
 
 
@@ -36,7 +33,7 @@ def with_variants(plan: Plan, program: Program, options: Mapping[str, object]) -
     asked = {
         name: options[name] for name, kind in VARIANTS.items() if kind.is_asked(options.get(name))
     }
-    variants = [VARIANTS[name](value, program, asked) for name, value in asked.items()]
+    variants = [VARIANTS[name](name, value, program, asked) for name, value in asked.items()]
     (last,) = plan.stages
     for variant in variants:
         variant.check()

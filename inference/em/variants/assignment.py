@@ -33,8 +33,6 @@ class _AmongBest:
 class Variational(Variant):
     """Each row keeps only this many of its best components, so EM raises a lower bound."""
 
-    option = "keep"
-
     def check(self) -> None:
         require_counts(keep=self.value)
 
@@ -45,8 +43,6 @@ class Variational(Variant):
 class HardAssignment(Switch):
     """Each row goes wholly to its best component or label."""
 
-    option = "hard"
-
     def check(self) -> None:
         self.require_without("keep", why="hard=True is keep=1")
 
@@ -56,8 +52,6 @@ class HardAssignment(Switch):
 
 class LatentLabels(Switch):
     """In a mixture with a table, the E-step fills in the pool's labels as well as components."""
-
-    option = "latent_labels"
 
     def check(self) -> None:
         self.require_labels_missing_at_random()

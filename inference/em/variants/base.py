@@ -4,7 +4,7 @@ import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 from ssl_ppl.core.contract.kernel import Mixture, SelectedMixture
 from ssl_ppl.core.programs.program import Program
@@ -15,7 +15,7 @@ from ssl_ppl.inference.em.loop import Plan, Stage
 class Variant(ABC):
     """One option of `method="em"`. A subclass overrides those of the effects that it has."""
 
-    option: ClassVar[str]
+    option: str  #: its name in `VARIANTS`
     value: Any  #: as the user gave it
     program: Program
     options: Mapping[str, Any]  #: of all the variants that were asked for

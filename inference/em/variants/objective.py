@@ -23,8 +23,6 @@ from ssl_ppl.inference.energy import mixture_of
 class WeightedPool(Variant):
     """An unlabelled row counts this much, so that the pool does not outweigh the labels."""
 
-    option = "unlabeled_weight"
-
     def check(self) -> None:
         require_number(self.option, self.value, "zero or more", lambda x: 0 <= x < 1e30)
 
@@ -37,8 +35,6 @@ class ConditionalLikelihood(Switch):
 
     EM bounds the first term as usual. The second stays exact, so the M-step is numerical.
     """
-
-    option = "conditional"
 
     def check(self) -> None:
         self.require_without("co_teach", why="co-EM has no objective to condition")
@@ -54,7 +50,7 @@ class ConditionalLikelihood(Switch):
                 remainder = Partial(self._remainder, replace(inputs, own_centres=loop.own_centres))
                 yield joint._replace(likelihood=likelihood, remainder=remainder)
 
-        weight = self.options.get(WeightedPool.option, 0.0)
+        weight = self.options.get("unlabeled_weight", 0.0)
         return stage._replace(e_steps=e_steps, unlabeled_weight=weight)
 
     @staticmethod
@@ -68,8 +64,6 @@ class SplitPool(Variant):
     It takes effect through `split_pool`, before the model is prepared.
     """
 
-    option = "pool_split"
-
     def check(self) -> None:
         self.require_diagnostic()
 
@@ -78,7 +72,7 @@ def split_pool(dataset: Dataset, share: object) -> tuple[Dataset, Dataset | None
     """Give the rows for the prior, and a bounded set for latent labels. Both keep the labels."""
     if share is None:
         return dataset, None
-    share = require_number(SplitPool.option, share, "a share between 0 and 1", lambda x: 0 < x < 1)
+    share = require_number("pool_split", share, "a share between 0 and 1", lambda x: 0 < x < 1)
     pool = dataset.rng().permutation(np.flatnonzero(dataset.y < 0))
     latent, for_prior = np.split(pool, [round(share * len(pool))])
     rest, _ = dataset.without(for_prior).without_weightless()

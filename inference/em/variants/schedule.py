@@ -31,13 +31,11 @@ class _Gradual(Variant):
 
     @property
     def num_early_stages(self) -> int:
-        return self.options.get(StageCount.option, 10)
+        return self.options.get("stages", 10)
 
 
 class StageCount(Variant):
     """The gradual variants take this many stages."""
-
-    option = "stages"
 
     def check(self) -> None:
         require_counts(stages=self.value)
@@ -47,8 +45,6 @@ class StageCount(Variant):
 
 class EStepAnnealing(_Gradual):
     """The responsibilities start at this temperature, and cool to 1. Until then none is cut off."""
-
-    option = "e_anneal"
 
     def check(self) -> None:
         require_number(self.option, self.value, "a temperature above 1", lambda x: 1 < x < 1e30)
@@ -65,8 +61,6 @@ class EStepAnnealing(_Gradual):
 
 class MStepAnnealing(_Gradual):
     """The weights and the table choose at random with this probability, which falls to 0."""
-
-    option = "m_anneal"
 
     def check(self) -> None:
         require_number(self.option, self.value, "a probability above 0", lambda x: 0 < x <= 1)
@@ -93,8 +87,6 @@ class Robust(_Gradual):
     The classes get places as they have labels, or the one that leads would take them all.
     """
 
-    option = "admit"
-
     def check(self) -> None:
         require_number(self.option, self.value, "a share between 0 and 1", lambda x: 0 < x < 1)
 
@@ -117,8 +109,6 @@ class Robust(_Gradual):
 
 class BroaderFamilies(Variant):
     """The covariances keep to each of these narrower forms in turn, before they take their own."""
-
-    option = "broaden"
 
     def check(self) -> None:
         forms = self.value

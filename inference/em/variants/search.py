@@ -34,8 +34,6 @@ class SplitAndMerge(Variant):
     A move is kept if EM then ends higher. The search stops when this many in a row have failed.
     """
 
-    option = "split_merge"
-
     def check(self) -> None:
         require_counts(split_merge=self.value)
         reason = "needs three components or more: two to merge, and one to split"
@@ -96,8 +94,6 @@ class Quota(Variant):
     In each round, every view in turn labels this many of its surest rows of each class. All the
     views then learn from all the labels so far.
     """
-
-    option = "quota"
 
     def check(self) -> None:
         others = "hard", "keep", "e_anneal", "m_anneal", "admit", "broaden"

@@ -26,8 +26,6 @@ _NO_STATISTICS = "keeps sufficient statistics between steps, and these component
 class Generalised(Variant):
     """A numerical M-step gets only this many iterations of L-BFGS."""
 
-    option = "m_steps"
-
     def check(self) -> None:
         require_counts(m_steps=self.value)
         is_numerical = len(conjugate_sites(self.program)) < len(self.program.sites)
@@ -40,8 +38,6 @@ class Generalised(Variant):
 
 class Sequential(Variant):
     """An M-step follows each of this many shares of the rows. The others keep their statistics."""
-
-    option = "shares"
 
     def check(self) -> None:
         require_counts(shares=self.value)
@@ -66,8 +62,6 @@ class Sequential(Variant):
 
 class CoTeaching(Switch):
     """Co-EM: each view of a product in turn learns from the responsibilities of the others."""
-
-    option = "co_teach"
 
     def check(self) -> None:
         reason = "needs components that are a product over two or more views"

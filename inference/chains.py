@@ -1,6 +1,7 @@
-"""Markov chains that run side by side, in compiled chunks between which they can be stopped."""
+"""Chains of steps, a sampler's or SVI's, in compiled chunks between which they can be stopped."""
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 import jax
@@ -13,8 +14,8 @@ from ssl_ppl.core.runtime.arguments import require_counts
 from ssl_ppl.core.runtime.threads import in_threads
 from ssl_ppl.inference.problem import Problem
 
-_CHUNK = 50
-
+_CHUNK = 50  # the most steps of one compiled call
+_CHUNK_SECONDS = 0.25
 
 State = TypeVar("State")
 #: What a chain records of one step, by name. A log has the same entries, with a leading axis.
@@ -51,16 +52,19 @@ def take_steps(
 
 def run_chains(
     problem: Problem, title: str, chains: Sequence[Chain[State]], num_warmup: int, num_samples: int
-) -> dict[str, HostArray]:
-    """Run each chain in a thread, and give the records after warm-up as `[chain, draw, ...]`."""
-    total = num_warmup + num_samples
+) -> tuple[tuple[State, ...], dict[str, HostArray]]:
+    """Run each chain in a thread of its own.
 
-    def run(index: int) -> dict[str, HostArray]:
+    Give their last states, and their records after the warm-up as `[chain, draw, ...]`.
+    """
+    total, is_sharded = num_warmup + num_samples, problem.data.mesh is not None
+
+    def run(index: int) -> tuple[State, dict[str, HostArray]]:
         slot, advance = problem.checkpoint.slot(f"chain {index}"), chains[index].advance
         empty = jax.tree.map(lambda x: np.zeros((num_samples, *x.shape[1:]), x.dtype), like)
         done, state, records = slot.resume((0, chains[index].first, empty))
         bar.update(done)
-        for steps in problem.paced(total - done, _CHUNK):
+        for steps in _paced(total - done, is_sharded):
             state, log = advance(state, steps)
             kept = np.arange(max(num_warmup - done, 0), steps)
             for name, whole in records.items():
@@ -68,10 +72,22 @@ def run_chains(
             done += steps
             slot.keep((done, state, records))
             bar.update(steps)
-        return records
+        return state, records
 
     with problem.progress_bar(title, len(chains) * total) as bar:
         for chain in chains:  # Compile before the threads set out.
             _, like = chain.advance(chain.first, 0)
-        finished = in_threads(run, range(len(chains)), in_turn=problem.data.mesh is not None)
-    return jax.tree.map(lambda *logs: np.stack(logs), *finished)
+        states, records = zip(*in_threads(run, range(len(chains)), is_sharded), strict=True)
+    return states, jax.tree.map(lambda *logs: np.stack(logs), *records)
+
+
+def _paced(total: int, is_sharded: bool) -> Iterator[int]:
+    """Split `total` steps into chunks so short that an interrupted fit soon stops."""
+    steps = _CHUNK if is_sharded else 1  # Processes must agree on their chunks.
+    while total > 0:
+        started, steps = time.perf_counter(), min(steps, total)
+        yield steps
+        total -= steps
+        if not is_sharded:
+            affordable = steps * _CHUNK_SECONDS / (time.perf_counter() - started + 1e-6)
+            steps = int(np.clip(affordable, 1, min(4 * steps, _CHUNK)))
