@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
@@ -94,6 +95,12 @@ def test_one_step_equals_the_textbook_update(options, kept, pool):
 
 
 def test_iterate_takes_textbook_steps_under_a_callers_assignment(compilations):
+    def diagonal(data):
+        weights = numpyro.sample("weights", dist.Dirichlet(np.full(3, 2.0)))
+        loc = numpyro.sample("loc", PRIORS.loc.expand([3, 2]).to_event(2))
+        variance = numpyro.sample("variance", PRIORS.variance.expand([3, 2]).to_event(2))
+        ssl_ppl.observe_mixture(data, weights, dist.Normal(loc, jnp.sqrt(variance)).to_event(1))
+
     def with_bias(bias, logits, labels, index):
         return kernel.posterior_shares(logits + bias[:, None], labels)
 
@@ -102,7 +109,7 @@ def test_iterate_takes_textbook_steps_under_a_callers_assignment(compilations):
         values = m_step(responsibilities(log_joint(values) + bias), values["variance"])
     with full_precision():
         data = ssl_ppl.Data.from_arrays(X, y)
-        program = Program.of(DIAGONAL, data)
+        program = Program.of(diagonal, data)
         compilations()
         found = iterate(program, data, START, Partial(with_bias, bias), steps=3)
     assert compilations() <= 2
