@@ -32,6 +32,7 @@ def among_rows(numbers: Indices | Sequence[int]) -> Iterator[None]:
 
 
 def listed(items: Iterable[object], most: int = 12) -> str:
+    """Quote the first few items for a message, and say how many more there are."""
     shown = [repr(item)[:60] for item in items]
     rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + rest

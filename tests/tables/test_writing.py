@@ -169,9 +169,8 @@ def test_a_formula_is_guarded_in_text_and_only_our_own_guard_is_removed(tmp_path
 def test_joined_tables_keep_the_cells_of_both(first, second, expected):
     first, second = pl.DataFrame({"x": first}), pl.DataFrame({"x": second})
     for pool in (second, second.lazy()):
-        assert (
-            join_tables(Table(first), Table(pool)).cells.lazy().collect()["x"].to_list() == expected
-        )
+        joined = join_tables(Table(first), Table(pool))
+        assert joined.cells.lazy().collect()["x"].to_list() == expected
 
 
 @posix

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 
 class TrainingTable(NamedTuple):
+    """The table that a command learns from, with its labels read and its rows numbered."""
+
     table: Table  #: with the rows of `--unlabeled-file` below its own
     X: pl.DataFrame | pl.LazyFrame  #: its cells without the labels
     labels: FileLabels

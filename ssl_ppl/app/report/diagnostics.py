@@ -30,6 +30,8 @@ class Diagnostics:
 
 
 class SamplerDiagnostics:
+    """What the page shows of a sampler: its health, its trace, and the sites that mixed worst."""
+
     def __init__(self, posterior: Posterior) -> None:
         stats, program = posterior.sample_stats, posterior._program
         self.divergences = int(stats["diverging"].sum())

@@ -102,6 +102,7 @@ def words_of(cells: pl.Series) -> pl.DataFrame:
 
 
 def cells_with_each_word(cells: pl.Series) -> pl.DataFrame:
+    """Count, for each word, the cells in which it occurs."""
     return words_of(cells).unique()["word"].value_counts()
 
 

@@ -68,6 +68,7 @@ def kind_as_a_last_resort(cells: pl.Series) -> str:
 
 
 def are_flags(cells: pl.Series) -> bool:
+    """Whether the filled cells are all "true" or "false"."""
     keys = as_keys(cells.unique())
     return keys.is_in(["true", "false", ""]).all() and (keys != "").any()
 

@@ -32,6 +32,8 @@ def is_number(cell: str) -> bool:
 
 
 class Profile(NamedTuple):
+    """The kinds of cell that each column holds in a sample of the records."""
+
     numeric: set[int]  #: the columns of numbers, dates or times
     levels: dict[int, set[str]]  #: for each other column whose cells repeat, those that do
     wordy: set[int]  #: the columns of names or sentences

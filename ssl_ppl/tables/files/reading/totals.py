@@ -16,6 +16,7 @@ _LEAST_TERMS = 5
 
 
 def is_statistic(cell: str) -> bool:
+    """Whether a cell is a word such as Total, Average or Max."""
     return _is(f"{_TOTAL}|{_AVERAGE}|{_OTHERS}", cell)
 
 
