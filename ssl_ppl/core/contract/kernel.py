@@ -20,8 +20,8 @@ from ssl_ppl.core.rows.tiles import SparseRows
 from ssl_ppl.core.runtime.numerics import exact_products, rounded, safe_log
 
 T = TypeVar("T")
-#: `(i, n)` stands for part `i` of `n` equal parts of the rows, so that threads can share a pass.
-Part: TypeAlias = tuple[int | Array, int]
+#: `(i, n)` stands for the i-th of n equal parts of the rows, so that threads can share a pass.
+Portion: TypeAlias = tuple[int | Array, int]
 #: An E-step on one block. It takes the log joint `[component, row]`, the labels and the number of
 #: the block, and gives each row's term of the objective and its responsibilities, both weighted.
 Assign: TypeAlias = Callable[[Array, Data, Array], tuple[Array, Array]]
@@ -86,16 +86,11 @@ def exact_e_step(
 
 
 def sweep(
-    mixture: Mixture, data: Data, part: Part = (0, 1), assign: Assign = exact_e_step
+    mixture: Mixture, data: Data, part: Portion = (0, 1), assign: Assign = exact_e_step
 ) -> tuple[Scalar, Statistics]:
     """Visit the rows once, for their log likelihood (less `log_base`) and their statistics."""
-    return data.sum_over_devices(lambda own, device: _sweep(mixture, own, part, assign, device))
 
-
-def _sweep(
-    mixture: Mixture, data: Data, part: Part, assign: Assign, device: int | Array
-) -> tuple[Scalar, Statistics]:
-    with exact_products():
+    def on_device(data: Data, device: int | Array) -> tuple[Scalar, Statistics]:
         scorer = mixture.family.scorer(format_of(data))
         exact_bias = scorer.bias + safe_log(mixture.weights)
         bias = rounded(exact_bias, data.rows.dtype)
@@ -113,6 +108,9 @@ def _sweep(
         value, counts, table, sums = _sum_over_blocks(visit, data.num_rows // size, part)
         value += counts @ (exact_bias - bias)  # Undo the rounding, which every row repeats.
         return value, Statistics(counts, table, scorer.finish(sums, counts))
+
+    with exact_products():
+        return data.sum_over_devices(on_device)
 
 
 @jax.custom_jvp
@@ -181,7 +179,7 @@ def _admit_labels(
     return logits + mask, lambda r: beta * ((r * jnp.exp(jnp.minimum(-mask, 70))) @ evidence.T)
 
 
-def _sum_over_blocks(visit: Callable[[Array], T], num_blocks: int, part: Part) -> T:
+def _sum_over_blocks(visit: Callable[[Array], T], num_blocks: int, part: Portion) -> T:
     """Add up `visit` over the numbers of the blocks, in the widest float that is enabled."""
     visit = jax.jit(visit)  # Traced once, for its shapes and for the loop.
     shapes = jax.eval_shape(visit, jnp.int32(0))

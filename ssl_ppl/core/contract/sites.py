@@ -26,7 +26,7 @@ from ssl_ppl.core.rows.data import Data
 #: What a factor on the rows stands for. Only a density is normalised, and so allows an evidence.
 TermKind: TypeAlias = Literal["penalty", "loss", "density"]
 #: Each row's logits, or a distribution over its class number or its target.
-Prediction: TypeAlias = ArrayLike | dist.Distribution
+PredictionLike: TypeAlias = ArrayLike | dist.Distribution
 
 SITE = "observed"  #: the name of the observation site
 COEFFICIENTS = "coefficients"  #: the name of the site that `observe_features` samples
@@ -77,7 +77,9 @@ def observe_selected(
     _observe(MixtureObservation(data, selected, population, components))
 
 
-def observe_labels(data: Data, prediction: Prediction, views: Sequence[Prediction] = ()) -> None:
+def observe_labels(
+    data: Data, prediction: PredictionLike, views: Sequence[PredictionLike] = ()
+) -> None:
     """End a diagnostic program: only labelled rows add to the likelihood.
 
     Args:
@@ -95,7 +97,7 @@ def observe_labels(data: Data, prediction: Prediction, views: Sequence[Predictio
     _observe(LabelObservation(data, logits[0], logits[1:]))
 
 
-def observe_loss(data: Data, logits: Prediction, loss: Float[Array, "#row #class"]) -> None:
+def observe_loss(data: Data, logits: PredictionLike, loss: Float[Array, "#row #class"]) -> None:
     """End a diagnostic program with a loss in place of a likelihood: a generalised posterior.
 
     Args:
@@ -212,7 +214,7 @@ def _require_one_a_row(name: str, data: Data, terms: Array) -> None:
         )
 
 
-def _as_logits(data: Data, prediction: Prediction) -> Float[Array, "row class"]:
+def _as_logits(data: Data, prediction: PredictionLike) -> Float[Array, "row class"]:
     if isinstance(prediction, dist.Distribution):
         prediction = prediction.log_prob(jnp.arange(data.num_classes)[:, None]).T
     logits = jnp.asarray(prediction)

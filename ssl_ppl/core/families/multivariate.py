@@ -45,7 +45,7 @@ class MultivariateNormal(Family[CentredMoments]):
         whiten, offset = invert_lower(self.scale_tril), self.loc - layout.centre
         if self.is_tied:
             return cancels(offset @ whiten[0].T, layout)
-        # The size of the terms in a row's quadratic form, which collinear columns also inflate.
+        # This sizes the terms of a row's quadratic form. Collinear columns inflate them.
         squares = offset**2 + jnp.square(self.scale_tril).sum(2)
         return cancels(jnp.sqrt(squares * jnp.square(whiten).sum(1)), layout)
 
@@ -77,10 +77,8 @@ class MultivariateNormal(Family[CentredMoments]):
         return whiten.astype(layout.dtype), jnp.broadcast_to(bias, self.shape[:1])
 
     def _unwhitened(self, moments: CentredMoments) -> CentredMoments:
-        L = self.scale_tril
-        return CentredMoments(
-            moments.mass, (L @ moments.first[..., None])[..., 0], L @ moments.second @ L.mT
-        )
+        L, (mass, first, second) = self.scale_tril, moments
+        return CentredMoments(mass, (L @ first[..., None])[..., 0], L @ second @ L.mT)
 
     def _own_centres(self, layout: RowFormat) -> Scorer[CentredMoments]:
         """Whiten each row, `z = L^-1 (x - loc)`, so that collinear columns cost no accuracy."""
@@ -96,10 +94,7 @@ class MultivariateNormal(Family[CentredMoments]):
 
             return -(z * z).sum(1) / 2, collect
 
-        def finish(sums: tuple[Array, Array], count: Array) -> CentredMoments:
-            return self._unwhitened(CentredMoments(count, *sums))
-
-        return Scorer(bias, score, loc.size, finish)
+        return Scorer(bias, score, loc.size, lambda s, n: self._unwhitened(CentredMoments(n, *s)))
 
     def _shared_centre(self, layout: RowFormat) -> Scorer[CentredMoments]:
         offset = jnp.broadcast_to(self.loc - layout.centre, self.shape)
@@ -134,7 +129,7 @@ class MultivariateNormal(Family[CentredMoments]):
             assert seen is not None
             absent = 1 - seen.T
             both = absent[:, :, None] * absent[:, None, :]
-            # The missing cells' block of the precision, padded with the identity.
+            # Factorise the missing cells' block of the precision, padded with the identity.
             root = jnp.linalg.cholesky(jnp.where(both > 0, precision[:, None], identity))
             inverse = invert_lower(root)
             covariance = both * (inverse.mT @ inverse)

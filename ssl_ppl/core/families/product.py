@@ -1,6 +1,7 @@
 """Components that are products of other families over groups of columns."""
 
 from collections.abc import Iterator
+from functools import reduce
 from typing import Self
 
 import jax.numpy as jnp
@@ -42,10 +43,10 @@ class ProductFamily(Family[list[PyTree]]):
 
     def expected(self, statistics: list[PyTree], anchor: Self) -> Scalar:
         triples = zip(self.parts, statistics, anchor.parts, strict=True)
-        return _total([part.expected(own, old) for part, own, old in triples])
+        return reduce(jnp.add, [part.expected(own, old) for part, own, old in triples])
 
     def log_base(self, block: Block) -> Array:
-        return _total([part.log_base(block.select(group)) for part, group in self._with_groups()])
+        return reduce(jnp.add, [part.log_base(block.select(g)) for part, g in self._with_groups()])
 
     def needs_own_centres(self, layout: RowFormat) -> Array:
         needs = [part.needs_own_centres(own) for part, own in self._with_layouts(layout)]
@@ -60,9 +61,9 @@ class ProductFamily(Family[list[PyTree]]):
                 part.validate(X[:, list(group)])
 
     def _weighted_sum(self, terms: list[Array]) -> Array:
-        if self.exponents is None:
-            return _total(terms)
-        return _total([v.astype(x.dtype) * x for v, x in zip(self.exponents, terms, strict=True)])
+        if self.exponents is not None:
+            terms = [v.astype(x.dtype) * x for v, x in zip(self.exponents, terms, strict=True)]
+        return reduce(jnp.add, terms)
 
     def _with_groups(self) -> Iterator[tuple[Family, tuple[int, ...]]]:
         return zip(self.parts, self.groups, strict=True)
@@ -70,7 +71,3 @@ class ProductFamily(Family[list[PyTree]]):
     def _with_layouts(self, layout: RowFormat) -> Iterator[tuple[Family, RowFormat]]:
         for part, group in self._with_groups():
             yield part, layout._replace(centre=layout.centre[np.asarray(group)])
-
-
-def _total(terms: list[Array]) -> Array:
-    return sum(terms[1:], terms[0])

@@ -150,7 +150,7 @@ def unconstrained(
     return {name: jnp.nan_to_num(x, posinf=30, neginf=-30) for name, x in free.items()}
 
 
-def _scale(site: Message) -> ArrayLike:
+def _scale(site: Message) -> float | Array:
     return 1.0 if site["scale"] is None else site["scale"]
 
 

@@ -18,11 +18,12 @@ from ssl_ppl.core.rows.moments import extremes, quantiles
 Fences: TypeAlias = dict[int, tuple[float, float]]
 
 _BULK = 0.8  # the share of a column that is never wild
-# A gap is the ratio of two consecutive distances from the centre. A wild cell lies beyond a gap
-# that grows with the length of the column's tail, and that is wider still if it has few values.
-_LEAST_GAP, _MOST_GAP, _FEW_VALUES_GAP = 4, 10, 40
-# A few values may be wild. More of them, such as rows in other units, need a much wider gap.
-_FEW_VALUES, _VALUES_A_ROW, _MANY_WILD_GAP = 5, np.array([0.002, 0.05]), 40
+# A gap is the ratio of two consecutive distances from the centre, and wild cells lie beyond one.
+_LEAST_GAP, _MOST_GAP = 4, 10  # the gap that is needed after a short tail, and after a long one
+_FEW_VALUES_GAP = 40  # It is added, divided by the number of distinct values that stay.
+_MANY_WILD_GAP = 40  # It is added where more than a few values would go, as if in other units.
+# "A few" wild values, and the most that there may be, are these shares of the rows, or five.
+_WILD_SHARES, _FEW_VALUES = np.array([0.002, 0.05]), 5
 
 
 def without_wild_cells(dataset: Dataset) -> tuple[Dataset, Fences]:
@@ -108,20 +109,19 @@ def _radius(dataset: Dataset, distance: Floats, spread: float) -> float | None:
     steps = np.unique(distance[distance > 0])
     if len(steps) == 1 and off_centre <= 1:  # A lone cell in a constant column may be a flag.
         return _FEW_VALUES_GAP if steps[0] > _FEW_VALUES_GAP else None
-    few, most = np.maximum(_FEW_VALUES, dataset.weight.sum() * _VALUES_A_ROW).astype(int)
+    few, most = np.maximum(_FEW_VALUES, dataset.weight.sum() * _WILD_SHARES).astype(int)
     kept = np.arange(max(len(steps) - most, 1), len(steps))
     last = steps[kept - 1]
-    # The next value may lie several times as far out: more after a long tail, or after few values.
     tail = np.clip(2 * last / spread, _LEAST_GAP, _MOST_GAP) if spread else _MOST_GAP
     radii = last * (tail + _FEW_VALUES_GAP / kept + _MANY_WILD_GAP * (len(steps) - kept > few))
     for radius in radii[(steps[kept] > radii) & (last >= spread)]:
         is_far = distance > radius
-        if 2 * dataset.weight[is_far].sum() <= off_centre and not _borne_out(dataset, is_far):
+        if 2 * dataset.weight[is_far].sum() <= off_centre and not _is_explained(dataset, is_far):
             return radius
     return None
 
 
-def _borne_out(dataset: Dataset, is_far: Mask) -> bool:
+def _is_explained(dataset: Dataset, is_far: Mask) -> bool:
     """Whether the labels set the far rows apart too: as a class, or by targets as far out."""
     labelled = np.flatnonzero(dataset.y >= 0)
     y, weight, far = dataset.y[labelled], dataset.weight[labelled], is_far[labelled]

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -37,7 +38,7 @@ def _gradient(traced: ClosedJaxpr, num_parameters: int) -> ClosedJaxpr:
     return jax.make_jaxpr(jax.grad(total, parameters) if parameters else total)(*traced.in_avals)
 
 
-def _is_real(array: jax.Array | jax.core.AbstractValue) -> bool:
+def _is_real(array: Any) -> bool:
     return jnp.issubdtype(jnp.result_type(array), jnp.floating)
 
 
