@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.scipy.sparse.linalg import cg
 from jaxtyping import Float
@@ -26,8 +27,8 @@ _Newton: TypeAlias = tuple[Array, Array | float, Array | float, Array | int]
 class Likelihood(NamedTuple):
     """The likelihood of the labels, hard or soft, as a function of the logits."""
 
-    of_class: Float[Array | Floats, "class row"]  #: the log likelihood of each row's label
-    weight: Float[Array | Floats, " row"]  #: zero for padding
+    of_class: Float[Array | np.ndarray, "class row"]  #: the log likelihood of each row's label
+    weight: Float[Array | np.ndarray, " row"]  #: zero for padding
 
     def log_prob(self, logits: Array) -> Array:
         return jax.nn.logsumexp(jax.nn.log_softmax(logits, 0) + self.of_class, 0) @ self.weight
