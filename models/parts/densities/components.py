@@ -3,22 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
-from ssl_ppl.core.arrays import ColumnsLike
+from ssl_ppl.core.families.base import ComponentsLike
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.moments import ColumnSummary
 from ssl_ppl.core.rows.tiles import Static
 from ssl_ppl.models.parts.priors import Prior, parameter, proportions
 from ssl_ppl.storage.forms import saved
-
-#: What `observe_mixture` takes as components: one distribution, or one for each group of columns.
-Density: TypeAlias = "dist.Distribution | list[tuple[ColumnsLike, Density]]"
 
 
 class Components(ABC):
@@ -29,7 +26,7 @@ class Components(ABC):
         return dataset.summary
 
     @abstractmethod
-    def __call__(self, data: Data, state: Any, **each: int) -> Density:
+    def __call__(self, data: Data, state: Any, **each: int) -> ComponentsLike:
         """Sample the parameters and return the densities. `each` names and counts components."""
 
 
@@ -41,7 +38,7 @@ class Multinomial(Components):
     probs: Prior = None
     smoothing: float = 1.0
 
-    def __call__(self, data: Data, state: ColumnSummary, **each: int) -> Density:
+    def __call__(self, data: Data, state: ColumnSummary, **each: int) -> ComponentsLike:
         d = len(state.mean)
         probs = proportions("probs", self.probs, 1 + self.smoothing, data, **each, feature=d)
         return dist.Multinomial(probs=probs)
@@ -54,7 +51,7 @@ class Bernoulli(Components):
 
     probs: Prior = None
 
-    def __call__(self, data: Data, state: ColumnSummary, **each: int) -> Density:
+    def __call__(self, data: Data, state: ColumnSummary, **each: int) -> ComponentsLike:
         rate = jnp.clip(state.mean, 1e-3, 1 - 1e-3)
         default = dist.Beta(1 + 2 * rate, 3 - 2 * rate)
         probs = parameter("probs", self.probs, default, data, **each, feature=len(rate))
@@ -68,7 +65,7 @@ class Poisson(Components):
 
     rate: Prior = None
 
-    def __call__(self, data: Data, state: ColumnSummary, **each: int) -> Density:
+    def __call__(self, data: Data, state: ColumnSummary, **each: int) -> ComponentsLike:
         default = dist.Gamma(1.5, 0.5 / jnp.maximum(state.mean, 1e-3))
         rate = parameter("rate", self.rate, default, data, **each, feature=len(state.mean))
         return dist.Poisson(rate).to_event(1)
@@ -94,7 +91,7 @@ class Categorical(Components):
             )
         return Static(tuple(max(2, int(code) + 1) for code in top.ravel()))
 
-    def __call__(self, data: Data, state: Static[tuple[int, ...]], **each: int) -> Density:
+    def __call__(self, data: Data, state: Static[tuple[int, ...]], **each: int) -> ComponentsLike:
         pairs = self.groups(data, state.value, **each)
         return pairs if len(pairs) > 1 else pairs[0][1]
 

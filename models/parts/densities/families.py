@@ -7,11 +7,12 @@ from typing import TypeAlias
 from numpyro import handlers
 
 from ssl_ppl.core.arrays import ColumnsLike
+from ssl_ppl.core.families.base import ComponentsLike
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.tiles import Static
 from ssl_ppl.models.parts.densities import components, gaussians
-from ssl_ppl.models.parts.densities.components import Components, Density
+from ssl_ppl.models.parts.densities.components import Components
 from ssl_ppl.storage.forms import saved
 
 FAMILIES: dict[str, type[Components]] = {
@@ -52,7 +53,7 @@ class Product(Components):
         states = [as_components(part).prepare(dataset.select(own)) for own, (_, part) in pairs]
         return Static(groups), states
 
-    def __call__(self, data: Data, state: ProductState, **each: int) -> Density:
+    def __call__(self, data: Data, state: ProductState, **each: int) -> ComponentsLike:
         groups, pairs = zip(state[0].value, self.groups, state[1], strict=True), []
         for index, (columns, (_, part), own) in enumerate(groups):
             with handlers.scope(prefix=f"group{index}", divider="."):

@@ -11,19 +11,22 @@ from scipy import sparse
 
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.families import FactorNormal
+from ssl_ppl.core.families.base import ComponentsLike
 from ssl_ppl.core.geometry.distances import comparable_rows
 from ssl_ppl.core.geometry.pca import principal_axes
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
 from ssl_ppl.core.rows.moments import ColumnSummary, extremes, quantiles
 from ssl_ppl.core.runtime.arguments import require_counts
-from ssl_ppl.models.parts.densities.components import Components, Density
+from ssl_ppl.models.parts.densities.components import Components
 from ssl_ppl.models.parts.priors import Prior, parameter
 from ssl_ppl.storage.forms import saved
 
 Covariance: TypeAlias = Literal["spherical", "diag", "tied", "full"]
 #: The columns' summary, and each column's variance at the mode of the default prior.
 GaussianState: TypeAlias = tuple[ColumnSummary, Floats]
+#: The same, and the principal axes `[column, factor]` towards which the loadings lean.
+FactorState: TypeAlias = tuple[GaussianState, Floats]
 
 
 @saved("family.gaussian")
@@ -60,7 +63,7 @@ class Gaussian(Components):
         narrowing = 2 * dataset.num_features + 3 if self._is_matrix else 2
         return dataset.summary, _cluster_width(dataset) ** 2 / narrowing
 
-    def __call__(self, data: Data, state: GaussianState, **each: int) -> Density:
+    def __call__(self, data: Data, state: GaussianState, **each: int) -> ComponentsLike:
         loc, scale = self.loc_and_scale(data, state, **each)
         if self._is_matrix:
             return dist.MultivariateNormal(loc, scale_tril=scale)
@@ -90,10 +93,8 @@ class Gaussian(Components):
         else:
             name, dims, default = "variance", {}, dist.InverseGamma(2.0, 3 * mode.mean())
         dims = dims if self.covariance == "tied" else each | dims
-        if self.scale is None:
-            spread = parameter(name, self.variance, default, data, **dims)
-        else:
-            spread = parameter("scale", self.scale, None, data, **dims)
+        name, prior = (name, self.variance) if self.scale is None else ("scale", self.scale)
+        spread = parameter(name, prior, default if self.scale is None else None, data, **dims)
         return spread[:, None] if self.covariance == "spherical" else spread
 
 
@@ -110,7 +111,7 @@ class StudentT(Components):
     def prepare(self, dataset: Dataset) -> GaussianState:
         return Gaussian().prepare(dataset)
 
-    def __call__(self, data: Data, state: GaussianState, **each: int) -> Density:
+    def __call__(self, data: Data, state: GaussianState, **each: int) -> ComponentsLike:
         gaussian = Gaussian("diag", self.loc, self.variance, self.scale)
         df = parameter("df", self.df, dist.Gamma(2.0, 0.1), data)
         return dist.StudentT(df, *gaussian.loc_and_scale(data, state, **each)).to_event(1)
@@ -140,7 +141,7 @@ class FactorAnalyser(Components):
             raise ValueError(f"noise must be 'diag' or 'spherical', not {self.noise!r}.")
         require_counts(rank=self.rank)
 
-    def prepare(self, dataset: Dataset) -> tuple[GaussianState, Floats]:
+    def prepare(self, dataset: Dataset) -> FactorState:
         """Also find the pool's principal axes, each as long as its standard deviation."""
         rank = max(1, min(self.rank, dataset.num_features - 1))
         rows, scale = dataset.sample(POOL_SAMPLE)[0], dataset.summary.scale
@@ -149,7 +150,7 @@ class FactorAnalyser(Components):
         principal = scale[:, None] * axes * np.sqrt(variance)
         return Gaussian().prepare(dataset), np.pad(principal, [(0, 0), (0, rank - len(variance))])
 
-    def __call__(self, data: Data, state: tuple[GaussianState, Floats], **each: int) -> Density:
+    def __call__(self, data: Data, state: FactorState, **each: int) -> ComponentsLike:
         gaussian_state, principal = state
         (d, rank), width = principal.shape, gaussian_state[0].scale
         gaussian = Gaussian(self.noise, self.loc, self.variance)

@@ -14,11 +14,12 @@ from numpyro import handlers
 from scipy import sparse
 
 from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.families.base import ComponentsLike
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.tiles import static
 from ssl_ppl.models.parts.densities.categories import CategoricalColumns, find_categories
-from ssl_ppl.models.parts.densities.components import Categorical, Components, Density
+from ssl_ppl.models.parts.densities.components import Categorical, Components
 from ssl_ppl.models.parts.densities.gaussians import suits_any_real_columns
 from ssl_ppl.models.parts.densities.idle_columns import ColumnTests
 from ssl_ppl.storage.forms import saved
@@ -96,7 +97,7 @@ class MixedColumns(Components):
     def decode(self, X: Floats, state: object) -> Floats:
         return state.decode(X) if isinstance(state, ColumnSplit) else X
 
-    def __call__(self, data: Data, state: object, **each: int) -> Density:
+    def __call__(self, data: Data, state: object, **each: int) -> ComponentsLike:
         if not isinstance(state, ColumnSplit):
             return self.part(data, state, **each)
         sizes = [category.size for category in state.categories]
