@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,15 +13,13 @@ import numpyro.distributions as dist
 from jax import Array
 from jaxtyping import Float
 
-from ssl_ppl.core.arrays import Floats, Matrix
-from ssl_ppl.core.contract.kernel import exact_e_step
+from ssl_ppl.core.arrays import Floats, Indices, Matrix
 from ssl_ppl.core.contract.sites import observe_mixture
 from ssl_ppl.core.geometry.distances import squared_norms, unit_rows
 from ssl_ppl.core.geometry.k_means import lloyd
 from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
-from ssl_ppl.core.rows.tiles import static
 from ssl_ppl.core.runtime.numerics import full_precision
 from ssl_ppl.core.runtime.rowwise import namespace, rowwise, softmax
 from ssl_ppl.inference.em.mixture_loop import iterate
@@ -50,7 +49,7 @@ class Spheres:
         limits = np.quantile(scores, [0.001, 0.999], axis=0, method="nearest")
         unit = np.sqrt(principal.variance.mean())  # In this unit float32 suits any table.
         points = rows.with_features((np.clip(scores, *limits) / unit).astype(np.float32))
-        weights, loc, variance = _fit(points, tuple(sizes), restarts)
+        weights, loc, variance = _fit(points, np.repeat(sizes, restarts))
         intercept = np.log(weights) - squared_norms(loc) / (2 * variance)
         slopes = np.column_stack([loc / (unit * variance[:, None]), intercept]).astype(np.float32)
         return cls(principal, limits, _by_size(slopes, sizes, restarts))
@@ -72,30 +71,33 @@ def _program(data: Data) -> None:
     observe_mixture(data, weights, dist.Normal(loc, jnp.sqrt(data.state)[:, None]).to_event(1))
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class _WithinEachMixture:
+class _WithinEachMixture(NamedTuple):
     """An E-step that shares each row out once in every mixture, so that they do not compete."""
 
-    sizes: tuple[int, ...] = static()
-    restarts: int = static()
+    mixture: Indices  #: of each component
+    members: Indices  #: [mixture, place]: its components, repeated to fill the places
+
+    @classmethod
+    def of(cls, sizes: Indices) -> "_WithinEachMixture":
+        places = (np.cumsum(sizes) - sizes)[:, None] + np.arange(sizes.max()) % sizes[:, None]
+        return cls(np.repeat(np.arange(len(sizes)), sizes), places)
 
     def __call__(
         self, logits: Float[Array, "component row"], labels: Data, index: Array
     ) -> tuple[Float[Array, " row"], Float[Array, "component row"]]:
-        share_out = jax.vmap(lambda own: exact_e_step(own, labels))
-        terms, shares = zip(
-            *map(share_out, _by_size(logits, self.sizes, self.restarts)), strict=True
-        )
-        return jnp.vstack(terms).sum(0), jnp.vstack([r.reshape(-1, r.shape[2]) for r in shares])
+        top = logits[self.members].max(1)
+        odds = jnp.exp(logits - top[self.mixture])
+        total = jax.nn.one_hot(self.mixture, len(top), dtype=odds.dtype).T @ odds
+        log_likelihood = labels.weight * (top + jnp.log(total)).sum(0)
+        return log_likelihood, odds * (labels.weight / total)[self.mixture]
 
 
-def _fit(points: Dataset, sizes: tuple[int, ...], restarts: int) -> tuple[Floats, Floats, Floats]:
+def _fit(points: Dataset, sizes: Indices) -> tuple[Floats, Floats, Floats]:
     """Each component's weight, mean and variance. The variance is that which k-means leaves."""
     X, weight, rng = points.X, points.weight, points.rng()
     total = weight @ squared_norms(X) + 1e-20
     starts = []
-    for size in np.repeat(sizes, restarts):
+    for size in sizes:
         seeds = X[rng.choice(len(X), size, replace=len(X) < size)]
         cluster, centres = lloyd(X, weight, seeds, _K_MEANS_STEPS)
         mass = np.bincount(cluster, weight, size)
@@ -104,10 +106,7 @@ def _fit(points: Dataset, sizes: tuple[int, ...], restarts: int) -> tuple[Floats
     mass, loc, variance = (np.concatenate(own, dtype=float) for own in zip(*starts, strict=True))
     with full_precision():
         data = replace(Data.pack(points, points.summary, np.float32, variance), own_centres=False)
-        start, e_step = (
-            {"weights": mass / mass.sum(), "loc": loc},
-            _WithinEachMixture(sizes, restarts),
-        )
+        start, e_step = {"weights": mass / mass.sum(), "loc": loc}, _WithinEachMixture.of(sizes)
         found = iterate(Program.of(_program, data), data, start, e_step, _EM_STEPS)
     return found["weights"], found["loc"], variance
 
