@@ -71,7 +71,7 @@ def infer(
         data, sample = place(fitting, program, encoded, rows, is_wide, whole, devices)
         require_sound(program, fitting, dataset)
         method, options = _with_defaults(fitting.model, program, dataset, method, options)
-        starts = _starts(init, program, fitting)
+        starts = _starts(init, program, fitting, dataset.rng())
         settings = program.fingerprint, method, dataset.seed, sorted(options.items())
         saved = Checkpoint(checkpoint, checkpoint_every, settings, (data, starts), devices)
         rows_seen = rows if latent is None else fitting.encode(latent)
@@ -122,10 +122,12 @@ def _with_defaults(
     return method, options
 
 
-def _starts(init: Values | Result | None, program: Program, model: PreparedModel) -> list[Values]:
+def _starts(
+    init: Values | Result | None, program: Program, model: PreparedModel, rng: np.random.Generator
+) -> list[Values]:
     """The user's starting values, completed by those that the model offers."""
     starts = [] if init is None else _given_starts(init, program)
-    if (inner := inner_model(model.model)) is None or not (own := inner.start(model.state)):
+    if (inner := inner_model(model.model)) is None or not (own := inner.start(model.state, rng)):
         return starts
     own = {name: value for name, value in own.items() if name in program.sites}
     return [{**own, **given} for given in starts or [{}]]

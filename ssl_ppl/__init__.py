@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from ssl_ppl.app.loading import load as load
     from ssl_ppl.app.report.page import write_report as write_report
     from ssl_ppl.app.splitting import LabeledKFold as LabeledKFold
-    from ssl_ppl.auto.candidates import Auto as Auto
     from ssl_ppl.auto.ensemble import Ensemble as Ensemble
+    from ssl_ppl.auto.weighing import Auto as Auto
     from ssl_ppl.core.contract.sites import observe_features as observe_features
     from ssl_ppl.core.contract.sites import observe_inputs as observe_inputs
     from ssl_ppl.core.contract.sites import observe_labels as observe_labels
@@ -43,7 +43,7 @@ _EXPORTS = {
     "app.loading": ["load"],
     "app.report.page": ["write_report"],
     "app.splitting": ["LabeledKFold"],
-    "auto.candidates": ["Auto"],
+    "auto.weighing": ["Auto"],
     "auto.ensemble": ["Ensemble"],
     "core.contract.sites": [
         "observe_features",

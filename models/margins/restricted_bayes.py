@@ -1,8 +1,7 @@
 """The best plane under a fitted joint density (Seeger 2002, section 3.6, eq. 19)."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
@@ -11,10 +10,13 @@ import numpyro.distributions as dist
 from jax.scipy.special import log_ndtr, logsumexp
 from scipy.special import softmax
 
-from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.arrays import (
+    Floats,
+)
 from ssl_ppl.core.contract.sites import add_row_terms, observe_labels
 from ssl_ppl.core.geometry.distances import squared_distances
 from ssl_ppl.core.model import GRADIENT_BASED, Accepts, Model
+from ssl_ppl.core.programs.tracing import Values
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
 from ssl_ppl.core.runtime.numerics import padded_size, safe_log
@@ -32,9 +34,13 @@ _PROBIT = 1.7  # The logistic function of this times z is close to the normal di
 class JointDensity(NamedTuple):
     """Spherical Gaussians, each with its mass in each class."""
 
-    loc: Any
-    width: Any
-    mass: Any  #: [Gaussian, class]; it sums to the number of labels
+    loc: Floats
+    width: Floats
+    mass: Floats  #: [Gaussian, class]; it sums to the number of labels
+
+
+#: The features, the slopes to start from, and the density on which errors are counted.
+_State: TypeAlias = tuple[LinearBasis, Floats, JointDensity]
 
 
 @saved("model.restricted-bayes")
@@ -66,7 +72,7 @@ class RestrictedBayes(Model):
         if self.width is not None and not self.width > 0:
             raise ValueError(f"width must be positive, not {self.width}.")
 
-    def prepare(self, dataset: Dataset) -> tuple[LinearBasis, Floats, JointDensity]:
+    def prepare(self, dataset: Dataset) -> _State:
         labelled = dataset.labelled.sample(4 * POOL_SAMPLE)[0]
         if not len(labelled):
             raise ValueError("restricted-bayes needs labelled rows.")
@@ -77,19 +83,19 @@ class RestrictedBayes(Model):
         slopes = _ridge(Z, mass, dataset.rng())
         if self.num_components is None:
             spread = np.sqrt(np.var(basis(pool) @ slopes, 0).sum()) or 1.0
-            width = np.full(len(Z), self.width or spread * mass.sum() ** -0.2)
-            density = JointDensity(Z, width, mass)
+            window = self.width or spread * mass.sum() ** -0.2
+            density = JointDensity(Z, np.full(len(Z), window), mass)
         else:
             density = _mixture(self.num_components, replace(pool, X=basis(pool)), Z, mass)
         extra = padded_size(len(density.loc)) - len(density.loc)
-        loc, width, mass = (np.concatenate([x, x[[0] * extra]]) for x in density)
-        mass[len(density.loc) :] = 0
-        return basis, slopes, JointDensity(loc, width, mass)
+        padded = JointDensity(*(np.concatenate([x, x[[0] * extra]]) for x in density))
+        padded.mass[len(density.loc) :] = 0
+        return basis, slopes, padded
 
-    def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
+    def encode(self, dataset: Dataset, state: _State) -> tuple[Dataset, object]:
         return dataset.with_features(state[0](dataset)), state[2]
 
-    def start(self, state: Any) -> Mapping[str, Any]:
+    def start(self, state: _State, rng: np.random.Generator) -> Values:
         return {"direction": state[1] * state[1].size ** 0.5}
 
     def program(self, data: Data) -> None:

@@ -1,7 +1,6 @@
 """Cluster the inputs, then learn each cluster's label (Seeger 2002, section 2.1)."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from ssl_ppl.core.contract.sites import observe_labels
 from ssl_ppl.core.rows.data import Data
@@ -30,7 +29,7 @@ class ClusterThenLabel(ClusterModel):
     def prepare(self, dataset: Dataset) -> Clusters:
         return self.clusters(dataset, 2 * len(dataset.classes))
 
-    def encode(self, dataset: Dataset, state: Clusters) -> tuple[Dataset, Any]:
+    def encode(self, dataset: Dataset, state: Clusters) -> tuple[Dataset, object]:
         return dataset.with_features(state(dataset)), None
 
     def program(self, data: Data) -> None:

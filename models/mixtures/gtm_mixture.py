@@ -3,19 +3,24 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, Literal
+from typing import Literal, TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from scipy import sparse
 
-from ssl_ppl.core.arrays import Floats, Indices
+from ssl_ppl.core.arrays import (
+    Floats,
+    Indices,
+    Matrix,
+)
 from ssl_ppl.core.contract.sites import observe_mixture
 from ssl_ppl.core.geometry.distances import squared_norms
 from ssl_ppl.core.geometry.k_means import group_means
 from ssl_ppl.core.geometry.pca import principal_axes
 from ssl_ppl.core.model import Accepts, Model
+from ssl_ppl.core.programs.tracing import Values
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.models.parts.bases.manifolds import chart, connected_classes
@@ -26,6 +31,9 @@ from ssl_ppl.models.parts.priors import Prior, parameter, proportions
 from ssl_ppl.storage.forms import saved
 
 _START_ROWS, _START_AXES, _MOST_COLUMNS = 1500, 32, 512
+
+#: Each column's unit, the starting values, and the principal components of long or noisy rows.
+_State: TypeAlias = tuple[Floats, dict[str, Floats], PCA | None]
 
 
 @saved("model.gtm-mixture")
@@ -65,8 +73,7 @@ class GTMMixture(Model):
         if self.length_scale is not None and not self.length_scale > 0:
             raise ValueError(f"length_scale must be positive, not {self.length_scale}.")
 
-    def prepare(self, dataset: Dataset) -> Any:
-        """Each column's unit, starting values, and main components for long or noisy rows."""
+    def prepare(self, dataset: Dataset) -> _State:
         principal, scaling, telling = None, self.scaling, without_idle_categories(dataset)
         if telling is not dataset or is_text(dataset) or dataset.num_features > _MOST_COLUMNS:
             principal, scaling = PCA.of(telling, scaling, _START_AXES), "none"
@@ -79,15 +86,15 @@ class GTMMixture(Model):
         scaled = X @ sparse.diags_array(1 / unit)
         return unit, self._regress(scaled, rows, node, mean / unit, scale / unit), principal
 
-    def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
+    def encode(self, dataset: Dataset, state: _State) -> tuple[Dataset, object]:
         unit, _, principal = state
         return dataset if principal is None else dataset.with_features(principal(dataset)), unit
 
-    def start(self, state: Any) -> Mapping[str, Any]:
+    def start(self, state: _State, rng: np.random.Generator) -> Values:
         priors = {"weights": self.weights, "maps": None, "variance": self.variance}
         return {name: state[1][name] for name, p in priors.items() if p is None or callable(p)}
 
-    def options(self, method: str) -> Mapping[str, Any]:
+    def options(self, method: str) -> Mapping[str, object]:
         return {"tol": 1e-4} if method == "em" else {}  # Nodes go on sliding along a settled map.
 
     def program(self, data: Data) -> None:
@@ -133,7 +140,7 @@ class GTMMixture(Model):
         return node
 
     def _regress(
-        self, X: Any, rows: Dataset, node: Indices, mean: Floats, scale: Floats
+        self, X: Matrix, rows: Dataset, node: Indices, mean: Floats, scale: Floats
     ) -> dict[str, Floats]:
         """The smooth maps through the mean row of each node, and the noise about them."""
         basis, m = self._basis, self.maps_per_class * len(rows.classes)
@@ -148,6 +155,6 @@ class GTMMixture(Model):
         return {"weights": (count + 1) / (count + 1).sum(), "maps": maps, "variance": variance}
 
 
-def _noise_rate(scale: Any) -> Any:
+def _noise_rate(scale: Matrix) -> Matrix:
     """Of the default inverse gamma, whose mode is a twentieth of the columns' mean variance."""
     return (scale**2).mean() / 10

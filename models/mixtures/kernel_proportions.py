@@ -1,17 +1,19 @@
 """Fixed kernel densities with inferred class shares (Seeger 2002, section 3.1)."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
-from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.arrays import (
+    Floats,
+)
 from ssl_ppl.core.contract.sites import observe_mixture
 from ssl_ppl.core.geometry.distances import squared_distances
 from ssl_ppl.core.model import Accepts, Model
+from ssl_ppl.core.programs.tracing import Values
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
 from ssl_ppl.models.parts.bases.landmarks import LANDMARKS
@@ -25,9 +27,13 @@ from ssl_ppl.storage.forms import saved
 class Windows(NamedTuple):
     """Equally many Gaussian windows for each class. Those that only pad have no share."""
 
-    loc: Any  #: [class, window, column]
-    width: Any  #: [class, window, 1]
-    share: Any  #: [class, window]
+    loc: Floats  #: [class, window, column]
+    width: Floats  #: [class, window, 1]
+    share: Floats  #: [class, window]
+
+
+#: The principal components in which the windows lie, and the windows.
+_State: TypeAlias = tuple[PCA, Windows]
 
 
 @saved("model.kernel-proportions")
@@ -54,7 +60,7 @@ class KernelProportions(Model):
         if self.width is not None and not self.width > 0:
             raise ValueError(f"width must be positive, not {self.width}.")
 
-    def prepare(self, dataset: Dataset) -> tuple[PCA, Windows]:
+    def prepare(self, dataset: Dataset) -> _State:
         principal = PCA.of(without_idle_categories(dataset), self.scaling)
         count = max(len(dataset.classes), 1)
         most = max(LANDMARKS // count, 1)
@@ -71,10 +77,10 @@ class KernelProportions(Model):
         share[unseen, 0], width[unseen] = 1, spread
         return principal, Windows(loc, width, share / share.sum(1, keepdims=True))
 
-    def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
+    def encode(self, dataset: Dataset, state: _State) -> tuple[Dataset, object]:
         return replace(dataset, X=state[0](dataset), columns=None), state[1]
 
-    def start(self, state: Any) -> Mapping[str, Any]:
+    def start(self, state: _State, rng: np.random.Generator) -> Values:
         count = len(state[1].share)
         return {"weights": np.full(count, 1 / count)} if self.weights is None else {}
 

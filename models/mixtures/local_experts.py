@@ -1,12 +1,14 @@
 """A logistic expert for each cluster of the inputs (Seeger 2002, sections 2.1 and 2.3)."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 
-from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.arrays import (
+    Floats,
+)
 from ssl_ppl.core.geometry.distances import squared_distances
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
@@ -23,6 +25,8 @@ _SAMPLE = 2048
 
 @saved("state.regions")
 class Regions(NamedTuple):
+    """The clusters that gate the experts, and where each lies among the experts' features."""
+
     clusters: Clusters
     basis: LinearBasis
     centres: Floats  #: [component, basis]
@@ -46,7 +50,7 @@ class LocalExperts(ClusterModel, ExpertModel):
         variance = np.average(squared_distances(features, centres), weights=mass)
         return Regions(clusters, basis, centres, max(float(variance), 1e-4) ** 0.5)
 
-    def encode(self, dataset: Dataset, state: Regions) -> tuple[Dataset, Any]:
+    def encode(self, dataset: Dataset, state: Regions) -> tuple[Dataset, object]:
         X = joined([state.clusters(dataset), state.basis(dataset)])
         return dataset.with_features(X), (state.centres, state.width)
 

@@ -1,11 +1,14 @@
 """Naive Bayes with EM for word counts (Seeger 2002, section 3.2, after Nigam et al.)."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import numpyro.distributions as dist
 
+from ssl_ppl.core.arrays import (
+    Floats,
+)
 from ssl_ppl.core.contract.sites import observe_mixture
 from ssl_ppl.core.model import Accepts, Model
 from ssl_ppl.core.rows.data import Data
@@ -18,6 +21,9 @@ from ssl_ppl.models.parts.bases.words import (
 from ssl_ppl.models.parts.densities.mixture import with_unlabeled_weight
 from ssl_ppl.models.parts.priors import Prior, proportions, word_concentration
 from ssl_ppl.storage.forms import saved
+
+#: Each word's weight, and the number of documents.
+_State: TypeAlias = tuple[Floats, float]
 
 
 @saved("model.text-mixture")
@@ -49,10 +55,10 @@ class TextMixture(Model):
     needs_classes = True
     accepts = Accepts(missing_cells=True)
 
-    def prepare(self, dataset: Dataset) -> Any:
+    def prepare(self, dataset: Dataset) -> _State:
         return np.sqrt(idf_of(dataset)), dataset.weight.sum()
 
-    def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
+    def encode(self, dataset: Dataset, state: _State) -> tuple[Dataset, object]:
         rarity, num_documents = state
         X = of_equal_length(weighted_words(dataset, rarity), self.length)
         return with_unlabeled_weight(replace(dataset, X=X), self.unlabeled_weight), num_documents

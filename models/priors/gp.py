@@ -1,7 +1,6 @@
 """A Gaussian process with an RBF kernel: a labels-only baseline (Seeger 2002, section 1.3.2)."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from jax import Array
 
@@ -30,7 +29,7 @@ class GP(FeatureModel):
     def prepare(self, dataset: Dataset) -> Basis:
         return RadialBasis.of(dataset, Scaler.of(dataset, self.scaling))
 
-    def prior(self, data: Data, features: Array, state: Any) -> tuple[Array, Array]:
+    def prior(self, data: Data, features: Array, state: Array) -> tuple[Array, Array]:
         strength = positive("strength", self.strength, 10.0, 0.5, data)
         length_scale = positive("length_scale", self.length_scale, 1.0, 0.5, data)
         return radial_features(features, state, length_scale), strength

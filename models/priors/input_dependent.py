@@ -1,8 +1,8 @@
 """Any model of the inputs, and any prior on the classifier given it (Seeger 2002, 1.3.3, 2.4)."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,11 +10,14 @@ import numpyro
 import numpyro.distributions as dist
 from numpyro import handlers
 
+from ssl_ppl.core.arrays import (
+    Floats,
+)
 from ssl_ppl.core.contract.observations import MixtureObservation
 from ssl_ppl.core.contract.sites import SITE, add_row_terms, observe_features
 from ssl_ppl.core.geometry.distances import dense
 from ssl_ppl.core.model import Accepts, Model
-from ssl_ppl.core.programs.tracing import Run, run_free
+from ssl_ppl.core.programs.tracing import Run, Values, run_free
 from ssl_ppl.core.rows.data import Data, ModelLike
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.tiles import DenseRows
@@ -31,9 +34,13 @@ _CODED = "coded inputs"
 
 
 @saved("function.shared-components", constant)
-def shared_components(data: Data, mu: Mapping[str, Any]) -> None:
+def shared_components(data: Data, mu: Values) -> None:
     """The default conditional prior: each component of a mixture leans towards some class."""
     observe_features(data, mu["responsibilities"], positive("strength", None, 3.0, 1.0, data))
+
+
+#: The input model's fit, and what the program needs of it.
+_State: TypeAlias = tuple[FittedInputs, dict[str, Any]]
 
 
 @saved("model.input-dependent")
@@ -57,7 +64,7 @@ class InputDependent(Model):
     """
 
     input_model: ModelLike = MixtureDensity()
-    conditional: Callable[[Data, Mapping[str, Any]], None] = shared_components
+    conditional: Callable[[Data, Values], None] = shared_components
     inputs: Literal["plugin", "averaged", "joint"] = "plugin"
     input_method: str | None = None
 
@@ -73,7 +80,7 @@ class InputDependent(Model):
         is_default = self.conditional is shared_components
         return accepted._replace(missing_cells=accepted.missing_cells and is_default)
 
-    def prepare(self, dataset: Dataset) -> Any:
+    def prepare(self, dataset: Dataset) -> _State:
         averaged = self.inputs == "averaged"
         method = self.input_method or ("laplace" if averaged else "auto")
         fitted = FittedInputs.of(self.input_model, dataset, method, _DRAWS if averaged else 1)
@@ -87,7 +94,7 @@ class InputDependent(Model):
             learned[_CODED] = fitted.prepared.summary
         return fitted, learned
 
-    def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
+    def encode(self, dataset: Dataset, state: _State) -> tuple[Dataset, object]:
         fitted, learned = state
         rows = fitted.prepared.encode(dataset)
         if _CODED in learned:
@@ -95,7 +102,7 @@ class InputDependent(Model):
             rows = replace(rows, X=dataset.X, columns=dataset.columns, extras=extras)
         return rows, learned
 
-    def start(self, state: Any) -> Mapping[str, Any]:
+    def start(self, state: _State, rng: np.random.Generator) -> Values:
         return {n: x[0] for n, x in state[0].draws.items()} if self.inputs == "joint" else {}
 
     def program(self, data: Data) -> None:
@@ -117,13 +124,15 @@ class InputDependent(Model):
         self.conditional(data, mu)
 
     def _jointly(self, inputs: Data) -> Run:
+        """Sample the input model's sites, and add the density of all the inputs."""
         with handlers.block(hide=[SITE]), handlers.trace() as trace:
             self.input_model(inputs)
         run = Run.of(trace)
         add_row_terms("inputs", run.power * run.observation.log_likelihood(), "density")
         return run
 
-    def _given_the_pool(self, inputs: Data, state: Any) -> Run:
+    def _given_the_pool(self, inputs: Data, state: Values) -> Run:
+        """Run the input model at its mode, or at a draw from a Gaussian about its posterior."""
         free = state["centre"]
         if axes := state["axes"]:
             rank = len(next(iter(axes.values())))
@@ -134,8 +143,8 @@ class InputDependent(Model):
             return run_free(self.input_model, inputs, free, {})[0]
 
 
-def _main_variations(free: Mapping[str, Any]) -> dict[str, Any]:
-    """`{site: [direction, ...]}`, whose standard normal combinations vary as the draws do."""
+def _main_variations(free: Values) -> dict[str, Floats]:
+    """Find directions `{site: [direction, ...]}` whose standard normal sums vary as draws do."""
     deviations = {name: x - x.mean(0) for name, x in free.items()}
     flat = np.hstack([x.reshape(len(x), -1) for x in deviations.values()])
     standardised = flat / np.maximum(flat.std(0), 1e-300)

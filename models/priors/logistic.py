@@ -1,7 +1,6 @@
 """Softmax regression: a labels-only baseline (Seeger 2002, section 1.3.2)."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from jax import Array
 
@@ -25,5 +24,5 @@ class Logistic(FeatureModel):
     def prepare(self, dataset: Dataset) -> Basis:
         return LinearBasis.of(dataset, Scaler.of(dataset, self.scaling))
 
-    def prior(self, data: Data, features: Array, state: Any) -> tuple[Array, Array]:
+    def prior(self, data: Data, features: Array, state: None) -> tuple[Array, Array]:
         return features, positive("strength", self.strength, 5.0, 0.5, data)

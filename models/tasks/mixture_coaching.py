@@ -1,7 +1,7 @@
 """A coaching variable chooses the expert in training (Seeger 2002, section 4.2, eq. 22)."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +19,9 @@ from ssl_ppl.models.parts.classifiers.experts import ExpertModel, linear_gate, o
 from ssl_ppl.models.parts.coach import COACH, Partition
 from ssl_ppl.models.parts.priors import Prior
 from ssl_ppl.storage.forms import saved
+
+#: The features, and the groups into which the coaching variable falls.
+_State: TypeAlias = tuple[LinearBasis, Partition]
 
 
 @saved("model.mixture-coaching")
@@ -40,12 +43,12 @@ class MixtureCoaching(ExpertModel):
     pool_rows = POOL_SAMPLE
     accepts = Accepts(missing_cells=True, absent_extras=(COACH,))
 
-    def prepare(self, dataset: Dataset) -> tuple[LinearBasis, Partition]:
+    def prepare(self, dataset: Dataset) -> _State:
         require_counts(num_ranges=self.num_ranges)
         partition = Partition.of(dataset, self.num_ranges)
         return LinearBasis.of(dataset, Scaler.of(dataset, self.scaling)), partition
 
-    def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
+    def encode(self, dataset: Dataset, state: _State) -> tuple[Dataset, object]:
         basis, partition = state
         rows = dataset.with_features(basis(dataset), coach=partition(dataset))
         return rows, Static(partition.size)

@@ -1,13 +1,15 @@
 """A low-rank prior learned from related tasks (Seeger 2002, section 4.2)."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
-from numpy.typing import NDArray
 
+from ssl_ppl.core.arrays import (
+    HostArray,
+)
 from ssl_ppl.core.contract.sites import normal_target, observe_labels
 from ssl_ppl.core.model import GRADIENT_BASED, Accepts, Model
 from ssl_ppl.core.rows.data import Data
@@ -21,6 +23,9 @@ from ssl_ppl.models.parts.priors import Prior, parameter, scaled_normal
 from ssl_ppl.storage.forms import saved
 
 TASK = "task"
+
+#: The features, and the names of the tasks that have labels.
+_State: TypeAlias = tuple[LinearBasis, list[str]]
 
 
 @saved("model.multitask")
@@ -48,12 +53,12 @@ class Multitask(Model):
     accepts = Accepts(missing_cells=True)
     back_ends = GRADIENT_BASED
 
-    def prepare(self, dataset: Dataset) -> tuple[LinearBasis, list[str]]:
+    def prepare(self, dataset: Dataset) -> _State:
         require_counts(rank=self.rank)
         names = distinct_names(_tasks(dataset)[dataset.y >= 0])
         return LinearBasis.of(dataset, Scaler.of(dataset, self.scaling)), names
 
-    def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
+    def encode(self, dataset: Dataset, state: _State) -> tuple[Dataset, object]:
         basis, names = state
         size = 8 * (len(names) // 8 + 1)
         task = codes(_tasks(dataset), names) % size  # New tasks and blanks take a spare place.
@@ -78,5 +83,5 @@ class Multitask(Model):
         )
 
 
-def _tasks(dataset: Dataset) -> NDArray[Any]:
+def _tasks(dataset: Dataset) -> HostArray:
     return required_extra(dataset, TASK, "the name of each row's task")

@@ -53,7 +53,9 @@ class CoBoost(PoolModel):
 
     def basis(self, dataset: Dataset) -> Basis:
         require_at_least(1, num_rules=self.num_rules)
-        return view_bases(self, dataset, lambda view: Stumps.of(view, self.num_rules))
+        return view_bases(
+            type(self).__name__, self.views, dataset, lambda view: Stumps.of(view, self.num_rules)
+        )
 
     def program(self, data: Data) -> None:
         pool, mass = data.state, data.state.mass(self.pool_weight)

@@ -2,13 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import numpyro.distributions as dist
 from numpyro import handlers
 from scipy import sparse
 
+from ssl_ppl.core.arrays import (
+    ColumnsLike,
+    Floats,
+    Indices,
+    Matrix,
+)
 from ssl_ppl.core.contract.sites import observe_mixture
 from ssl_ppl.core.model import Accepts, Model
 from ssl_ppl.core.rows.data import Data
@@ -24,6 +30,11 @@ from ssl_ppl.models.parts.densities.gaussians import Gaussian
 from ssl_ppl.models.parts.densities.mixed_columns import MixedColumns
 from ssl_ppl.models.parts.priors import Prior, parameter, proportions, word_concentration
 from ssl_ppl.storage.forms import saved
+
+#: The columns and any word weights of each view; then the views' priors, and the class sizes.
+_State: TypeAlias = tuple[
+    Static[tuple[tuple[int, ...], ...]], list[Floats | None], tuple[list[Any], Floats]
+]
 
 
 @saved("model.co-em")
@@ -45,7 +56,7 @@ class CoEM(Model):
         smoothing: for such a view, the prior's mean pseudo-count, as a share of `length`.
     """
 
-    views: Sequence[Any] = ()
+    views: Sequence[ColumnsLike] = ()
     weights: Prior = None
     gaussian: Gaussian = Gaussian()
     length: float = 5.0
@@ -54,10 +65,10 @@ class CoEM(Model):
     back_ends = (*Model.back_ends, "gibbs")
     accepts = Accepts(missing_cells=True)
 
-    def options(self, method: str) -> Mapping[str, Any]:
+    def options(self, method: str) -> Mapping[str, object]:
         return {"co_teach": True} if method == "em" else {}
 
-    def prepare(self, dataset: Dataset) -> Any:
+    def prepare(self, dataset: Dataset) -> _State:
         if len(self.views) < 2:
             raise ValueError("co-em needs two or more views: CoEM(views=[columns, columns]).")
         columns = tuple(dataset.column_numbers(view) for view in self.views)
@@ -70,8 +81,8 @@ class CoEM(Model):
         labels = np.bincount(dataset.y + 1, dataset.weight, len(dataset.classes) + 1)[1:] + 0.1
         return Static(columns), rarities, (priors, dataset.weight.sum() * labels / labels.sum())
 
-    def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
-        """The views side by side."""
+    def encode(self, dataset: Dataset, state: _State) -> tuple[Dataset, object]:
+        """Put the views side by side, with those of word counts weighted."""
         columns, rarities, for_priors = state
         blocks = [
             self._cells(dataset.select(own), rarity, prior)
@@ -89,12 +100,14 @@ class CoEM(Model):
                 views.append((columns, self._components(data, index, columns, prior, sizes)))
         observe_mixture(data, weights, views)
 
-    def _cells(self, view: Dataset, rarity: Any, prior: Any) -> Any:
+    def _cells(self, view: Dataset, rarity: Floats | None, prior: Any) -> Matrix:
         if rarity is None:
             return MixedColumns(self.gaussian).encode(view, prior).X
         return of_equal_length(weighted_words(view, rarity), self.length)
 
-    def _components(self, data: Data, index: int, columns: Any, prior: Any, sizes: Any) -> Any:
+    def _components(
+        self, data: Data, index: int, columns: Indices, prior: Any, sizes: Floats
+    ) -> dist.Distribution:
         each = {"class": data.num_classes}
         if prior is not None:
             return MixedColumns(self.gaussian)(data, prior, **each)
@@ -105,8 +118,8 @@ class CoEM(Model):
         return dist.Multinomial(probs=parameter("probs", None, default, data, **each))
 
 
-def _side_by_side(blocks: list[Any]) -> Any:
-    """Sparse if any block is, unless a missing cell needs a dense array."""
+def _side_by_side(blocks: list[Matrix]) -> Matrix:
+    """Join blocks of columns sparsely if any is sparse, unless a cell is missing."""
     dense = [block for block in blocks if not sparse.issparse(block)]
     if len(dense) < len(blocks) and not any(np.isnan(block).any() for block in dense):
         return sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax.nn import log_softmax
 from numpyro import handlers
 
@@ -49,8 +50,8 @@ class CoLearning(Composite, PoolModel):  # type: ignore[override]
     def basis(self, dataset: Dataset) -> Basis:
         return self.bases(dataset, least=2)
 
-    def start(self, state: Any) -> Values:
-        return self.starts_of_parts(state[0])
+    def start(self, state: Any, rng: np.random.Generator) -> Values:
+        return self.starts_of_parts(state[0], rng)
 
     def program(self, data: Data) -> None:
         pool, mass = data.state, data.state.mass(self.pool_weight)

@@ -78,10 +78,13 @@ class Imax(PoolModel):
         require_at_least(1, num_hidden=self.num_hidden)
         require_at_least(0, pool_weight=self.pool_weight)
         return view_bases(
-            self, dataset, lambda v: Rescaled.of(v, PCA.of(v, "standard", _COMPONENTS))
+            type(self).__name__,
+            self.views,
+            dataset,
+            lambda v: Rescaled.of(v, PCA.of(v, "standard", _COMPONENTS)),
         )
 
-    def start(self, state: tuple[Basis, PoolSummary]) -> Values:
+    def start(self, state: tuple[Basis, PoolSummary], rng: np.random.Generator) -> Values:
         """Draw random weights, with each unit leaning towards the labelled mean of one class.
 
         Annealing would shrink them to zero, where the criterion is flat.

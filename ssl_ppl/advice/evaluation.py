@@ -14,10 +14,17 @@ from ssl_ppl.auto.dispatch import fit_any
 from ssl_ppl.auto.ensemble import Ensemble
 from ssl_ppl.auto.held_out import held_out_log_probs, scored_rows
 from ssl_ppl.auto.stacking import ScoredLabels
-from ssl_ppl.core.arrays import Floats, Indices
+from ssl_ppl.auto.weighing import Auto
+from ssl_ppl.core.arrays import (
+    Floats,
+    Indices,
+    LabelsLike,
+    Mask,
+    TableLike,
+)
 from ssl_ppl.core.labels.shares import stratified
 from ssl_ppl.core.rows.dataset import Dataset
-from ssl_ppl.fitting.single import model_name, require_classes
+from ssl_ppl.fitting.single import ModelChoice, model_name, require_classes
 from ssl_ppl.tables.datasets import read_dataset
 
 _COLUMNS = (
@@ -27,13 +34,13 @@ _COLUMNS = (
 
 
 def compare(
-    models: Sequence[Any] | Mapping[str, Any],
-    X: Any,
-    y: Any,
+    models: Sequence[ModelChoice | Auto] | Mapping[str, ModelChoice | Auto],
+    X: TableLike,
+    y: LabelsLike,
     *,
     methods: Sequence[str] | str = "auto",
     seed: int = 0,
-    **data_options: Any,
+    **data_options: object,
 ) -> pd.DataFrame:
     """One row for each model under each back end, the best held-out log loss first.
 
@@ -62,7 +69,7 @@ def compare(
     return order.set_index(["model", "method"])
 
 
-def _record(model: Any, dataset: Dataset, method: str) -> dict[str, Any]:
+def _record(model: ModelChoice | Auto, dataset: Dataset, method: str) -> dict[str, object]:
     start = time.perf_counter()
     fitted = fit_any(model, dataset, method)
     seconds = time.perf_counter() - start
@@ -86,16 +93,16 @@ def _record(model: Any, dataset: Dataset, method: str) -> dict[str, Any]:
 
 
 def learning_curve(
-    model: Any,
-    X: Any,
-    y: Any,
+    model: ModelChoice | Auto,
+    X: TableLike,
+    y: LabelsLike,
     num_labels: Sequence[int],
     *,
     repeats: int = 5,
     test_share: float = 0.3,
     method: str = "auto",
     seed: int = 0,
-    **data_options: Any,
+    **data_options: object,
 ) -> pd.DataFrame:
     """Test error as labels grow, between the two baselines of Seeger 2002, section 2.
 
@@ -114,7 +121,7 @@ def learning_curve(
         )
     records, attempts = [], Attempts()
 
-    def scores(name: str, train: Dataset, test: Indices) -> dict[str, Any]:
+    def scores(name: str, train: Dataset, test: Indices) -> dict[str, object]:
         found = attempts.make(name, _scores, model, train, dataset[test], method)
         return {"error": np.nan, "log_loss": np.nan, "failure": attempts.latest, **(found or {})}
 
@@ -138,7 +145,7 @@ def learning_curve(
     return pd.DataFrame(records)
 
 
-def _read(X: Any, y: Any, seed: int | None, options: Mapping[str, Any]) -> Dataset:
+def _read(X: TableLike, y: LabelsLike, seed: int | None, options: Mapping[str, Any]) -> Dataset:
     dataset = read_dataset(X, y, seed=secrets.randbits(32) if seed is None else seed, **options)
     require_classes(dataset)
     return dataset.without_weightless()[0]
@@ -150,7 +157,9 @@ def _with_labels_only_on(dataset: Dataset, rows: Indices) -> Dataset:
     return replace(dataset, y=np.where(shown, dataset.y, -1), soft=soft)
 
 
-def _scores(model: Any, train: Dataset, test: Dataset, method: str) -> dict[str, float]:
+def _scores(
+    model: ModelChoice | Auto, train: Dataset, test: Dataset, method: str
+) -> dict[str, float]:
     p, _ = fit_any(model, train, method)._average(test)
     loss = -np.log(np.maximum(p[np.arange(len(test)), test.y], 1e-300))
     return {
@@ -159,5 +168,5 @@ def _scores(model: Any, train: Dataset, test: Dataset, method: str) -> dict[str,
     }
 
 
-def _mean(values: Any, weight: Floats) -> float:
+def _mean(values: Floats | Mask, weight: Floats) -> float:
     return float(values @ weight / weight.sum()) if weight.any() else np.nan

@@ -2,44 +2,70 @@
 
 import secrets
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, Literal, overload
 
 import jax
+from numpy.typing import ArrayLike
 
-from ssl_ppl.auto.candidates import Auto
-from ssl_ppl.auto.dispatch import Inputs, fit_any
+from ssl_ppl.auto.dispatch import Fitted, Inputs, fit_any
+from ssl_ppl.auto.ensemble import Ensemble
+from ssl_ppl.auto.weighing import Auto
+from ssl_ppl.core.arrays import (
+    ClassesLike,
+    Extras,
+    LabelsLike,
+    SharesLike,
+    TableLike,
+)
 from ssl_ppl.core.labels.shares import read_proportions
 from ssl_ppl.core.programs.tracing import Values
-from ssl_ppl.core.rows.data import ModelLike
 from ssl_ppl.core.runtime.devices import gathered, own_devices, resolve_devices
 from ssl_ppl.fitting.posterior import Posterior
-from ssl_ppl.fitting.single import require_classes
+from ssl_ppl.fitting.regression import RegressionPosterior
+from ssl_ppl.fitting.single import ModelChoice, require_classes
 from ssl_ppl.inference.problem import ConvergenceWarning
 from ssl_ppl.tables.datasets import read_training
 
 
-def fit(
-    model: ModelLike | Auto | str,
-    X: Any,
-    y: Any,
+@overload
+def fit(  # type: ignore[overload-overlap]
+    model: ModelChoice,
+    X: TableLike,
+    y: LabelsLike,
+    *,
+    task: Literal["regression"],
+    **options: object,
+) -> RegressionPosterior: ...
+@overload
+def fit(  # type: ignore[overload-overlap]
+    model: Auto | Literal["auto"], X: TableLike, y: LabelsLike, **options: object
+) -> Ensemble: ...
+@overload
+def fit(model: ModelChoice, X: TableLike, y: LabelsLike, **options: object) -> Posterior: ...
+@overload
+def fit(model: ModelChoice | Auto, X: TableLike, y: LabelsLike, **options: object) -> Fitted: ...
+def fit(  # type: ignore[misc]
+    model: ModelChoice | Auto,
+    X: TableLike,
+    y: LabelsLike,
     *,
     method: str = "auto",
-    task: str = "classification",
+    task: Literal["classification", "regression"] = "classification",
     seed: int | None = 0,
-    sample_weight: Any = None,
-    classes: Any = None,
-    unlabeled: Any = "auto",
-    extras: Mapping[str, Any] | None = None,
+    sample_weight: ArrayLike | None = None,
+    classes: ClassesLike = None,
+    unlabeled: object = "auto",
+    extras: Extras = None,
     column_types: Mapping[str, str] | None = None,
-    class_proportions: Any = None,
+    class_proportions: "SharesLike | None" = None,
     inputs: Inputs | None = None,
     init: Values | Posterior | None = None,
     progress: bool | None = None,
-    device: Any = None,
+    device: str | jax.Device | Sequence[jax.Device] | None = None,
     **options: Any,
-) -> Any:
+) -> Fitted:
     """Fit a model to partly labelled rows, and return its `Posterior`.
 
     Args:
@@ -67,8 +93,9 @@ def fit(
         inputs: how to treat a declared input model: "plugin", "averaged" or "joint".
         init: starting values by site name, or another posterior.
         progress: whether to show a bar. By default long fits do, in a terminal or a notebook.
-        device: "cpu", "gpu" or a JAX device. With "all" or a list, a mixture's rows are shared
-            among them; after `connect`, each process passes its own part of the table.
+        device: where to fit and to predict: "cpu", "gpu" or a JAX device. With "all" or a list, a
+            mixture's rows are shared among them; after `connect`, each process passes its own part
+            of the table.
         **options: those of the back end, such as `max_iter` or `num_samples`. `checkpoint` names a
             file in which a long fit keeps its state, every `checkpoint_every` seconds.
     """

@@ -12,9 +12,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from ssl_ppl.app.estimator_base import Estimator, saved_form
-from ssl_ppl.auto.candidates import Auto
 from ssl_ppl.auto.ensemble import Ensemble
 from ssl_ppl.auto.summary import Summary
+from ssl_ppl.auto.weighing import Auto
 from ssl_ppl.core.arrays import (
     ClassesLike,
     Extras,

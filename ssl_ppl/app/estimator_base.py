@@ -19,8 +19,8 @@ from sklearn.utils.validation import (
 
 from ssl_ppl.advice import active
 from ssl_ppl.app.api import fit
-from ssl_ppl.auto.candidates import Auto
 from ssl_ppl.auto.dispatch import Fitted
+from ssl_ppl.auto.weighing import Auto
 from ssl_ppl.core.arrays import Extras, Indices, LabelsLike, TableLike
 from ssl_ppl.core.rows.data import ModelLike
 from ssl_ppl.models import ZOO

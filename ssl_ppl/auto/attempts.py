@@ -2,19 +2,21 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 T = TypeVar("T")
 
 
 class Attempts:
+    """Collects the failures among several fits, to report them together."""
+
     def __init__(self) -> None:
         self.reasons: dict[str, str] = {}  #: by the name of what failed
         self.latest: str | None = None  #: the reason, if the latest attempt failed
         self._first_error: Exception | None = None
         self._has_success = False
 
-    def make(self, name: str, fit: Callable[..., T], *arguments: Any) -> T | None:
+    def make(self, name: str, fit: Callable[..., T], *arguments: object) -> T | None:
         """The result of `fit`, or None if it fails."""
         try:
             result = fit(*arguments)

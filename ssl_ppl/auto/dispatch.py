@@ -7,8 +7,9 @@ from typing import Any, Literal, TypeAlias
 import jax
 import numpy as np
 
-from ssl_ppl.auto.candidates import FOR_REAL_TARGETS, Auto
+from ssl_ppl.auto.candidates import FOR_REAL_TARGETS
 from ssl_ppl.auto.ensemble import Ensemble
+from ssl_ppl.auto.weighing import Auto
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.duplicates import merge_duplicates
 from ssl_ppl.core.runtime.threads import interruptible

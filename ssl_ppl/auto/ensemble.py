@@ -1,17 +1,22 @@
 """`Ensemble`: the fit of `auto`, a weighted average of posteriors."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax
 import numpy as np
 
-from ssl_ppl.auto import summary as findings
+from ssl_ppl.auto import summary
+from ssl_ppl.auto.findings import RowFindings
 from ssl_ppl.auto.stacking import ScoredLabels, Stack
 from ssl_ppl.auto.summary import Summary
-from ssl_ppl.core.arrays import Floats, Indices
+from ssl_ppl.core.arrays import (
+    Floats,
+    Indices,
+    SharesLike,
+)
 from ssl_ppl.core.labels.shares import read_proportions
 from ssl_ppl.core.programs.prediction import Prediction
 from ssl_ppl.core.rows.dataset import Dataset
@@ -19,11 +24,13 @@ from ssl_ppl.core.runtime.rowwise import rowwise
 from ssl_ppl.core.runtime.threads import side_by_side
 from ssl_ppl.fitting.posterior import Posterior
 from ssl_ppl.fitting.predictor import Predictor
-from ssl_ppl.storage.forms import saved, transient
+from ssl_ppl.storage.forms import saved
 
 
 @saved("ensemble.member")
 class Member(NamedTuple):
+    """A fitted candidate."""
+
     posterior: Posterior
     assumption: str
     held_out: Floats  #: log probabilities of the scored rows
@@ -31,32 +38,16 @@ class Member(NamedTuple):
     power: float = 1.0  #: calibrates a member that is too sure of itself
 
 
-@saved("ensemble.notes")
-class RowFindings(NamedTuple):
-    """What the summary says of particular training rows."""
-
-    num_labeled: int
-    num_unlabeled: int
-    suspect_labels: dict[int, Any]
-    far_rows: Indices
-    sample_is_far: Any  #: for each row of the bounded sample
-    failures: Sequence[tuple[str, str]] = ()  #: a candidate's name, and the reason
-
-
 @saved("ensemble")
 @dataclass(frozen=True, eq=False, repr=False)
 class Ensemble(Predictor):
-    """It predicts as a `Posterior` does. Each of its `members` is one."""
+    """A weighted average of the posteriors of several models. It predicts as a `Posterior` does."""
 
     _members: dict[str, Member]
     _labels: ScoredLabels
     _stack: Stack
-    _schema: Dataset
-    _sample: Dataset
-    _notes: RowFindings | None = None
-    _shift: Floats | float = 0.0
+    _findings: RowFindings | None = None
     _known_proportions: Floats | None = None
-    _device: jax.Device | None = transient()
 
     @classmethod
     def of(cls, members: dict[str, Member], labels: ScoredLabels, sample: Dataset) -> Self:
@@ -64,7 +55,7 @@ class Ensemble(Predictor):
         stack = Stack.of(
             np.array([member.held_out for member in members.values()]), evidence, labels
         )
-        return cls(members, labels, stack, sample[:0], sample)
+        return cls(members, labels, stack, _schema=sample[:0], _sample=sample)
 
     @property
     def members(self) -> dict[str, Posterior]:
@@ -73,7 +64,7 @@ class Ensemble(Predictor):
 
     @property
     def weights(self) -> dict[str, float]:
-        """Every candidate's weight, heaviest first. One under 2% becomes zero."""
+        """Every candidate's weight, heaviest first. A weight under 2% is set to zero."""
         pairs = zip(self._members, self._stack.weights.tolist(), strict=True)
         return dict(sorted(pairs, key=lambda pair: -pair[1]))
 
@@ -92,36 +83,38 @@ class Ensemble(Predictor):
 
     def summary(self) -> Summary:
         """What won, the error to expect, and whether the unlabelled rows helped."""
-        assert self._notes is not None
+        assert self._findings is not None
         ours, theirs = ((fit._held_out, fit._on_sample()) for fit in (self, self._labels_only()))
         labels, share = self._labels, self._pool_share
         # A shift says that the classes have other shares in the pool than among the labels.
         is_shifted = np.any(self._shift)
-        tests = findings.standing_for(labels, share @ ours[1]) if is_shifted else labels.scored
-        error = findings.expected_error(ours[0], labels, tests, ours[1], share)
-        near = share * ~self._notes.sample_is_far  # No label can settle a dispute over the others.
-        gain, gain_interval, verdict = findings.gain_over(ours, theirs, labels.y, tests, near)
+        tests = summary.weights_as_tests(labels, share @ ours[1]) if is_shifted else labels.scored
+        error = summary.expected_error(ours[0], labels, tests, ours[1], share)
+        near = (
+            share * ~self._findings.sample_is_far
+        )  # No label can settle a dispute over the others.
+        gain, gain_interval, verdict = summary.gain_over(ours, theirs, labels.y, tests, near)
         proportions = np.average(ours[1], 0, self._sample.weight).tolist()
         return Summary(
-            self._notes.num_labeled,
-            self._notes.num_unlabeled,
+            self._findings.num_labeled,
+            self._findings.num_unlabeled,
             self._in_use,
             {name: self._members[name].assumption for name in self._in_use},
             *error,
             gain,
             gain_interval,
-            verdict if self._notes.num_unlabeled else "did not help",
+            verdict if self._findings.num_unlabeled else "did not help",
             dict(zip(self.classes.tolist(), proportions, strict=True)),
-            self._notes.suspect_labels,
-            self._notes.far_rows.tolist(),
-            dict(self._notes.failures),
+            self._findings.suspect_labels,
+            self._findings.far_rows.tolist(),
+            dict(self._findings.failures),
         )
 
-    def with_class_proportions(self, proportions: Any) -> Self:
+    def with_class_proportions(self, proportions: SharesLike) -> Self:
         known = read_proportions(proportions, self.classes)
         return replace(super().with_class_proportions(known), _known_proportions=known)
 
-    def following_the_pool(self) -> Self:
+    def with_shares_of_the_pool(self) -> Self:
         """With two classes, shift towards the pool's proportions if they are far from the labels'.
 
         This is EM for a change of prior (Saerens et al. 2002). With more classes it is too noisy.
@@ -153,27 +146,27 @@ class Ensemble(Predictor):
 
     @property
     def _pool_share(self) -> Floats:
-        """Each unlabelled row's share of the sample; every row's, if none is unlabelled."""
+        """The weights that make the sample stand for the pool, or for all rows if there is none."""
         unlabelled = self._sample.y < 0
         weight = self._sample.weight * (unlabelled if unlabelled.any() else 1)
         return weight / weight.sum()
 
     def _labels_only(self) -> Self:
-        """What the labels-only candidates make of the labels, and of any known proportions."""
+        """The ensemble of the labels-only candidates, with any known proportions."""
         baselines = {name: own for name, own in self._members.items() if own.is_labels_only}
         alone, known = self.of(baselines, self._labels, self._sample), self._known_proportions
         return alone if known is None else alone.with_class_proportions(known)
 
     def _renumbered(self, positions: Indices, num_rows: int) -> Self:
-        """The fit was to the rows at `positions` of a table of `num_rows`."""
-        assert self._notes is not None
-        suspects = self._notes.suspect_labels
-        notes = self._notes._replace(
-            num_unlabeled=self._notes.num_unlabeled + num_rows - len(positions),
+        """The same fit, with its rows numbered as the `positions` in a table of `num_rows`."""
+        assert self._findings is not None
+        suspects = self._findings.suspect_labels
+        found = self._findings._replace(
+            num_unlabeled=self._findings.num_unlabeled + num_rows - len(positions),
             suspect_labels={int(positions[row]): name for row, name in suspects.items()},
-            far_rows=positions[self._notes.far_rows],
+            far_rows=positions[self._findings.far_rows],
         )
-        return replace(self, _notes=notes)
+        return replace(self, _findings=found)
 
     def _on(self, device: jax.Device) -> Self:
         return replace(self._with_each(lambda member: member._on(device)), _device=device)

@@ -26,7 +26,7 @@ def scored_rows(dataset: Dataset) -> Indices:
 def held_out_log_probs(
     fitted: Posterior, dataset: Dataset, folds: int, **options: Any
 ) -> tuple[Floats, str]:
-    """`[row, class]` for `scored_rows`, and how they were made.
+    """The log probabilities `[row, class]` of the `scored_rows`, and the name of their method.
 
     A Gaussian process has them in closed form, and draws can be reweighted. A point estimate of
     any other model is fitted again for each fold, with `options`.
@@ -52,9 +52,9 @@ def _reweighted(fitted: Posterior, labelled: Dataset) -> Floats:
 
 
 def _cross_validated(
-    fitted: Posterior, dataset: Dataset, rows: Indices, folds: int, options: Any
+    fitted: Posterior, dataset: Dataset, rows: Indices, folds: int, options: dict[str, Any]
 ) -> Floats:
-    """A held-out row gives neither its label nor its cells, which would vouch for it."""
+    """Refit for each fold. A held-out row's cells are hidden too, as a mixture would fit them."""
     y, count = dataset.y[rows], len(dataset.classes)
     log_p = np.full((len(rows), count), -np.log(count))
     order = np.argsort(y, kind="stable")

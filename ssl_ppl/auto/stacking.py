@@ -18,6 +18,8 @@ _NEGLIGIBLE = 0.02
 
 @saved("ensemble.labels")
 class ScoredLabels(NamedTuple):
+    """The labels on which held-out predictions are scored."""
+
     y: Indices
     weight: Floats
 
@@ -28,21 +30,21 @@ class ScoredLabels(NamedTuple):
         return self.weight * (others > 1e-9)
 
     def own(self, values: Floats) -> Floats:
-        """From `[..., row, class]`, the value at each row's label."""
+        """Pick the value at each row's label out of `values[..., row, class]`."""
         return values[..., np.arange(len(self.y)), self.y]
 
 
 @saved("ensemble.stack")
 class Stack(NamedTuple):
+    """How the members' probabilities are averaged, and how well that predicts."""
+
     weights: Floats
     power: float  #: the averaged probabilities are raised to it, to calibrate them
-    held_out: (
-        Floats  #: [row, class]: probabilities for which neither fits nor weights saw the label
-    )
+    held_out: Floats  #: [row, class]: neither the fits nor the weights saw the row's label
 
     @classmethod
     def of(cls, log_probs: Floats, evidence: Floats, labels: ScoredLabels) -> "Stack":
-        """From held-out `log_probs[model, row, class]`, and each model's evidence or NaN."""
+        """Learn the weights from held-out `log_probs[model, row, class]` and any evidences."""
         _, size, num_classes = log_probs.shape
         p = np.maximum(np.exp(log_probs), 1e-30)
         own, unit = labels.own(p), np.minimum(labels.weight, 1)
@@ -73,10 +75,10 @@ def calibrating_power(
 
 
 def _prior_shares(log_evidence: Floats, num_classes: int) -> Floats:
-    """Models with an evidence share by it, tempered to one free logit's worth.
+    """The prior weight of each model, by its evidence divided by the number of free logits.
 
-    The others were scored by folds, which take labels from every class at once. That handicap
-    grows with the classes, and so does their share.
+    A model without an evidence was scored by folds, which hide labels of every class at once. That
+    handicap grows with the number of classes, so its prior weight does too.
     """
     known = np.isfinite(log_evidence[:, 0])
     shares = np.full(log_evidence.shape, (num_classes - 1) / 2 / ((~known).sum() or 1))

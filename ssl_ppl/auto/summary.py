@@ -1,20 +1,18 @@
 """What a fit of `auto` found, in words and as data."""
 
 import textwrap
+from collections.abc import Hashable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import betaincinv
 
 from ssl_ppl.auto.stacking import ScoredLabels
-from ssl_ppl.core.arrays import Floats, Indices, Matrix
-from ssl_ppl.core.geometry.distances import squared_distances
-from ssl_ppl.core.rows.dataset import Dataset
-from ssl_ppl.core.rows.wild_cells import without_wild_cells
-from ssl_ppl.core.runtime.rowwise import rowwise
-from ssl_ppl.models.parts.bases.scaling import Scaler
+from ssl_ppl.core.arrays import (
+    Floats,
+    Indices,
+)
 
 Verdict = Literal["helped", "did not help", "cannot tell"]
 
@@ -23,7 +21,10 @@ _WORTHWHILE = 0.02  # the least fall in the error that counts as help
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """Errors and gains are shares of rows. Row numbers count from zero in the training table."""
+    """What won, the error to expect, and whether the unlabelled rows helped.
+
+    Errors and gains are shares of rows. Row numbers count from zero in the training table.
+    """
 
     num_labeled: int
     num_unlabeled: int
@@ -34,8 +35,8 @@ class Summary:
     gain: float  #: the error of the labels-only candidates, less ours
     gain_interval: tuple[float, float]  #: 90%
     verdict: Verdict  #: on the unlabelled rows
-    class_proportions: dict[Any, float]
-    suspect_labels: dict[int, Any]  #: row: the class that the other labels point to
+    class_proportions: dict[Hashable, float]
+    suspect_labels: dict[int, Hashable]  #: row: the class that the other labels point to
     far_rows: list[int]  #: unlabelled rows far from every class, farthest first
     failures: dict[str, str]  #: why any of the user's own candidates could not be fitted
 
@@ -70,12 +71,12 @@ class Summary:
         return f"{opening}. The gain over labels alone is {gain}."
 
 
-def _listed(items: list[Any], most: int = 8) -> str:
+def _listed(items: Sequence[object], most: int = 8) -> str:
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(map(str, items[:most])) + rest if items else "none"
 
 
-def standing_for(labels: ScoredLabels, proportions: Floats) -> Floats:
+def weights_as_tests(labels: ScoredLabels, proportions: Floats) -> Floats:
     """How often each label counts as a test of a pool with these class proportions.
 
     The counts sum to the effective number of tests, which is less for unequal weights (Kish).
@@ -88,10 +89,10 @@ def standing_for(labels: ScoredLabels, proportions: Floats) -> Floats:
 
 def expected_error(
     held_out: Floats, labels: ScoredLabels, tests: Floats, pool: Floats, share: Floats
-) -> tuple[float, Any]:
+) -> tuple[float, tuple[float, float]]:
     """The error and its 90% interval, from held-out labels and the confidence on the pool.
 
-    Leaving out one of a class's few labels is pessimistic, so that counts for little at first.
+    With few labels a class, the held-out error is too high, so the confidence then counts for more.
     """
     num_classes, worth = held_out.shape[1], tests.sum() / (labels.scored.sum() or 1)
     spare = max(labels.weight.sum() - num_classes, 0) * worth
@@ -132,38 +133,3 @@ def gain_over(
     if tests.any() and (gain < _WORTHWHILE or gain > 1.28 * sd):
         verdict = "did not help" if gain < _WORTHWHILE else "helped"
     return gain, (gain - 1.645 * sd, gain + 1.645 * sd), verdict
-
-
-def looks_mislabelled(p: Floats, y: Indices, weight: Floats | None = None) -> NDArray[np.bool_]:
-    """Which of all the labelled rows have an improbable label, and a probable other class.
-
-    Every label of a rare class may be improbable. So it must also be so with equally common
-    classes, which leaves only what the row itself says.
-    """
-    if not len(y):
-        return np.zeros(0, bool)
-    evened = p / np.maximum(np.average(p, 0, weight), 1e-300)
-    evened /= evened.sum(1, keepdims=True)
-    return (np.maximum(p, evened)[np.arange(len(y)), y] < 0.1) & (p.max(1) > 0.5)
-
-
-def remoteness(dataset: Dataset, labelled: Indices) -> Floats:
-    """Each row's distance from the nearest label, where 1 is far by the labels' own spacing."""
-    if len(labelled) < 2:
-        return np.zeros(len(dataset))
-    tame, _ = without_wild_cells(dataset)
-    scaler = Scaler.of(tame, "standard")
-    known = scaler(tame[labelled])
-    unit = 1 if scaler.is_sparse else 1 / np.maximum(known.std(0), 0.5)
-
-    among = squared_distances(known * unit, known * unit) + np.diag(np.full(len(labelled), np.inf))
-    spacing = np.quantile(np.sqrt(among.min(1)), 0.9)
-    parts = (
-        np.asarray(_to_nearest(scaler(block), known, unit))[new] for block, new in dataset.blocks()
-    )
-    return np.concatenate(list(parts)) / (1.5 * spacing or 1.0)
-
-
-@rowwise(batch=1024)
-def _to_nearest(points: Matrix, known: Matrix, unit: Floats | int) -> Floats:
-    return squared_distances(points * unit, known * unit).min(1) ** 0.5

@@ -77,7 +77,7 @@ class Model(ABC):
         """Turn rows that the program simulated back into the table's own columns."""
         return X
 
-    def start(self, state: Any) -> Values:
+    def start(self, state: Any, rng: np.random.Generator) -> Values:
         """Give starting values for any sites about which `prepare` learned something."""
         return {}
 

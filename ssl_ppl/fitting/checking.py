@@ -6,18 +6,22 @@ from typing import Any
 import jax
 import numpy as np
 
+from ssl_ppl.core.arrays import (
+    LabelsLike,
+    TableLike,
+)
 from ssl_ppl.core.model import prepare
 from ssl_ppl.core.row_rule import require_sound
 from ssl_ppl.core.rows.data import ModelLike
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.numerics import full_precision
-from ssl_ppl.fitting.single import require_classes, resolve
+from ssl_ppl.fitting.single import ModelChoice, require_classes, resolve
 from ssl_ppl.inference import Problem, starts
 from ssl_ppl.inference.energy import Energy
 from ssl_ppl.tables.datasets import read_dataset
 
 
-def check(model: ModelLike | str, X: Any, y: Any, **data_options: Any) -> None:
+def check(model: ModelChoice, X: TableLike, y: LabelsLike, **data_options: Any) -> None:
     """Run a program on a sample of the rows, and raise a ValueError that says what is wrong.
 
     It finds wrong shapes, a missing observation site, discrete latent sites, densities and

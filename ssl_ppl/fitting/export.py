@@ -1,13 +1,16 @@
 """A fit as ArviZ's DataTree, with named dimensions."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ssl_ppl.core.arrays import Floats, Indices
+from ssl_ppl.core.arrays import Floats, HostArray, Indices
 from ssl_ppl.core.programs.latent_sites import Site
 from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.inference import Result
+
+if TYPE_CHECKING:
+    from xarray import DataTree
 
 
 def to_data_tree(
@@ -17,7 +20,8 @@ def to_data_tree(
     labelled: Dataset,
     positions: Indices,
     pointwise: Floats | None,
-) -> Any:
+) -> "DataTree":
+    """Export the draws, and any `pointwise` log likelihood of the `labelled` rows."""
     try:
         from arviz_base import from_dict
     except ImportError as error:
@@ -27,7 +31,9 @@ def to_data_tree(
 
     tree = from_dict({"posterior": result.draws}, **_axes(program, result, labelled))
     tree["posterior"].attrs.update(inference_library="ssl_ppl", method=method)
-    groups: dict[str, Any] = {"sample_stats": result.sample_stats} if result.sample_stats else {}
+    groups: dict[str, Mapping[str, HostArray]] = (
+        {"sample_stats": result.sample_stats} if result.sample_stats else {}
+    )
     if pointwise is not None:
         observed = labelled.classes[labelled.y] if labelled.target is None else labelled.target
         groups |= {"log_likelihood": {"y": pointwise}, "observed_data": {"y": observed}}
@@ -67,7 +73,7 @@ def _free_name(dim: str, length: int, lengths: dict[str, int], taken: Collection
 
 
 def _dims(name: str, site: Site, sizes: Mapping[str, int]) -> list[str]:
-    """The program's own names for the axes; else those that a role or a length makes plain."""
+    """Name a site's axes as the program does, or else by the site's role or by their lengths."""
     each, group = "component" if "component" in sizes else "class", name.rpartition(".")[0]
     by_role = {"weights": [each], "table": [each, "class"], "loc": [each, "feature"]}
     known = by_role.get(site.role.field, []) if site.role else []

@@ -1,14 +1,21 @@
 """`Posterior`: what every back end returns."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import jax
 import numpy as np
 from jax import random
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from ssl_ppl.core.arrays import Extras, Floats, Indices
+from ssl_ppl.core.arrays import (
+    Extras,
+    Floats,
+    HostArray,
+    Indices,
+    LabelsLike,
+    TableLike,
+)
 from ssl_ppl.core.geometry.distances import dense
 from ssl_ppl.core.model import Accepts, PreparedModel, inner_model
 from ssl_ppl.core.programs import prediction, simulation
@@ -25,13 +32,18 @@ from ssl_ppl.inference import Result
 from ssl_ppl.inference.run import Inferred, infer
 from ssl_ppl.storage.forms import saved, transient
 
-_BLOCK_CELLS = 2**22
+if TYPE_CHECKING:
+    from xarray import DataTree
+
+_BLOCK_CELLS = 2**22  # Wide rows come in shorter blocks, of about this many numbers.
 
 
 class Simulation(NamedTuple):
+    """Simulated data sets, and the parameters from which each was drawn."""
+
     X: Floats | None  #: [draw, row, column]; None from a model that has no density over rows
-    y: NDArray[Any]  #: [draw, row]
-    parameters: dict[str, NDArray[Any]]  #: {site: [draw, ...]}
+    y: HostArray  #: [draw, row]
+    parameters: dict[str, HostArray]  #: {site: [draw, ...]}
 
 
 @saved("posterior", settings=())
@@ -42,19 +54,15 @@ class Posterior(Predictor):
     method: str
     _result: Result
     _prepared: PreparedModel
-    _schema: Dataset  #: the training table without its rows
-    _sample: Dataset  #: a bounded sample of the training rows, encoded
-    _positions: Indices  #: of that sample among the training rows
-    _shift: Floats | float = 0.0  #: added to the log probability of each class
+    _positions: Indices  #: of the rows of `_sample` among the training rows
     _program: Program = transient()
-    _device: jax.Device | None = transient()
 
     @classmethod
     def of(cls, found: Inferred, dataset: Dataset) -> Self:
         """The posterior of what a back end found on these training rows."""
         method, result, prepared, sample, positions, program = found
         schema = dataset[np.zeros(0, int)]
-        return cls(method, result, prepared, schema, sample, positions, _program=program)
+        return cls(method, result, prepared, positions, program, _schema=schema, _sample=sample)
 
     def __post_init__(self) -> None:
         if self._program is None:  # It holds traces, which are neither saved nor pickled.
@@ -66,13 +74,12 @@ class Posterior(Predictor):
         return self._prepared.model
 
     @property
-    def draws(self) -> dict[str, NDArray[Any]]:
+    def draws(self) -> dict[str, HostArray]:
         """`{site: array[chain, draw, ...]}`. A point estimate is one chain of one draw."""
         return self._result.draws
 
     @property
     def concerns(self) -> tuple[str, ...]:
-        """Why the fit should not be trusted, in words; empty if it converged."""
         return self._result.concerns
 
     @property
@@ -81,7 +88,7 @@ class Posterior(Predictor):
         return self._result.history
 
     @property
-    def sample_stats(self) -> dict[str, NDArray[Any]]:
+    def sample_stats(self) -> dict[str, HostArray]:
         """The sampler's statistics under ArviZ's names, each `[chain, draw]`."""
         return self._result.sample_stats
 
@@ -95,12 +102,13 @@ class Posterior(Predictor):
 
     @property
     def class_proportions(self) -> Floats:
-        """The share of each class in the population, in the order of `classes`."""
         if self._program.mixture is not None and not np.any(self._shift):
             return self._at_each_draw("class_proportions", self._sample).mean((0, 1))
         return super().class_proportions
 
-    def log_likelihood(self, X: Any = None, y: Any = None, *, extras: Extras = None) -> Floats:
+    def log_likelihood(
+        self, X: "TableLike | None" = None, y: LabelsLike = None, *, extras: Extras = None
+    ) -> Floats:
         """`log p(label | row, draw)` of the labelled rows, as `[chain, draw, row]`.
 
         Without arguments, those of the training rows.
@@ -109,7 +117,12 @@ class Posterior(Predictor):
         return self._at_each_draw("label_log_probs", rows)[..., : len(rows)]
 
     def posterior_predictive(
-        self, X: Any = None, *, num_draws: int = 100, seed: int = 0, extras: Extras = None
+        self,
+        X: "TableLike | None" = None,
+        *,
+        num_draws: int = 100,
+        seed: int = 0,
+        extras: Extras = None,
     ) -> Simulation:
         """Simulated data sets of the size of `X`, by default of up to 1,000 training rows.
 
@@ -121,26 +134,31 @@ class Posterior(Predictor):
         return self._simulate({n: x[chosen] for n, x in draws.items()}, X, num_draws, seed, extras)
 
     def prior_predictive(
-        self, X: Any = None, *, num_draws: int = 100, seed: int = 0, extras: Extras = None
+        self,
+        X: "TableLike | None" = None,
+        *,
+        num_draws: int = 100,
+        seed: int = 0,
+        extras: Extras = None,
     ) -> Simulation:
         """As `posterior_predictive`, with parameters drawn from the prior."""
         return self._simulate(None, X, num_draws, seed, extras)
 
     def partial_fit(
         self,
-        X: Any,
-        y: Any = None,
+        X: TableLike,
+        y: LabelsLike = None,
         *,
-        sample_weight: Any = None,
-        unlabeled: Any = "auto",
+        sample_weight: ArrayLike | None = None,
+        unlabeled: object = "auto",
         extras: Extras = None,
         seed: int | None = None,
         **options: Any,
     ) -> "Posterior":
         """A new fit by EM to all the rows so far and these, without visiting the earlier ones.
 
-        Those keep the responsibilities that they had. `options` are EM's, and the seed is by
-        default that of the first fit.
+        The earlier rows keep the responsibilities that they had. `options` are EM's, and the
+        seed is by default that of the first fit.
         """
         if self._result.statistics is None:
             raise ValueError(
@@ -157,7 +175,9 @@ class Posterior(Predictor):
         """Keep at most `num_draws` evenly spaced draws a chain, for faster prediction."""
         return replace(self, _result=self._result.thinned(num_draws))
 
-    def to_arviz(self, X: Any = None, y: Any = None, *, extras: Extras = None) -> Any:
+    def to_arviz(
+        self, X: "TableLike | None" = None, y: LabelsLike = None, *, extras: Extras = None
+    ) -> "DataTree":
         """An xarray DataTree for ArviZ, whose log likelihood is that of `log_likelihood`."""
         rows, positions = self._labelled(X, y, extras)
         pointwise = self.log_likelihood(X, y, extras=extras) if len(rows) else None
@@ -192,7 +212,7 @@ class Posterior(Predictor):
         return [np.asarray(p), np.asarray(encoded)]
 
     def _renumbered(self, positions: Indices, num_rows: int) -> Self:
-        """The fit was to the rows at `positions` of a table of `num_rows`."""
+        """The same fit, with its rows numbered as the `positions` in a table of `num_rows`."""
         return replace(self, _positions=positions[self._positions])
 
     def _encode(self, rows: Dataset) -> Dataset:
@@ -207,7 +227,9 @@ class Posterior(Predictor):
             self._prepared.pack(encoded, tiled=not self._program.is_diagnostic), own_centres=False
         )
 
-    def _labelled(self, X: Any, y: Any, extras: Extras) -> tuple[Dataset, Indices]:
+    def _labelled(
+        self, X: "TableLike | None", y: LabelsLike, extras: Extras
+    ) -> tuple[Dataset, Indices]:
         if (X is None) != (y is None):
             raise ValueError("Give both X and y, or neither.")
         if X is None:
@@ -217,7 +239,7 @@ class Posterior(Predictor):
         labelled = np.flatnonzero(rows.y >= 0)
         return self._encode(rows[labelled]), labelled
 
-    def _flat_draws(self) -> dict[str, NDArray[Any]]:
+    def _flat_draws(self) -> dict[str, HostArray]:
         return self._result.flat(self._program)
 
     def _at_each_draw(self, question: str, encoded: Dataset) -> Floats:
@@ -248,7 +270,7 @@ class Posterior(Predictor):
         return self._predict_encoded(self._sample).p
 
     def _simulate(
-        self, draws: Any, X: Any, num_draws: int, seed: int, extras: Extras
+        self, draws: Values | None, X: "TableLike | None", num_draws: int, seed: int, extras: Extras
     ) -> Simulation:
         rows = (
             self._sample.sample(1000)[0]
@@ -260,8 +282,8 @@ class Posterior(Predictor):
             if draws is None:
                 draws = simulation.prior_draws(self._program, keys[0], data)
             simulated = simulation.replicate(self._program, keys[1], draws, data)
-            X, codes = jax.tree.map(lambda x: np.asarray(x)[:, : len(rows)], simulated)
-        X = None if X is None else self._prepared.bound.decode(X)
+            cells, codes = jax.tree.map(lambda x: np.asarray(x)[:, : len(rows)], simulated)
+        cells = None if cells is None else self._prepared.bound.decode(cells)
         return Simulation(
-            X, self.classes[codes] if rows.target is None else codes, jax.device_get(draws)
+            cells, self.classes[codes] if rows.target is None else codes, jax.device_get(draws)
         )

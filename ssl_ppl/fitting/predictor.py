@@ -2,16 +2,23 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import jax
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 from scipy.special import entr
 
-from ssl_ppl.core.arrays import Extras, Floats
+from ssl_ppl.core.arrays import (
+    Extras,
+    Floats,
+    HostArray,
+    LabelsLike,
+    SharesLike,
+    TableLike,
+)
 from ssl_ppl.core.labels.shares import matching_shift, read_proportions
 from ssl_ppl.core.model import Accepts
 from ssl_ppl.core.programs.prediction import Prediction
@@ -19,6 +26,7 @@ from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.numerics import full_precision
 from ssl_ppl.core.runtime.threads import in_threads, num_cores, one_blas_thread
 from ssl_ppl.storage.files import PathLike
+from ssl_ppl.storage.forms import transient
 from ssl_ppl.storage.saving import save
 from ssl_ppl.tables.alignment import aligned_options, split_labels
 from ssl_ppl.tables.datasets import new_features
@@ -28,23 +36,24 @@ if TYPE_CHECKING:
 
 
 class Uncertainty(NamedTuple):
-    """Each row's predictive entropy in nats, or a real target's variance; and its two parts."""
+    """Each row's predictive entropy in nats, or a real target's variance, with its two parts."""
 
     total: Floats
     aleatoric: Floats  #: noise: the classes overlap here, whatever the parameters
     epistemic: Floats  #: lack of knowledge: the draws, or the members, disagree
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Predictor(ABC):
-    """Subclasses are frozen dataclasses with these fields."""
+    """Predicts for new rows. A subclass says how, for one block of them."""
 
     _schema: Dataset  #: the training table without its rows
-    _sample: Dataset  #: a bounded sample of the training rows
-    _shift: Floats | float  #: added to the log probability of each class
-    _device: jax.Device | None  #: the one that was chosen for the fit, if any
+    _sample: Dataset  #: a bounded sample of the training rows; a posterior keeps them encoded
+    _shift: Floats | float = 0.0  #: added to the log probability of each class
+    _device: jax.Device | None = transient()  #: the one that was chosen for the fit, if any
 
     @property
-    def classes(self) -> NDArray[Any]:
+    def classes(self) -> HostArray:
         return self._schema.classes
 
     @property
@@ -54,7 +63,8 @@ class Predictor(ABC):
 
     @property
     @abstractmethod
-    def concerns(self) -> tuple[str, ...]: ...
+    def concerns(self) -> tuple[str, ...]:
+        """The reasons to distrust the fit, in words. There are none if it converged."""
 
     @property
     def converged(self) -> bool:
@@ -65,21 +75,23 @@ class Predictor(ABC):
         """The share of each class in the population, in the order of `classes`."""
         return np.average(self._on_sample(), 0, self._sample.weight)
 
-    def with_class_proportions(self, proportions: Any) -> Self:
+    def with_class_proportions(self, proportions: SharesLike) -> Self:
         """The same fit, with its predictions shifted to have these shares on the pool."""
         target = read_proportions(proportions, self.classes)
         change = matching_shift(self._on_sample(), self._sample.weight, target)
-        return replace(self, _shift=self._shift + change)  # type: ignore[type-var]
+        return replace(self, _shift=self._shift + change)
 
-    def predict_proba(self, X: Any, *, extras: Extras = None) -> Floats:
+    def predict_proba(self, X: TableLike, *, extras: Extras = None) -> Floats:
         """`P(class | row)`, averaged over the draws, with columns in the order of `classes`."""
         return self._average(self._read(X, extras=extras))[0]
 
-    def predict_proba_blocks(self, X: Any, *, extras: Extras = None) -> Iterator[Floats]:
-        """The same a block of rows at a time, for more probabilities than fit in memory."""
+    def predict_proba_blocks(self, X: TableLike, *, extras: Extras = None) -> Iterator[Floats]:
+        """Yield the probabilities a block of rows at a time, if they do not all fit in memory."""
         return (p for p, _ in self._averages(self._read(X, extras=extras)))
 
-    def predict(self, X: Any, *, min_confidence: float = 0, extras: Extras = None) -> NDArray[Any]:
+    def predict(
+        self, X: TableLike, *, min_confidence: float = 0, extras: Extras = None
+    ) -> HostArray:
         """The most probable class of each row.
 
         Where its probability is under `min_confidence`, the row stays unlabelled: -1 among whole
@@ -93,7 +105,8 @@ class Predictor(ABC):
             np.concatenate(codes)
         ]
 
-    def uncertainty(self, X: Any, *, extras: Extras = None) -> Uncertainty:
+    def uncertainty(self, X: TableLike, *, extras: Extras = None) -> Uncertainty:
+        """Split each row's uncertainty into noise and the part that more labels could remove."""
         p, aleatoric = self._average(self._read(X, extras=extras))
         total = entr(p).sum(1)
         aleatoric = np.minimum(aleatoric, total)
@@ -118,7 +131,7 @@ class Predictor(ABC):
 
     @abstractmethod
     def _on_sample(self) -> Floats:
-        """The probabilities of the rows of `_sample`."""
+        """Predict the probabilities of the rows of `_sample`."""
 
     @property
     def _accepts(self) -> Accepts:
@@ -126,26 +139,33 @@ class Predictor(ABC):
 
     def _on(self, device: jax.Device) -> Self:
         """The same fit, which predicts on this device."""
-        return replace(self, _device=device)  # type: ignore[type-var]
+        return replace(self, _device=device)
 
     def _read(
         self,
-        X: Any,
-        y: Any = None,
+        X: TableLike,
+        y: LabelsLike = None,
         extras: Extras = None,
-        sample_weight: Any = None,
-        **options: Any,
+        sample_weight: ArrayLike | None = None,
+        unlabeled: object = "auto",
     ) -> Dataset:
+        """Read new rows as the training table was read."""
         X, y = split_labels(X, y)
-        options |= aligned_options(X, sample_weight, extras)
+        options = aligned_options(X, sample_weight, extras)
         X = new_features(X, None if self._has_own_width(X) else self.columns)
         task = "classification" if self._schema.target is None else "regression"
         rows = Dataset.from_arrays(
-            X, y, classes=self.classes, task=task, seed=self._schema.seed, **options
+            X,
+            y,
+            classes=self.classes,
+            unlabeled=unlabeled,
+            task=task,
+            seed=self._schema.seed,
+            **options,
         )
         return rows.like(self._schema, self._accepts.any_width, self._accepts.absent_extras)
 
-    def _has_own_width(self, X: Any) -> bool:
+    def _has_own_width(self, X: TableLike) -> bool:
         """Sequences in an array may be of any length, whatever the columns of the fit."""
         if not (self._accepts.any_width and self.columns and isinstance(X, np.ndarray | list)):
             return False
@@ -188,7 +208,7 @@ def _require_numbers(p: Floats, first_row: int) -> None:
         )
 
 
-def _with_blank(classes: NDArray[Any]) -> NDArray[Any]:
+def _with_blank(classes: HostArray) -> HostArray:
     if classes.dtype.kind in "iu" and classes.min() >= 0:
         return np.append(classes.astype(np.int64), -1)
     return (

@@ -1,10 +1,14 @@
 """The posterior of a fit to real targets."""
 
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
-from ssl_ppl.core.arrays import Extras
+from ssl_ppl.core.arrays import (
+    Extras,
+    Floats,
+    TableLike,
+)
 from ssl_ppl.fitting.posterior import Posterior
 from ssl_ppl.fitting.predictor import Uncertainty
 from ssl_ppl.storage.forms import saved
@@ -12,18 +16,20 @@ from ssl_ppl.storage.forms import saved
 
 @saved("posterior.regression", settings=())
 class RegressionPosterior(Posterior):
-    """It predicts a mean and a spread where a classifier's predicts probabilities."""
+    """A posterior that predicts each row's mean and spread, in place of class probabilities."""
 
-    def predict(self, X: Any, *, return_std: bool = False, extras: Extras = None) -> Any:  # type: ignore[override]
+    def predict(  # type: ignore[override]
+        self, X: TableLike, *, return_std: bool = False, extras: Extras = None
+    ) -> Floats | tuple[Floats, Floats]:
         """Each row's mean target; with `return_std`, also its standard deviation."""
         moments, noise = self._average(self._read(X, extras=extras))
         return (moments[:, 0], np.sqrt(moments[:, 1] + noise)) if return_std else moments[:, 0]
 
-    def uncertainty(self, X: Any, *, extras: Extras = None) -> Uncertainty:
+    def uncertainty(self, X: TableLike, *, extras: Extras = None) -> Uncertainty:
         moments, noise = self._average(self._read(X, extras=extras))
         return Uncertainty(noise + moments[:, 1], noise, moments[:, 1])
 
-    def predict_proba(self, X: Any, *, extras: Extras = None) -> NoReturn:
+    def predict_proba(self, X: TableLike, *, extras: Extras = None) -> NoReturn:
         raise ValueError("A fit to real targets has no classes. Use predict(X, return_std=True).")
 
     def _on_sample(self) -> NoReturn:

@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike
 from ssl_ppl.core.arrays import Extras, Frame, Indices, LabelsLike, Matrix, TableLike
 from ssl_ppl.core.labels.classes import find_classes
 from ssl_ppl.core.labels.reading import count_labels
-from ssl_ppl.core.rows.dataset import Dataset, OnDisk
+from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.rows.validation import OnDisk
 from ssl_ppl.core.runtime.devices import gathered, spans_processes
 from ssl_ppl.core.runtime.memory import require_memory
 from ssl_ppl.tables.alignment import aligned_options, split_labels

@@ -13,8 +13,8 @@ from sklearn.datasets import load_digits
 
 import ssl_ppl
 from ssl_ppl import models, suggest
-from ssl_ppl.advice.active import Candidates, opinions
-from ssl_ppl.advice.active.surrogate import NOISE, Reduction, Surrogate
+from ssl_ppl.advice.active import Shortlist, opinions
+from ssl_ppl.advice.active.graph_process import NOISE, GraphProcess, VarianceReduction
 from ssl_ppl.core import recent
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.duplicates import merge_duplicates
@@ -114,7 +114,7 @@ def test_variance_reduction_equals_refitting_a_gaussian_process():
         among = K[np.ix_(rows, rows)] + NOISE * np.eye(len(rows))
         return weight @ np.diag(K - K[:, rows] @ np.linalg.solve(among, K[rows]))
 
-    reduction = Reduction(features, weight)
+    reduction = VarianceReduction(features, weight)
     for row in (3, 7):
         reduction.observe(row)
     np.testing.assert_allclose(
@@ -124,8 +124,8 @@ def test_variance_reduction_equals_refitting_a_gaussian_process():
 
 def test_disagreement_and_margin_follow_from_the_draws(fits):
     fitted = fits["draws"]
-    candidates = Candidates.of(fitted, fitted._read(X), None, 1, 0)
-    found = opinions.disagreement(candidates, Surrogate.of(candidates))
+    candidates = Shortlist.of(fitted, fitted._read(X), None, 1, 0)
+    found = opinions.disagreement(candidates, GraphProcess.of(candidates))
     p = np.exp(fitted.log_likelihood(X, np.ones(240, int))[0])
     votes = (p > 0.5).mean(0)
 

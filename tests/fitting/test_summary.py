@@ -7,8 +7,9 @@ from cases import blobs, error
 from scipy import special
 
 import ssl_ppl
+from ssl_ppl.auto.findings import looks_mislabelled
 from ssl_ppl.auto.stacking import ScoredLabels
-from ssl_ppl.auto.summary import looks_mislabelled, standing_for
+from ssl_ppl.auto.summary import weights_as_tests
 
 matplotlib.use("Agg")
 
@@ -37,8 +38,8 @@ def test_the_summary_describes_predictions_under_known_shares():
 
 def test_labels_stand_for_the_pool_in_its_proportions():
     labels = ScoredLabels(np.arange(40) % 2, np.ones(40))
-    np.testing.assert_allclose(standing_for(labels, np.array([0.5, 0.5])), 1)
-    tests = standing_for(labels, np.array([0.9, 0.1]))
+    np.testing.assert_allclose(weights_as_tests(labels, np.array([0.5, 0.5])), 1)
+    tests = weights_as_tests(labels, np.array([0.9, 0.1]))
     assert tests[::2].sum() / tests.sum() == pytest.approx(0.9)
     assert tests.sum() == pytest.approx(20 / (0.9**2 + 0.1**2))
 

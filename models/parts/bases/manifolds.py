@@ -13,7 +13,7 @@ _NEIGHBOURS, _LANDMARKS, _FUNCTIONS = 10, 48, 64
 
 
 def connected_classes(points: Floats, rows: Dataset) -> Indices:
-    """For each row, the class of the label that dense regions bring closest to it."""
+    """Give each row the class of the label that is nearest to it along dense regions."""
     neighbours = Neighbours.of(points, rows, 2 * _NEIGHBOURS)
     links = neighbours.links(points)
     roughness, functions = neighbours.spectrum(links, rows.weight, _FUNCTIONS)

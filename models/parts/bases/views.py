@@ -1,10 +1,12 @@
 """One basis for each view of a row."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.arrays import (
+    ColumnsLike,
+    Floats,
+)
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.models.parts.bases.basis import Bases, Basis
 from ssl_ppl.storage.forms import saved
@@ -13,6 +15,8 @@ from ssl_ppl.storage.forms import saved
 @saved("state.on-columns")
 @dataclass(frozen=True, eq=False)
 class OnColumns:
+    """A basis that sees only some of the columns."""
+
     columns: tuple[int, ...]
     features: Callable[[Dataset], Floats]
     state = None
@@ -22,12 +26,14 @@ class OnColumns:
 
 
 def view_bases(
-    model: Any, dataset: Dataset, learn: Callable[[Dataset], Callable[[Dataset], Floats]]
+    name: str,
+    views: Sequence[ColumnsLike],
+    dataset: Dataset,
+    learn: Callable[[Dataset], Callable[[Dataset], Floats]],
 ) -> Basis:
-    """Side by side, the features that `learn` makes of each of `model.views`."""
-    if len(model.views) < 2:
-        name = type(model).__name__
+    """Join the features that `learn` makes of each view of the model called `name`."""
+    if len(views) < 2:
         raise ValueError(f"{name} needs two or more views: {name}(views=[columns, columns]).")
     rows, _ = dataset.sample(10_000)
-    columns = [dataset.column_numbers(view) for view in model.views]
+    columns = [dataset.column_numbers(view) for view in views]
     return Bases.of(dataset, [OnColumns(own, learn(rows.select(own))) for own in columns])

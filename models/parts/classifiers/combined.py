@@ -1,18 +1,18 @@
 """A classifier whose function is the sum of several parts' functions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from ssl_ppl.core.contract.sites import COEFFICIENTS, observe_features
+from ssl_ppl.core.programs.tracing import Values
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
 from ssl_ppl.core.rows.tiles import Static
-from ssl_ppl.models.parts.bases.basis import Bases, joined
+from ssl_ppl.models.parts.bases.basis import Bases, BasesState, joined
 from ssl_ppl.models.parts.classifiers.composite import Composite, DrawnPart, Recorder
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
 from ssl_ppl.models.parts.priors import parameter
@@ -54,17 +54,17 @@ class Combined(Composite, FeatureModel):  # type: ignore[override]
     def prepare(self, dataset: Dataset) -> Bases:
         return self.bases(dataset, least=1)
 
-    def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, Any]:
+    def encode(self, dataset: Dataset, state: Bases) -> tuple[Dataset, object]:  # type: ignore[override]
         pairs = zip(self.parts, state.bases, strict=True)
         blocks, states = zip(*(part.encode(dataset, basis) for part, basis in pairs), strict=True)
         extras = {name: extra for block in blocks for name, extra in block.extras.items()}
         rows = dataset.with_features(joined([block.X for block in blocks]), **extras)
         return rows, (Static(tuple(block.num_features for block in blocks)), list(states))
 
-    def start(self, state: Bases) -> Mapping[str, Any]:
-        return self.starts_of_parts(state)
+    def start(self, state: Bases, rng: np.random.Generator) -> Values:
+        return self.starts_of_parts(state, rng)
 
-    def prior(self, data: Data, features: Array, state: Any) -> tuple[Array, Array]:
+    def prior(self, data: Data, features: Array, state: BasesState) -> tuple[Array, Array]:
         parts = self.draw_parts(data, features, state)
         return _joined(parts, parameter("strength", self.strength, 1.0, data))
 

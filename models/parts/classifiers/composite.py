@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jaxtyping import Float
 from numpyro import handlers
@@ -12,16 +13,17 @@ from numpyro.primitives import Messenger
 
 from ssl_ppl.core.contract.sites import COEFFICIENTS, SITE
 from ssl_ppl.core.model import Accepts, Model
+from ssl_ppl.core.programs.tracing import Values
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.moments import ColumnSummary
 from ssl_ppl.core.rows.tiles import DenseRows
-from ssl_ppl.models.parts.bases.basis import Bases, by_basis
+from ssl_ppl.models.parts.bases.basis import Bases, BasesState, by_basis
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
 
 
 class Composite(Model):
-    """It applies where all its parts do. The first part's sites are `part0.strength` and so on."""
+    """A model that is made of parts, whose sites are `part0.strength` and so on."""
 
     parts: Sequence[FeatureModel]
 
@@ -29,7 +31,7 @@ class Composite(Model):
     def accepts(self) -> Accepts:  # type: ignore[override]
         return Accepts.of(*self.parts)
 
-    def options(self, method: str) -> Mapping[str, Any]:
+    def options(self, method: str) -> Mapping[str, object]:
         return {name: x for part in self.parts for name, x in part.options(method).items()}
 
     def bases(self, dataset: Dataset, least: int) -> Bases:
@@ -40,15 +42,15 @@ class Composite(Model):
             )
         return Bases.of(dataset, [part.prepare(dataset) for part in self.parts])
 
-    def starts_of_parts(self, bases: Bases) -> dict[str, Any]:
+    def starts_of_parts(self, bases: Bases, rng: np.random.Generator) -> Values:
         return {
             f"part{index}.{name}": value
             for index, (part, basis) in enumerate(zip(self.parts, bases.bases, strict=True))
-            for name, value in part.start(basis).items()
+            for name, value in part.start(basis, rng).items()
             if name != COEFFICIENTS
         }
 
-    def draw_parts(self, data: Data, features: Array, state: Any) -> list["DrawnPart"]:
+    def draw_parts(self, data: Data, features: Array, state: BasesState) -> list["DrawnPart"]:
         """Sample each part's prior on its own block of the `features`."""
         summaries = zip(*(by_basis(moment, state) for moment in data.summary), strict=True)
         blocks = zip(by_basis(features, state), state[1], summaries, strict=True)
@@ -69,7 +71,7 @@ class DrawnPart:
     data: Data  #: as the part alone would see it
     features: Float[Array, "row basis"]
     scale: Float[Array, " basis"]
-    values: dict[str, Any]  #: of the prior's sites
+    values: Values  #: of the prior's sites
 
     @classmethod
     def of(cls, part: FeatureModel, name: str, data: Data, block: Array) -> "DrawnPart":
@@ -78,10 +80,10 @@ class DrawnPart:
         scale = jnp.broadcast_to(scale, features.shape[1:])
         return cls(part, name, data, features, scale, recorder.values)
 
-    def add_own_sites(self, slopes: Array, intercept: Array, **shared: Any) -> None:
+    def add_own_sites(self, slopes: Array, intercept: Array, **shared: Array) -> None:
         """Run the rest of the part's program, such as a penalty, at these standard `slopes`.
 
-        `shared` are sites that the whole has already sampled, such as a real target's noise.
+        `shared` are sites that the composite has already sampled, such as a real target's noise.
         """
         if type(self.part).program is FeatureModel.program:
             return
@@ -102,10 +104,10 @@ class DrawnPart:
 
 
 class Recorder(Messenger):
-    """The values of sites, under the names that they have inside any enclosing scope."""
+    """Records the values of sites, under the names that they have inside any enclosing scope."""
 
     def __enter__(self) -> "Recorder":
-        self._sites: dict[str, Any] = {}
+        self._sites: dict[str, dict[str, Any]] = {}
         super().__enter__()
         return self
 
@@ -114,5 +116,5 @@ class Recorder(Messenger):
             self._sites[msg["name"]] = msg
 
     @property
-    def values(self) -> dict[str, Any]:
+    def values(self) -> Values:
         return {name: site["value"] for name, site in self._sites.items()}

@@ -21,7 +21,8 @@ from ssl_ppl.models.parts.priors import Prior
 
 @dataclass(frozen=True, kw_only=True)
 class FeatureModel(Model):
-    """
+    """The base of the classifiers on features. A subclass writes `prepare` and `prior`.
+
     Args:
         strength: the prior of the typical size of a logit, or its fixed value.
         bias_scale: the prior standard deviation of each class's intercept.
@@ -34,13 +35,14 @@ class FeatureModel(Model):
     accepts = Accepts(missing_cells=True)
 
     @abstractmethod
-    def prepare(self, dataset: Dataset) -> Basis: ...
+    def prepare(self, dataset: Dataset) -> Basis:
+        """Learn a function from rows to features."""
 
     @abstractmethod
     def prior(self, data: Data, features: Array, state: Any) -> tuple[Array, Array]:
-        """The features as the logits use them, and the prior standard deviation of each slope."""
+        """Sample the strengths. Give the features to use, and each slope's standard deviation."""
 
-    def encode(self, dataset: Dataset, state: Basis) -> tuple[Dataset, Any]:
+    def encode(self, dataset: Dataset, state: Basis) -> tuple[Dataset, object]:
         return dataset.with_features(state(dataset)), state.state
 
     @property
@@ -48,7 +50,7 @@ class FeatureModel(Model):
         return self.bias_scale
 
     def features_by_view(self, data: Data) -> list[Array]:
-        """If rows have views: the features as each one sees them, for EM with quotas."""
+        """Give the features as each view of the rows sees them, if any, for EM with quotas."""
         return []
 
     def program(self, data: Data) -> None:

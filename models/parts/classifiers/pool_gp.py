@@ -1,7 +1,6 @@
 """A Gaussian process on landmarks from the whole pool."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from jax import Array
 
@@ -30,5 +29,5 @@ class PoolGP(FeatureModel):
     def prepare(self, dataset: Dataset) -> Basis:
         return kernel_basis(dataset, "rbf", self.scaling, self.length_scale)
 
-    def prior(self, data: Data, features: Array, state: Any) -> tuple[Array, Array]:
+    def prior(self, data: Data, features: Array, state: None) -> tuple[Array, Array]:
         return features, parameter("strength", self.strength, 10.0, data)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -71,7 +70,9 @@ def _program(data: Data) -> None:
     observe_mixture(data, weights, dist.Normal(loc, jnp.sqrt(data.state)[:, None]).to_event(1))
 
 
-class _WithinEachMixture(NamedTuple):
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class _WithinEachMixture:
     """An E-step that shares each row out once in every mixture, so that they do not compete."""
 
     mixture: Indices  #: of each component

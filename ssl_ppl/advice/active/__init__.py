@@ -1,26 +1,37 @@
 """Which rows to label next (Seeger 2002, sections 3.2 and 4.1). See docs/active-learning.md."""
 
+import secrets
 from collections.abc import Mapping
 from numbers import Integral
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
-from ssl_ppl.advice.active.candidates import Candidates, read_mask
+from numpy.typing import ArrayLike
+
+from ssl_ppl.advice.active.shortlist import Shortlist, read_mask
 from ssl_ppl.advice.active.strategies import choose, require_strategy
-from ssl_ppl.core.arrays import Extras, Indices
+from ssl_ppl.auto.dispatch import Fitted
+from ssl_ppl.core.arrays import Extras, Indices, TableLike
 from ssl_ppl.fitting.predictor import Predictor
 from ssl_ppl.tables.alignment import aligned
 from ssl_ppl.tables.datasets import read_training
 
-__all__ = ["Candidates", "choose", "require_strategy", "suggest"]
+__all__ = ["Shortlist", "choose", "require_strategy", "suggest"]
+
+
+@runtime_checkable
+class Suggester(Protocol):
+    """An estimator, which reads the rows by itself."""
+
+    def suggest(self, X: TableLike, k: int, **options: Any) -> Indices: ...
 
 
 def suggest(
-    posterior: Any,
-    X: Any,
+    posterior: Fitted | Suggester | None,
+    X: TableLike,
     k: int = 10,
     *,
     strategy: str = "variance",
-    labeled: Any = None,
+    labeled: ArrayLike | None = None,
     extras: Extras = None,
     column_types: Mapping[str, str] | None = None,
     seed: int | None = 0,
@@ -41,7 +52,7 @@ def suggest(
         seed: of everything random; None for a fresh one.
     """
     require_strategy(strategy)
-    if hasattr(posterior, "suggest"):
+    if isinstance(posterior, Suggester):
         options = {"strategy": strategy, "labeled": labeled, "extras": extras, "seed": seed}
         types = {} if column_types is None else {"column_types": column_types}
         return posterior.suggest(X, k, **options, **types)
@@ -52,12 +63,13 @@ def suggest(
     if not isinstance(k, Integral) or k < 1:
         raise ValueError(f"k must be a whole number of rows, at least 1, not {k!r}.")
     if posterior is None:
-        sample, whole, _ = read_training(X, None, column_types, (), extras=extras)
+        seed = secrets.randbits(32) if seed is None else seed
+        sample, whole, _ = read_training(X, None, column_types, (), extras=extras, seed=seed)
         rows = sample if whole is None else whole
     else:
         rows = posterior._read(X, extras=extras)
     mask = None if labeled is None else read_mask(aligned(X, labeled, "labeled"), len(rows))
-    chosen = choose(Candidates.of(posterior, rows, mask, k, seed), k, strategy)
+    chosen = choose(Shortlist.of(posterior, rows, mask, k, seed), k, strategy)
     if len(chosen) < k:
         raise ValueError(f"k is {k}, but X has only {len(chosen)} distinct rows without a label.")
     return chosen

@@ -1,15 +1,17 @@
-"""What a fit thinks of the candidates, and how far its plausible versions disagree."""
+"""What a fit thinks of the shortlist, and how far its plausible versions disagree."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import entr, softmax
 
-from ssl_ppl.advice.active.candidates import Candidates
-from ssl_ppl.advice.active.surrogate import NOISE, Surrogate
+from ssl_ppl.advice.active.graph_process import NOISE, GraphProcess
+from ssl_ppl.advice.active.shortlist import Shortlist
+from ssl_ppl.auto.dispatch import Fitted
 from ssl_ppl.auto.ensemble import Ensemble
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.fitting.posterior import Posterior
@@ -24,25 +26,25 @@ class Disagreement(NamedTuple):
     information: Floats  #: between a row's label and the member, in nats
 
 
-def closeness(candidates: Candidates) -> Floats:
+def closeness(shortlist: Shortlist) -> Floats:
     """One less the margin between the two likeliest classes; or a real target's variance."""
-    p, noise = _thinned(candidates.fitted)._average(candidates.rows)
-    return p[:, 1] + noise if _is_regression(candidates) else 1 - np.diff(np.sort(p)[:, -2:])[:, 0]
+    p, noise = _fit(shortlist)._average(shortlist.rows)
+    return p[:, 1] + noise if _is_regression(shortlist) else 1 - np.diff(np.sort(p)[:, -2:])[:, 0]
 
 
 @dataclass(eq=False)
 class Forecast:
-    """The candidates' likely classes. Without a fit, or without classes, all rows are alike."""
+    """Each row's likely class. Without a fit, or without classes, all the rows are alike."""
 
     p: Floats  #: [row, class]
     counts: Floats  #: of each class's labels, with those expected of the batch so far
 
     @classmethod
-    def of(cls, candidates: Candidates) -> Self:
-        fitted = candidates.fitted
-        if fitted is None or _is_regression(candidates):
-            return cls(np.full((len(candidates.rows), 2), 0.5), np.ones(2))
-        p, y = _thinned(fitted)._average(candidates.rows)[0], fitted._sample.y
+    def of(cls, shortlist: Shortlist) -> Self:
+        fitted = shortlist.fitted
+        if fitted is None or _is_regression(shortlist):
+            return cls(np.full((len(shortlist.rows), 2), 0.5), np.ones(2))
+        p, y = _fit(shortlist)._average(shortlist.rows)[0], fitted._sample.y
         return cls(p, np.bincount(y[y >= 0], minlength=p.shape[1]) + 1.0)
 
     @property
@@ -68,15 +70,15 @@ class Forecast:
         return np.bincount(self.p.argmax(1), minlength=len(self.counts)) / len(self.p) + _SURPRISE
 
 
-def disagreement(candidates: Candidates, surrogate: Surrogate) -> Disagreement:
-    if _is_regression(candidates):
-        moments, noise = _thinned(candidates.fitted)._average(candidates.rows)
-        has_draws = _num_draws(candidates.fitted) > 1
-        variance, noise = (moments[:, 1], noise) if has_draws else (surrogate.variance, NOISE)
-        return Disagreement(variance, np.log1p(variance / noise) / 2)
-    mean, votes = np.zeros((2, len(candidates.rows), len(candidates.fitted.classes)))
+def disagreement(shortlist: Shortlist, process: GraphProcess) -> Disagreement:
+    if _is_regression(shortlist):
+        moments, noise = _fit(shortlist)._average(shortlist.rows)
+        has_draws = isinstance(shortlist.fitted, Posterior) and _num_draws(shortlist.fitted) > 1
+        variance = moments[:, 1] if has_draws else process.variance
+        return Disagreement(variance, np.log1p(variance / (noise if has_draws else NOISE)) / 2)
+    mean, votes = np.zeros((2, len(shortlist.rows), len(shortlist.rows.classes)))
     entropy = np.zeros(len(mean))
-    for weight, p in _committee(candidates, surrogate):
+    for weight, p in _committee(shortlist, process):
         mean += weight * p
         entropy += weight * entr(p).sum(1)
         votes[np.arange(len(p)), p.argmax(1)] += weight
@@ -84,46 +86,48 @@ def disagreement(candidates: Candidates, surrogate: Surrogate) -> Disagreement:
     return Disagreement(np.maximum(entr(votes).sum(1), 0), information)
 
 
-def _committee(candidates: Candidates, surrogate: Surrogate) -> Iterator[tuple[float, Floats]]:
-    """Each member's weight and probabilities. An ensemble's models share the seats by weight."""
-    fitted = candidates.fitted
-    parties = [(1.0, fitted, 1.0)]
+def _committee(shortlist: Shortlist, process: GraphProcess) -> Iterator[tuple[float, Floats]]:
+    """Yield each voter's weight and probabilities. An ensemble's models get voters by weight."""
+    fitted = shortlist.fitted
+    models = [(1.0, fitted, 1.0)] if isinstance(fitted, Posterior) else []
     if isinstance(fitted, Ensemble):
         members = ((share, fitted._members[name]) for name, share in fitted._in_use.items())
-        parties = [(share, member.posterior, member.power) for share, member in members]
-    for share, posterior, power in parties:
-        seats = int(np.ceil(share * _COMMITTEE))
-        for p in _versions(posterior, power, seats, candidates, surrogate):
-            yield share / seats, p
+        models = [(share, member.posterior, member.power) for share, member in members]
+    for share, posterior, power in models:
+        count = int(np.ceil(share * _COMMITTEE))
+        for p in _versions(posterior, power, count, shortlist, process):
+            yield share / count, p
 
 
 def _versions(
-    posterior: Posterior, power: float, count: int, candidates: Candidates, surrogate: Surrogate
+    posterior: Posterior, power: float, count: int, shortlist: Shortlist, process: GraphProcess
 ) -> Iterator[Floats]:
-    """Predictions at evenly spaced draws. A point estimate's logits vary as the surrogate does."""
-    encoded, draws = posterior._encode(candidates.rows), posterior._flat_draws()
+    """Predictions at evenly spaced draws. A point estimate's logits vary as the process does."""
+    encoded, draws = posterior._encode(shortlist.rows), posterior._flat_draws()
 
     def at(index: int) -> Floats:
         one = {name: values[index : index + 1] for name, values in draws.items()}
         return posterior._predict_encoded(encoded, one).adjusted(power).p
 
     if (total := _num_draws(posterior)) > 1:
-        return (at(seat * total // count) for seat in range(count))
+        return (at(index * total // count) for index in range(count))
     logits = np.log(at(0) + _SURPRISE)
-    shifts = (surrogate.draw(candidates.rng, logits.shape[1]) for _ in range(count))
+    shifts = (process.draw(shortlist.rng, logits.shape[1]) for _ in range(count))
     return (softmax(logits + _SPREAD * shift, 1) for shift in shifts)
 
 
-def _thinned(fitted: Any) -> Any:
-    if not isinstance(fitted, Ensemble):
-        return fitted.thin(2 * _COMMITTEE)
-    members = {n: m._replace(posterior=_thinned(m.posterior)) for n, m in fitted._members.items()}
-    return replace(fitted, _members=members)
+def _fit(shortlist: Shortlist) -> Fitted:
+    """The fit, thinned so that predicting is quick."""
+    fitted, count = shortlist.fitted, 2 * _COMMITTEE
+    assert fitted is not None
+    if isinstance(fitted, Posterior):
+        return fitted.thin(count)
+    return fitted._with_each(lambda member: member.thin(count))
 
 
 def _num_draws(posterior: Posterior) -> int:
-    return len(next(iter(posterior._flat_draws().values())))
+    return math.prod(posterior._result.shape)
 
 
-def _is_regression(candidates: Candidates) -> bool:
-    return not len(candidates.fitted.classes)
+def _is_regression(shortlist: Shortlist) -> bool:
+    return shortlist.rows.target is not None

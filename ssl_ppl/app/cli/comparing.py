@@ -32,7 +32,7 @@ def compare_models(
 
 
 def list_models() -> tuple[str, Sequence[object]]:
-    from ssl_ppl.auto.candidates import Auto
+    from ssl_ppl.auto.weighing import Auto
     from ssl_ppl.models import ZOO, Model
 
     entries = [

@@ -38,7 +38,7 @@ def suggest_rows(
         with training.row_numbers.in_errors():
             declared = training.arguments["column_types"]
             fitted, rows = None, read_dataset(training.X, None, declared, seed=options.seed)
-    candidates = active.Candidates.of(fitted, rows, is_labelled, k, options.seed)
+    candidates = active.Shortlist.of(fitted, rows, is_labelled, k, options.seed)
     chosen = active.choose(candidates, k, strategy)
     if not len(chosen):
         raise ValueError("Every row has a label, or equals one that has. Nothing is left to ask.")

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ssl_ppl.advice.active import Candidates, choose
+from ssl_ppl.advice.active import Shortlist, choose
 from ssl_ppl.app.report.rows import ScoredRows
+from ssl_ppl.auto.dispatch import Fitted
+from ssl_ppl.auto.findings import looks_mislabelled
 from ssl_ppl.auto.held_out import scored_rows
-from ssl_ppl.auto.summary import looks_mislabelled
 from ssl_ppl.core.arrays import Floats, Frame, Indices, Matrix
 from ssl_ppl.fitting.posterior import Posterior
 from ssl_ppl.fitting.predictor import Predictor
@@ -52,9 +53,9 @@ def least_certain(scored: ScoredRows) -> Listing:
     return _with_top_two(scored, chosen)
 
 
-def to_label(fitted: Predictor, scored: ScoredRows) -> Listing:
+def to_label(fitted: Fitted, scored: ScoredRows) -> Listing:
     """List the rows that `suggest` proposes."""
-    candidates = Candidates.of(fitted, scored.rows, scored.y >= 0, _SUGGESTED, scored.rows.seed)
+    candidates = Shortlist.of(fitted, scored.rows, scored.y >= 0, _SUGGESTED, scored.rows.seed)
     return _with_top_two(scored, choose(candidates, _SUGGESTED))
 
 

@@ -44,7 +44,7 @@ class ScoredRows:
         for name, count in {"X": table.shape[0], "shown": self.cells.shape[0]}.items():
             if count != len(codes):
                 raise ValueError(f"y has {len(codes)} rows, but {name} has {count}.")
-        notes = fitted._notes if isinstance(fitted, Ensemble) else None
+        notes = fitted._findings if isinstance(fitted, Ensemble) else None
         if notes and (size := notes.num_labeled + notes.num_unlabeled) > len(codes):
             raise ValueError(
                 f"The fit had {size} rows, but X has {len(codes)}. Pass the X and y of the fit."

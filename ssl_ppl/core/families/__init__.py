@@ -15,7 +15,7 @@ from ssl_ppl.core.families.generic import GenericFamily
 from ssl_ppl.core.families.multivariate import MultivariateNormal
 from ssl_ppl.core.families.normal import Normal
 from ssl_ppl.core.families.product import ProductFamily
-from ssl_ppl.core.rows.dataset import column_numbers
+from ssl_ppl.core.rows.validation import column_numbers
 
 __all__ = [
     "Bernoulli",

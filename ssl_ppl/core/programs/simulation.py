@@ -15,7 +15,7 @@ from ssl_ppl.core.families.base import ComponentsLike
 from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.programs.tracing import Values, run, run_at, unvalidated
 from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import column_numbers
+from ssl_ppl.core.rows.validation import column_numbers
 from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.core.runtime.numerics import safe_log
 

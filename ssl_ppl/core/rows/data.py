@@ -2,18 +2,28 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.sharding import Mesh
 from jaxtyping import Float, Int
+from numpy.typing import ArrayLike, DTypeLike
 
+from ssl_ppl.core.arrays import (
+    HostArray,
+    LabelsLike,
+    Matrix,
+    TableLike,
+)
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.moments import ColumnSummary
 from ssl_ppl.core.rows.tiles import DenseRows, Rows, SparseRows, aligned_empty, static
 from ssl_ppl.core.runtime.numerics import LEAST_ROWS, padded_size
+
+T = TypeVar("T")
 
 ROWS = "rows"  #: the axis of a mesh
 _LABELS = ("y", "weight", "soft", "extras", "clamp", "target")
@@ -37,13 +47,13 @@ class Data:
     extras: dict[str, Array] = field(default_factory=dict)
     state: Any = None  #: what the model's `prepare` step returned; None before it has run
     clamp: Int[Array, " row"] | None = None  #: for starts: each row's component, or -1
-    own_centres: bool = static(default=True)  #: centre each component by itself, at some cost
+    own_centres: bool = static(default=True)  #: centre on each mean: slower, safer
     target: Float[Array, " row"] | None = None  #: in regression; the mean where it is unknown
     target_summary: ColumnSummary | None = None  #: of the training targets
-    mesh: Any = static(default=None)  #: the devices that share the rows, if several do
+    mesh: Mesh | None = static(default=None)  #: the devices that share the rows, if several do
 
     @classmethod
-    def from_arrays(cls, X: Any, y: Any = None, **options: Any) -> "Data":
+    def from_arrays(cls, X: TableLike, y: LabelsLike = None, **options: Any) -> "Data":
         """Data for running a program under stock NumPyro.
 
         Takes `sample_weight`, `classes`, `unlabeled`, `extras` and `task`, as `ssl_ppl.fit` does.
@@ -60,8 +70,8 @@ class Data:
         cls,
         dataset: Dataset,
         summary: ColumnSummary,
-        dtype: Any,
-        state: Any = None,
+        dtype: DTypeLike,
+        state: object = None,
         target_summary: ColumnSummary | None = None,
         size: int | None = None,
         piece: int | None = None,
@@ -70,7 +80,7 @@ class Data:
         """Pad the rows to `size` and put them on the device. Sparse ones go in `piece`s."""
         size = size or padded_size(max(len(dataset), LEAST_ROWS))
 
-        def pad(values: Any, dtype: Any, fill: Any) -> Array:
+        def pad(values: HostArray, dtype: DTypeLike, fill: ArrayLike) -> Array:
             padded = aligned_empty((size, *values.shape[1:]), dtype)
             padded[: len(values)], padded[len(values) :] = values, fill
             return jax.device_put(padded)
@@ -104,7 +114,7 @@ class Data:
         return self.pack(dataset, self.summary, self.rows.dtype, *learned, size, piece)
 
     @property
-    def X(self) -> Any:
+    def X(self) -> Matrix:
         """The rows: an array with NaN for missing cells, or a sparse matrix that supports `@`."""
         return self.rows.matrix()
 
@@ -117,7 +127,7 @@ class Data:
     def num_features(self) -> int:
         return self.rows.shape[1]
 
-    def aligned(self) -> dict[str, Any]:
+    def aligned(self) -> dict[str, object]:
         """The fields that grow with the rows, along their first axes."""
         return {name: getattr(self, name) for name in ("rows", *_LABELS)}
 
@@ -129,17 +139,19 @@ class Data:
         labels = self.map_labels(lambda values: values[rows])
         return replace(labels, rows=self.rows.take(rows), mesh=None)
 
-    def sum_over_devices(self, function: Callable[["Data", Any], Any]) -> Any:
+    def sum_over_devices(self, function: Callable[["Data", Array | int], T]) -> T:
         """Add up `function` of each device's share of the rows, and of the device's number."""
         if self.mesh is None:
             return function(self, 0)
 
-        def local(aligned: Any) -> Any:
+        def local(aligned: dict[str, Any]) -> T:
             own = replace(self, **aligned, mesh=None)
             return lax.psum(function(own, lax.axis_index(ROWS)), ROWS)
 
-        specs: dict[str, Any] = {"in_specs": jax.P(ROWS), "out_specs": jax.P()}
-        return jax.shard_map(local, mesh=self.mesh, check_vma=False, **specs)(self.aligned())
+        shared = jax.shard_map(
+            local, mesh=self.mesh, in_specs=jax.P(ROWS), out_specs=jax.P(), check_vma=False
+        )
+        return shared(self.aligned())
 
     def without_labels(self) -> Self:
         soft = None if self.soft is None else jnp.zeros_like(self.soft)

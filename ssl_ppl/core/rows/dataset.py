@@ -1,6 +1,6 @@
 """The user's rows on the host: validated, unpadded, in NumPy or SciPy form."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from threading import Lock
@@ -8,13 +8,24 @@ from typing import Any, Self, TypeVar
 
 import jax
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from ssl_ppl.core import recent
-from ssl_ppl.core.arrays import Floats, Indices, Matrix
+from ssl_ppl.core.arrays import (
+    ClassesLike,
+    ColumnsLike,
+    Extras,
+    Floats,
+    HostArray,
+    Indices,
+    LabelsLike,
+    Matrix,
+    TableLike,
+)
 from ssl_ppl.core.labels.reading import Labels, read_labels, read_targets
 from ssl_ppl.core.rows.moments import ColumnSummary, summarise
+from ssl_ppl.core.rows.validation import OnDisk, column_numbers, read_matrix, read_weights
 from ssl_ppl.core.runtime.rowwise import MANY_ROWS, block_rows, equal_parts
 from ssl_ppl.storage.forms import saved, transient
 
@@ -24,34 +35,19 @@ T = TypeVar("T")
 POOL_SAMPLE = 2048
 
 
-@dataclass(frozen=True)
-class OnDisk:
-    """Stands in for `X` until some rows are taken. Models only ever see those."""
-
-    read: Callable[[Indices | slice], Any]
-    shape: tuple[int, int]
-
-    def __getitem__(self, rows: Indices | slice) -> Matrix:
-        numbers = range(self.shape[0])[rows] if isinstance(rows, slice) else rows
-        if isinstance(rows, slice) or (np.diff(rows) >= 0).all():
-            return _read_matrix(self.read(rows), numbers)
-        order = np.argsort(rows)
-        return self[rows[order]][np.argsort(order)]
-
-
 @saved("dataset")
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """What a model's `prepare` and `encode` steps see."""
+    """Rows with their labels, weights and extras, as a model's `prepare` and `encode` see them."""
 
     X: Matrix
     y: NDArray[np.int32]  #: class numbers, -1 where unlabelled
     weight: Floats
-    classes: NDArray[Any]
+    classes: HostArray
     soft: Floats | None = None
     extras: Mapping[str, Matrix] = field(default_factory=dict)
     columns: tuple[str, ...] | None = None
-    encoding: Any = None  #: the `Columns` that made `X` from a frame
+    encoding: Any = None  #: the `tables.Columns` that made `X` from a frame
     #: In regression, each row's real target or NaN. Then `y` is 0 or -1, and there are no classes.
     target: Floats | None = None
     seed: int = 0  #: of the fit, from which every sample and random start is drawn
@@ -61,19 +57,19 @@ class Dataset:
     @classmethod
     def from_arrays(
         cls,
-        X: Any,
-        y: Any = None,
+        X: "TableLike | OnDisk",
+        y: LabelsLike = None,
         *,
-        sample_weight: Any = None,
-        classes: Any = None,
-        unlabeled: Any = "auto",
-        extras: Mapping[str, Any] | None = None,
+        sample_weight: ArrayLike | None = None,
+        classes: ClassesLike = None,
+        unlabeled: object = "auto",
+        extras: Extras = None,
         task: str = "classification",
         seed: int = 0,
     ) -> Self:
         columns = tuple(map(str, X.columns)) if hasattr(X, "columns") else None
-        X = X if isinstance(X, OnDisk) else _read_matrix(X)
-        size = X.shape[0]
+        cells = X if isinstance(X, OnDisk) else read_matrix(X)
+        size = cells.shape[0]
         if task not in ("classification", "regression"):
             raise ValueError(f"task must be 'classification' or 'regression', not {task!r}.")
         target = None
@@ -93,9 +89,9 @@ class Dataset:
         for name, value in {"y": labels.codes, **aligned}.items():
             if value.shape[:1] != (size,):
                 raise ValueError(f"X has {size} rows, but {name} has shape {value.shape}.")
-        weight = _read_weights(sample_weight, size)
+        weight = read_weights(sample_weight, size)
         return cls(
-            X,
+            cells,
             labels.codes,
             weight,
             labels.classes,
@@ -180,7 +176,7 @@ class Dataset:
         return ColumnSummary(*(moment[0] for moment in column.summary))
 
     def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Work on these rows that several models need, done once even if they run side by side."""
+        """Compute something of these rows once, even if several models ask for it side by side."""
         lock, results = vars(self).setdefault("_shared", {}).setdefault(key, (Lock(), []))
         with lock:
             if not results:
@@ -200,7 +196,7 @@ class Dataset:
         return self.cached("pool", self.without_labels)
 
     def cached_for_pool(self, key: Hashable, study: Callable[[Self], T]) -> T:
-        """`study(pool)`, shared between models and with later fits to a table of equal cells.
+        """Compute `study(pool)` once for all models, and for later fits to a table of equal cells.
 
         `key` must stand for all else that the result depends on, and the result must not refer to
         the table.
@@ -210,10 +206,10 @@ class Dataset:
         table = pool.cached("digest", lambda: recent.digest(arrays)), pool.columns, *pool.extras
         return pool.cached(key, lambda: recent.recall((table, self.seed, key), lambda: study(pool)))
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_shared"}
 
-    def column_numbers(self, columns: Any) -> tuple[int, ...]:
+    def column_numbers(self, columns: ColumnsLike) -> tuple[int, ...]:
         """The positions in `X` of what the user's table had in these columns."""
         if self.encoding is not None and self.columns is not None:
             return self.encoding.features_of(columns)
@@ -233,7 +229,7 @@ class Dataset:
         return replace(self, weight=self.weight * kept, y=np.where(kept, self.y, -1), soft=soft)
 
     def without_weightless(self) -> tuple[Self, Indices | None]:
-        """The rows that count, and their positions if not all. An extra may refer to any row."""
+        """Drop the rows of weight zero, unless an extra might refer to them; say which are left."""
         if self.weight.all() or self.extras:
             return self, None
         kept = np.flatnonzero(self.weight)
@@ -301,66 +297,3 @@ class Dataset:
             part.y >= 0, len(labelled) / max(from_labelled, 1), pool_size / max(from_pool, 1)
         )
         return replace(part, weight=part.weight * stands_for), rows
-
-
-def column_numbers(
-    columns: Any, num_columns: int, names: Sequence[str] | None = None
-) -> tuple[int, ...]:
-    """A slice, range, mask, or list of numbers or `names`, as a tuple of column numbers."""
-    try:
-        index: Any = columns if isinstance(columns, slice) else np.atleast_1d(columns)
-        if not isinstance(columns, slice) and index.dtype.kind in "OU":
-            index = [(names or ()).index(name) for name in index]
-        numbers = tuple(np.arange(num_columns)[index].tolist())
-    except (IndexError, ValueError):
-        numbers = ()
-    if not numbers:
-        raise ValueError(f"{columns!r} does not select among the {num_columns} columns of X.")
-    return numbers
-
-
-def _read_matrix(X: Any, numbers: Any = None) -> Matrix:
-    """`numbers` are the rows' own, if they are part of a larger table."""
-    X = sparse.csr_array(X) if sparse.issparse(X) else _read_dense(X)
-    if X.ndim != 2 or 0 in X.shape:
-        raise ValueError(f"X must be a table with rows and columns, but its shape is {X.shape}.")
-    if X.dtype.kind not in "biuf":
-        raise ValueError(f"X must hold real numbers, not {X.dtype}.")
-    if sparse.issparse(X):
-        if not np.isfinite(X.data).all():
-            raise ValueError("Sparse X holds NaN or infinity. Missing cells need a dense array.")
-        if not X.has_canonical_format:
-            X = X.copy()
-            X.sum_duplicates()
-    elif np.isinf([np.fmin.reduce(X, None), np.fmax.reduce(X, None)]).any():
-        row, column = np.argwhere(np.isinf(X))[0]
-        row = row if numbers is None else numbers[row]
-        raise ValueError(
-            f"X holds infinity in row {row}, column {column}. Use NaN for a missing cell."
-        )
-    return X
-
-
-def _read_dense(X: Any) -> Matrix:
-    values = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else np.asarray(X)
-    if values.dtype.kind not in "OUS":
-        return values
-    try:
-        if hasattr(X, "isna"):
-            values = np.where(X.isna(), np.nan, values)
-        return values.astype(float)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"X must hold numbers, with NaN for missing cells: {error}.") from None
-
-
-def _read_weights(sample_weight: Any, size: int) -> Floats:
-    if sample_weight is None:
-        return np.broadcast_to(1.0, (size,))
-    weight = np.asarray(sample_weight, dtype=float)
-    if weight.shape != (size,):
-        raise ValueError(f"X has {size} rows, but sample_weight has shape {weight.shape}.")
-    if not (np.isfinite(weight).all() and weight.min() >= 0):
-        raise ValueError("sample_weight must be finite and not negative.")
-    if not weight.any():
-        raise ValueError("Every sample weight is zero; at least one must be positive.")
-    return weight

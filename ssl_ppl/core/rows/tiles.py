@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jaxtyping import Float, Int
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
-from ssl_ppl.core.arrays import Matrix, row_slices
-from ssl_ppl.core.rows.blocks import DenseBlock, SparseBlock
+from ssl_ppl.core.arrays import HostArray, Matrix, row_slices
+from ssl_ppl.core.rows.blocks import DenseBlock, Scored, SparseBlock
 from ssl_ppl.core.runtime.numerics import block_size, floor_power_of_two, on_cpu, padded_size
 from ssl_ppl.storage.forms import saved
 
@@ -33,7 +33,7 @@ class Static(Generic[T]):
     value: T = static()
 
 
-def aligned_empty(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> HostArray:
     """An array on a 64-byte boundary, which JAX on a CPU adopts without a copy."""
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
     memory = np.empty(size + 64, np.uint8)
@@ -44,6 +44,8 @@ def aligned_empty(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class DenseRows:
+    """Dense rows, in tiles that fit the cache of a CPU."""
+
     tiles: Float[Array, "tile column row"]
     has_missing: bool = static()
 
@@ -72,7 +74,7 @@ class DenseRows:
         return count * width, num_columns
 
     @property
-    def dtype(self) -> Any:
+    def dtype(self) -> np.dtype[np.floating]:
         return self.tiles.dtype
 
     def matrix(self) -> Float[Array, "row column"]:
@@ -108,7 +110,7 @@ def _tiles_on_device(X: Array, size: int, width: int, dtype: type[np.floating]) 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class SparseRows:
-    """Each row is `count` consecutive pieces from `first`. Programs use it as `X @ weights`."""
+    """Sparse rows, each `count` equal pieces from `first` on. Programs write `X @ weights`."""
 
     values: Float[Array, "piece entry"]
     columns: Int[Array, "piece entry"]
@@ -118,7 +120,7 @@ class SparseRows:
     has_missing = False
 
     @classmethod
-    def pack(cls, X: Matrix, size: int, dtype: Any, width: int | None = None) -> Self:
+    def pack(cls, X: Matrix, size: int, dtype: DTypeLike, width: int | None = None) -> Self:
         lengths = np.diff(X.indptr)
         width = width or min(16, floor_power_of_two(X.nnz / len(lengths) / 2))
         count = np.pad(-(-lengths // width), (0, size - len(lengths))).astype(np.int32)
@@ -140,7 +142,7 @@ class SparseRows:
         return len(self.first), self.num_columns
 
     @property
-    def dtype(self) -> Any:
+    def dtype(self) -> np.dtype[np.floating]:
         return self.values.dtype
 
     def matrix(self) -> Self:
@@ -168,7 +170,7 @@ class SparseRows:
 Rows: TypeAlias = DenseRows | SparseRows
 
 
-def _linear(rows: SparseRows, weights: Array) -> tuple[Array, Any]:
+def _linear(rows: SparseRows, weights: Array) -> Scored:
     block = rows.block(0, rows.shape[0])
     return block.linear(weights.T[:, None], lambda x: [x.astype(weights.dtype)])
 

@@ -1,8 +1,6 @@
 """Migrations of the encodings of a table's columns."""
 
-from typing import Any
-
-from ssl_ppl.storage.migrations.editing import Arrays, Manifest, add_fields, fields_of
+from ssl_ppl.storage.migrations.editing import Arrays, Fields, Manifest, add_fields, fields_of
 
 
 def to_version_3(manifest: Manifest, arrays: Arrays) -> None:
@@ -28,7 +26,7 @@ def _name_the_features_of_estimators(manifest: Manifest) -> None:
 
 def _type_frames_of_numbers(manifest: Manifest) -> None:
     """Such a frame had names but no encoding. Every column of it was a real number."""
-    encodings: dict[tuple[str, ...], Any] = {}
+    encodings: dict[tuple[str, ...], Fields] = {}
     for dataset in list(fields_of(manifest, "dataset")):
         if dataset["encoding"] is not None or dataset["columns"] is None:
             continue
@@ -39,7 +37,7 @@ def _type_frames_of_numbers(manifest: Manifest) -> None:
             dataset["encoding"], encodings[names] = _prepend(manifest, _reals(names)), dataset
 
 
-def _reals(names: tuple[str, ...]) -> list[dict[str, Any]]:
+def _reals(names: tuple[str, ...]) -> list[Fields]:
     plain = {"kind": "real", "format": "1234.5", "is_declared": False}
     return [
         *(_object("columns.quantity", name=name, **plain) for name in names),
@@ -48,22 +46,22 @@ def _reals(names: tuple[str, ...]) -> list[dict[str, Any]]:
     ]
 
 
-def _object(tag: str, **fields: Any) -> dict[str, Any]:
+def _object(tag: str, **fields: object) -> Fields:
     return {"type": tag, "fields": fields}
 
 
-def _fields(manifest: Manifest, reference: dict[str, int]) -> dict[str, Any]:
+def _fields(manifest: Manifest, reference: dict[str, int]) -> Fields:
     return manifest["objects"][reference["object"]]["fields"]
 
 
-def _prepend(manifest: Manifest, objects: list[dict[str, Any]]) -> dict[str, int]:
+def _prepend(manifest: Manifest, objects: list[Fields]) -> dict[str, int]:
     """A reference to the last of the new objects. They go first, so that any other may use them."""
     _shift_references(manifest, len(objects))
     manifest["objects"][:0] = objects
     return {"object": len(objects) - 1}
 
 
-def _shift_references(node: Any, count: int) -> None:
+def _shift_references(node: object, count: int) -> None:
     if isinstance(node, dict) and node.keys() == {"object"}:
         node["object"] += count
     elif isinstance(node, dict | list):

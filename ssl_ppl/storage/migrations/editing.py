@@ -6,15 +6,22 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+#: The JSON of a whole file, and of the fields of one object in it.
 Manifest: TypeAlias = dict[str, Any]
+Fields: TypeAlias = dict[str, Any]
 Arrays: TypeAlias = list[NDArray[np.generic]]
 
 
-def fields_of(manifest: Manifest, tag: str) -> Iterator[dict[str, Any]]:
+def fields_of(manifest: Manifest, tag: str) -> Iterator[Fields]:
     """The fields of each object that has this tag."""
     return (entry["fields"] for entry in manifest["objects"] if entry["type"] == tag)
 
 
-def add_fields(manifest: Manifest, tag: str, **values: Any) -> None:
+def add_fields(manifest: Manifest, tag: str, **values: object) -> None:
     for fields in fields_of(manifest, tag):
         fields.update(values)
+
+
+def rename_field(manifest: Manifest, tag: str, old: str, new: str) -> None:
+    for fields in fields_of(manifest, tag):
+        fields[new] = fields.pop(old)

@@ -1,6 +1,6 @@
 """Migrations of models, of what they learn, and of their fits."""
 
-from ssl_ppl.storage.migrations.editing import Arrays, Manifest, add_fields, fields_of
+from ssl_ppl.storage.migrations.editing import Arrays, Manifest, add_fields, rename_field
 
 
 def to_version_2(manifest: Manifest, arrays: Arrays) -> None:
@@ -19,12 +19,11 @@ def to_version_3(manifest: Manifest, arrays: Arrays) -> None:
 def to_version_4(manifest: Manifest, arrays: Arrays) -> None:
     add_fields(manifest, "dataset", seed=0)
     for tag in ("posterior", "posterior.regression", "state.inputs"):
-        for fields in fields_of(manifest, tag):
-            fields["prepared"] = fields.pop("encoder")
-    for fields in fields_of(manifest, "state.principal"):
-        fields["scaler"] = fields.pop("space")
+        rename_field(manifest, tag, "encoder", "prepared")
+    rename_field(manifest, "state.principal", "space", "scaler")
     add_fields(manifest, "state.radial-basis", length_scale=None, projection=None)
     for entry in manifest["objects"]:
         if entry["type"] == "state.nystroem":  # It held a radial basis, and fixed its length scale.
             radial = manifest["objects"][entry["fields"].pop("distances")["object"]]
             entry.update(type=radial["type"], fields=radial["fields"] | entry["fields"])
+    rename_field(manifest, "ensemble", "notes", "findings")

@@ -1,13 +1,17 @@
 """The rows that a batch is chosen from, and which of them are labelled already."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeAlias
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from ssl_ppl.auto.dispatch import Fitted
 from ssl_ppl.auto.ensemble import Ensemble
-from ssl_ppl.core.arrays import Indices
+from ssl_ppl.core.arrays import (
+    Indices,
+    Mask,
+)
 from ssl_ppl.core.geometry.distances import squared_norms
 from ssl_ppl.core.geometry.k_means import nearest_centre
 from ssl_ppl.core.rows.dataset import Dataset
@@ -15,17 +19,15 @@ from ssl_ppl.core.rows.duplicates import row_hashes
 from ssl_ppl.inference.run import SAMPLE_ROWS
 from ssl_ppl.models.parts.bases.scaling import Scaler
 
-Mask: TypeAlias = NDArray[np.bool_]
-
-NODES = 1500  #: The first this many candidates do not depend on the labels.
+NODES = 1500  #: The first this many rows of a shortlist do not depend on the labels.
 _SAMPLE = 8192
 
 
 @dataclass(frozen=True, eq=False)
-class Candidates:
+class Shortlist:
     """A bounded sample of a table's distinct rows, in random order. Each counts once."""
 
-    fitted: Any  #: a `Posterior`, an `Ensemble` or None
+    fitted: Fitted | None
     table: Dataset
     positions: Indices  #: in the table
     rows: Dataset
@@ -34,14 +36,16 @@ class Candidates:
     rng: np.random.Generator
 
     @classmethod
-    def of(cls, fitted: Any, table: Dataset, labelled: Mask | None, k: int, seed: Any) -> Self:
+    def of(
+        cls, fitted: Fitted | None, table: Dataset, labelled: Mask | None, k: int, seed: int | None
+    ) -> Self:
         rng, hashes = np.random.default_rng(seed), _hashes(table)
         salt = rng.integers(2**64, dtype=np.uint64) | np.uint64(1)
         order = np.unique(hashes * salt, return_index=True)[1]
         source = _remembering_labels(fitted, is_optional=labelled is not None)
         count = 0 if source is None else int((source._sample.y >= 0).sum())
         told = hashes[:0] if labelled is None else hashes[labelled]
-        if count and (places := _places(source, table)) is not None:
+        if source and count and (places := _places(source, table)) is not None:
             told, count = np.append(told, hashes[places]), 0
         is_told = np.isin(hashes[order], told)
         kept = np.where(
@@ -49,13 +53,13 @@ class Candidates:
         )
         positions, is_labelled = order[kept], is_told[kept]
         rows, anchors = table[positions], np.flatnonzero(is_labelled)
-        if count:
+        if source and count:
             is_seen, nearest = _recognised(source, rows)
             is_labelled, anchors = is_labelled | is_seen, np.union1d(anchors, nearest)
         return cls(fitted, table, positions, rows, ~is_labelled, anchors, rng)
 
 
-def read_mask(labeled: Any, size: int) -> Mask:
+def read_mask(labeled: ArrayLike, size: int) -> Mask:
     values = np.asarray(labeled)
     if values.dtype == bool and values.shape == (size,):
         return values
@@ -78,7 +82,7 @@ def _hashes(rows: Dataset) -> NDArray[np.uint64]:
     return hashes
 
 
-def _remembering_labels(fitted: Any, is_optional: bool) -> Any:
+def _remembering_labels(fitted: Fitted | None, is_optional: bool) -> Fitted | None:
     """The fit, or a member of it, whose sample of the training rows holds every labelled one."""
     if fitted is None:
         return None
@@ -96,7 +100,7 @@ def _remembering_labels(fitted: Any, is_optional: bool) -> Any:
     )
 
 
-def _places(fitted: Any, table: Dataset) -> Indices | None:
+def _places(fitted: Fitted, table: Dataset) -> Indices | None:
     """The positions of a posterior's labelled rows, if the table still has them there."""
     if isinstance(fitted, Ensemble):
         return None
@@ -111,7 +115,7 @@ def _places(fitted: Any, table: Dataset) -> Indices | None:
     return places if (np.abs(found.X - known.X) <= 1e-3 * known.X.std(0)).all() else None
 
 
-def _recognised(fitted: Any, rows: Dataset) -> tuple[Mask, Indices]:
+def _recognised(fitted: Fitted, rows: Dataset) -> tuple[Mask, Indices]:
     """Which rows the fit has seen with a label, and the row nearest to each of its labels.
 
     A posterior keeps its rows as it encodes them, and rounding there can depend on the batch.

@@ -1,4 +1,4 @@
-"""A Gaussian process on the candidates' neighbour graph, which says what a label would teach.
+"""A Gaussian process on the shortlist's neighbour graph, which says what a label would teach.
 
 Its covariance depends on where the labels are and not on what they say. So it serves every
 model, and it can count a row as labelled as soon as that row joins the batch.
@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ssl_ppl.advice.active.candidates import NODES, Candidates
+from ssl_ppl.advice.active.shortlist import NODES, Shortlist
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.geometry.distances import squared_norms, unit_rows
 from ssl_ppl.core.rows.dataset import Dataset
@@ -24,19 +24,19 @@ _OFFSET, _DECAY = 2e-3, 1.5  # An eigenfunction has variance (eigenvalue + offse
 
 
 @dataclass(frozen=True, eq=False)
-class Surrogate:
+class GraphProcess:
     """The function is `features @ w`. Given the labels so far, `w` is standard normal."""
 
     features: Floats  #: [row, basis]
     radius: Floats  #: each row's distance to its few closest neighbours
 
     @classmethod
-    def of(cls, candidates: Candidates) -> Self:
-        values, functions, radius = _spectrum(candidates)
+    def of(cls, shortlist: Shortlist) -> Self:
+        values, functions, radius = _spectrum(shortlist)
         functions = functions - functions.mean(0)
         functions /= np.maximum(functions.std(0), 1e-30)
         prior = unit_rows(functions * (values + _OFFSET) ** (-_DECAY / 2))
-        known = prior[candidates.anchors]
+        known = prior[shortlist.anchors]
         precision = np.eye(prior.shape[1]) + known.T @ known / NOISE
         return cls(prior @ np.linalg.cholesky(np.linalg.inv(precision)), radius)
 
@@ -63,7 +63,7 @@ class Surrogate:
         return self.features @ rng.normal(size=(self.features.shape[1], count))
 
 
-class Reduction:
+class VarianceReduction:
     """How much a label at each row would lower `sum_j weight[j] var f(x_j)` (Cohn et al. 1996).
 
     With features `a`, weights of covariance `S` and `M = sum_j weight[j] a_j a_j^T`, that is
@@ -89,13 +89,13 @@ class Reduction:
         self._S -= np.outer(s, s)
 
 
-def _spectrum(candidates: Candidates) -> tuple[Floats, Floats, Floats]:
+def _spectrum(shortlist: Shortlist) -> tuple[Floats, Floats, Floats]:
     """The graph's lowest eigenvalues, its eigenfunctions at each row, and each row's radius."""
-    table, rows = candidates.table, candidates.rows
+    table, rows = shortlist.table, shortlist.rows
     if "graph" in table.extras and table.extras["graph"].shape == (len(table), len(table)):
         basis = GraphPrior().prepare(table)
         return np.asarray(basis.state), basis(rows).astype(float), np.ones(len(rows))
-    graph = rows[:NODES].cached_for_pool("surrogate", _Graph.of)
+    graph = rows[:NODES].cached_for_pool("graph process", _Graph.of)
     points = graph.embed(rows)
     functions = graph.neighbours.links(points).average(graph.at_nodes)
     return graph.values, functions, _radius(graph.neighbours, points)

@@ -1,0 +1,160 @@
+"""`Auto`: a prior over the zoo's priors (Seeger 2002, sections 5.1, 5.2 and 6).
+
+Two candidates use the labels alone. So the unlabelled rows are trusted only as far as the labels
+bear out some assumption about them.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy.special import log_softmax
+
+from ssl_ppl import models
+from ssl_ppl.auto.attempts import Attempts
+from ssl_ppl.auto.candidates import LABELS_ONLY, Candidate, default_candidates
+from ssl_ppl.auto.ensemble import Ensemble, Member
+from ssl_ppl.auto.findings import RowFindings, looks_mislabelled, remoteness
+from ssl_ppl.auto.held_out import held_out_log_probs, scored_rows
+from ssl_ppl.auto.stacking import ScoredLabels, calibrating_power
+from ssl_ppl.core.arrays import (
+    ColumnsLike,
+    Indices,
+)
+from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
+from ssl_ppl.core.rows.duplicates import merge_duplicates
+from ssl_ppl.core.runtime.memory import require_memory_for_labels
+from ssl_ppl.core.runtime.threads import side_by_side
+from ssl_ppl.fitting.single import ModelChoice, fit_dataset, model_name, resolve
+from ssl_ppl.inference.run import require_method
+from ssl_ppl.storage.forms import saved
+
+T = TypeVar("T")
+
+_OWN = "your own"
+_FOLDS = 3
+_FEATURES_AT_ONCE = 768  # about what the candidates hold between them, side by side
+
+
+@saved("auto")
+@dataclass(frozen=True)
+class Auto:
+    """Fit several models, and weigh them by how well they predict labels that they have not seen.
+
+    Args:
+        candidates: more models to weigh, as a list or by name: of the zoo, or NumPyro functions.
+        views: the columns of each view of a row. Declaring them adds co-training.
+        use_defaults: whether to weigh the default candidates too. The labels-only ones always stay.
+    """
+
+    candidates: Sequence[ModelChoice] | Mapping[str, ModelChoice] = ()
+    views: Sequence[ColumnsLike] | None = None
+    use_defaults: bool = True
+
+    def fit(
+        self,
+        dataset: Dataset,
+        method: str,
+        init: object = None,
+        progress: bool | None = None,
+        **options: Any,
+    ) -> Ensemble:
+        """Weigh the candidates at their modes, then refit by `method` those that have weight."""
+        require_method(method, options)
+        if dataset.target is not None:
+            raise ValueError("Auto weighs classifiers. For real targets, add parts up by Combined.")
+        if options.get("checkpoint") is not None:
+            raise ValueError("checkpoint= needs a single model; auto fits several, all briefly.")
+        if init is not None:
+            raise ValueError("init= needs a single model; auto fits several.")
+        if method == "gibbs":
+            raise ValueError("method='gibbs' needs a single mixture, such as 'joint-mixture'.")
+        distinct, destination = merge_duplicates(dataset)
+        require_memory_for_labels(int((distinct.y >= 0).sum()), _FEATURES_AT_ONCE)
+        rows = scored_rows(distinct)
+        labels = ScoredLabels(distinct.y[rows], np.array(distinct.weight[rows]))
+        candidates, attempts = self._candidates(distinct), Attempts()
+
+        def attempt(name: str, fit: Callable[[], T]) -> T | None:
+            """One of the user's own candidates may fail without taking the others with it."""
+            return attempts.make(name, fit) if candidates[name].assumption == _OWN else fit()
+
+        def weigh(name: str) -> Member | None:
+            return attempt(name, partial(_member, candidates[name], distinct, labels))
+
+        fits = zip(candidates, side_by_side(weigh, list(candidates)), strict=True)
+        members = {name: member for name, member in fits if member is not None}
+        sample, sampled = distinct.sample(POOL_SAMPLE)
+        sample = sample[np.arange(len(sample))]  # a copy, which the caller cannot change
+        ensemble = Ensemble.of(members, labels, sample)
+
+        refit = partial(fit_dataset, dataset=distinct, method=method, progress=progress)
+        for name in ensemble._in_use if method != "auto" or options else ():
+            if posterior := attempt(name, partial(refit, candidates[name].model, **options)):
+                members = members | {name: members[name]._replace(posterior=posterior)}
+        attempts.report(needs_one=not self.use_defaults)
+        ensemble = replace(ensemble, _members=members).with_shares_of_the_pool()
+        findings = _find_rows(ensemble, distinct, rows, sampled, destination)
+        return replace(
+            ensemble, _findings=findings._replace(failures=sorted(attempts.reasons.items()))
+        )
+
+    def _candidates(self, dataset: Dataset) -> dict[str, Candidate]:
+        chosen = dict(default_candidates(dataset)) if self.use_defaults else {}
+        if self.views is not None:
+            chosen["co-training"] = Candidate(models.CoTraining(self.views), "the views agree")
+        chosen |= LABELS_ONLY
+        own = self.candidates
+        named = own.items() if isinstance(own, Mapping) else ((model_name(m), m) for m in own)
+        for name, model in named:
+            while name in chosen:
+                name += "'"
+            chosen[name] = Candidate(resolve(model), _OWN)
+        return chosen
+
+
+def _member(candidate: Candidate, dataset: Dataset, labels: ScoredLabels) -> Member:
+    """Fit a candidate, and predict each of the scored `labels` without it."""
+    fitted = fit_dataset(candidate.model, dataset, progress=False, exact_evidence=False)
+    is_mixture = fitted.method == "em"
+    short = {"max_iter": 10, "tol": 0} if is_mixture else {}
+    held_out, _ = held_out_log_probs(fitted, dataset, _FOLDS, progress=False, **short)
+    # A mixture counts correlated columns as independent evidence, so it tends to be too sure.
+    power = calibrating_power(held_out, labels, -0.5, 0.5) if is_mixture else 1.0
+    held_out = log_softmax(power * held_out, 1)
+    power = min(1.0, power * _FOLDS / (_FOLDS - 1))  # The full fit has more labels than a fold.
+    return Member(fitted, candidate.assumption, held_out, candidate.is_labels_only, power)
+
+
+def _find_rows(
+    ensemble: Ensemble, distinct: Dataset, rows: Indices, sampled: Indices, destination: Indices
+) -> RowFindings:
+    """Examine the distinct rows, and report them under the numbers that they had in the table."""
+    suggested = np.full(len(distinct) + 1, -1)  # The last entry stands for rows of weight zero.
+    tested = ensemble._labels.scored > 0
+    rest = np.setdiff1d(np.flatnonzero(distinct.y >= 0), rows)
+    checked, p = np.concatenate([rows[tested], rest]), ensemble._stack.held_out[tested]
+    if len(rest):  # Among so many, a row's own label counts for little.
+        p = np.vstack([p, replace(ensemble, _shift=0.0)._average(distinct[rest])[0]])
+    is_suspect = looks_mislabelled(p, distinct.y[checked], distinct.weight[checked])
+    suggested[checked] = np.where(is_suspect, p.argmax(1), -1)
+    names = distinct.classes.tolist()
+    suspects = {
+        int(i): names[suggested[destination[i]]]
+        for i in np.flatnonzero(suggested[destination] >= 0)
+    }
+
+    distance = remoteness(distinct, rows) * (distinct.y < 0)
+    sample_is_far = distance[sampled] > 1
+    distance = np.append(distance, 0)[destination]
+    far = np.flatnonzero(distance > 1)
+    y = distinct.y[destination[destination >= 0]]
+    return RowFindings(
+        int((y >= 0).sum()),
+        int((y < 0).sum()),
+        suspects,
+        far[np.argsort(-distance[far])],
+        sample_is_far,
+    )
