@@ -58,7 +58,7 @@ class ClusterKernel(FeatureModel):
         if self.input_model is not None:  # `FittedInputs` knows which such fits can be kept.
             return self._memberships(dataset.pool)
         key = ("clusters", tuple(self.sizes), self.restarts, self.scaling)
-        return dataset.cached_for_pool(key, self._memberships)
+        return dataset.studied(key, self._memberships)
 
     def _memberships(self, dataset: Dataset) -> Basis:
         rows, _ = dataset.sample(_SAMPLE)

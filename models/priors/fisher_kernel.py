@@ -20,7 +20,7 @@ from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.models.parts.bases.basis import Basis
 from ssl_ppl.models.parts.bases.landmarks import LinearBasis, RadialBasis, radial_features
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
-from ssl_ppl.models.parts.densities.inputs import FittedInputs, cached_for_model
+from ssl_ppl.models.parts.densities.inputs import FittedInputs, studied_with
 from ssl_ppl.models.parts.densities.mixture import MixtureDensity
 from ssl_ppl.models.parts.priors import Prior, positive
 from ssl_ppl.storage.forms import saved
@@ -56,7 +56,7 @@ class FisherKernel(FeatureModel):
         def study(model: ModelLike, pool: Dataset) -> FisherScores:
             return FisherScores.of(FittedInputs.of(model, pool, "auto"), pool)
 
-        scores = cached_for_model(self.input_model, dataset, "fisher scores", study)
+        scores = studied_with(self.input_model, dataset, "fisher scores", study)
         return (LinearBasis if self.form == "linear" else RadialBasis).of(dataset, scores)
 
     def prior(self, data: Data, features: Array, state: Array) -> tuple[Array, Array]:

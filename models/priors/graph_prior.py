@@ -43,7 +43,7 @@ class GraphPrior(FeatureModel):
     def prepare(self, dataset: Dataset) -> Basis:
         units = Scaler.of(dataset, self.scaling).factor.tobytes()
         key = ("graph", units, self.num_neighbors, self.num_functions)
-        return dataset.cached_for_pool(key, self._eigenfunctions)
+        return dataset.studied(key, self._eigenfunctions)
 
     def _eigenfunctions(self, dataset: Dataset) -> Basis:
         source: _GivenLinks | _NearestLinks

@@ -51,7 +51,7 @@ class CoTraining(FeatureModel):
                 "co-training needs two or more views: CoTraining(views=[columns, columns])."
             )
         columns = [dataset.column_numbers(view) for view in self.views]
-        return dataset.cached_for_pool(("views", *columns), lambda pool: _Views.of(pool, columns))
+        return dataset.studied(("views", *columns), lambda pool: _Views.of(pool, columns))
 
     def prior(self, data: Data, features: Array, state: "_Agreement") -> tuple[Array, Array]:
         strength = positive("strength", self.strength, 10.0, 1.0, data)

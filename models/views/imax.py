@@ -89,7 +89,7 @@ class Imax(PoolModel):
 
         Annealing would shrink them to zero, where the criterion is flat.
         """
-        rng, (counts, _, _, sample, share, y) = np.random.default_rng(0), state[1]
+        counts, _, _, sample, share, y = state[1]
         assert sample is not None and share is not None and y is not None
         count = len(counts)
         axes = self._axes(sample.shape[1], count)

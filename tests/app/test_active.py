@@ -216,7 +216,7 @@ def test_changed_cells_weights_or_extras_are_studied_afresh():
 
     def study():
         rows = Dataset.from_arrays(table, first(8), sample_weight=weight, extras={"z": extra})
-        return rows.cached_for_pool("a test", lambda pool: object())
+        return rows.studied("a test", lambda pool: object())
 
     seen = [study()]
     assert study() is seen[0]

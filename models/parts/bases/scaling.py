@@ -84,7 +84,7 @@ class PCA:
             scaler, (rows, _) = Scaler.of(pool, scaling), pool.sample(_PCA_ROWS)
             return PCA(scaler, *principal_axes(scaler(rows), rows.weight, size, pool.seed))
 
-        return dataset.cached_for_pool(("principal", scaling, size), learn)
+        return dataset.studied(("principal", scaling, size), learn)
 
     def __call__(self, dataset: Dataset) -> Floats:
         return affine(self.scaler(dataset), self.axes, self.offset)

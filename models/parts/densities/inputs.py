@@ -26,14 +26,14 @@ from ssl_ppl.storage.forms import saved
 T = TypeVar("T")
 
 
-def cached_for_model(
+def studied_with(
     model: ModelLike, dataset: Dataset, key: Hashable, study: Callable[[ModelLike, Dataset], T]
 ) -> T:
-    """As `Dataset.cached_for_pool`, except for a user's code, whose globals may change."""
+    """As `Dataset.studied`, except for a user's code, whose globals may change."""
     if (snapshot := pickle_if_self_contained(model)) is None:
         return study(model, dataset.pool)
     key = key, snapshot, jax.enable_x64.value
-    return dataset.cached_for_pool(key, lambda pool: study(pickle.loads(snapshot), pool))
+    return dataset.studied(key, lambda pool: study(pickle.loads(snapshot), pool))
 
 
 @saved("state.inputs")
@@ -49,7 +49,7 @@ class FittedInputs:
     def of(cls, model: ModelLike, dataset: Dataset, method: str, count: int = 1) -> "FittedInputs":
         """Fit `model` to the rows without their labels, and keep up to `count` draws."""
         study = partial(cls._fit, method=method, count=count)
-        return cached_for_model(model, dataset, ("inputs", method, count), study)
+        return studied_with(model, dataset, ("inputs", method, count), study)
 
     @classmethod
     def _fit(cls, model: ModelLike, pool: Dataset, method: str, count: int) -> "FittedInputs":

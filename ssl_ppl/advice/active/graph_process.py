@@ -95,7 +95,7 @@ def _spectrum(shortlist: Shortlist) -> tuple[Floats, Floats, Floats]:
     if "graph" in table.extras and table.extras["graph"].shape == (len(table), len(table)):
         basis = GraphPrior().prepare(table)
         return np.asarray(basis.state), basis(rows).astype(float), np.ones(len(rows))
-    graph = rows[:NODES].cached_for_pool("graph process", _Graph.of)
+    graph = rows[:NODES].studied("graph process", _Graph.of)
     points = graph.embed(rows)
     functions = graph.neighbours.links(points).average(graph.at_nodes)
     return graph.values, functions, _radius(graph.neighbours, points)

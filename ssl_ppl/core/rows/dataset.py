@@ -195,7 +195,7 @@ class Dataset:
             return self
         return self.cached("pool", self.without_labels)
 
-    def cached_for_pool(self, key: Hashable, study: Callable[[Self], T]) -> T:
+    def studied(self, key: Hashable, study: Callable[[Self], T]) -> T:
         """Compute `study(pool)` once for all models, and for later fits to a table of equal cells.
 
         `key` must stand for all else that the result depends on, and the result must not refer to
