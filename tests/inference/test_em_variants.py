@@ -102,7 +102,7 @@ def test_iterate_takes_textbook_steps_under_a_callers_assignment(compilations):
         ssl_ppl.observe_mixture(data, weights, dist.Normal(loc, jnp.sqrt(variance)).to_event(1))
 
     def with_bias(bias, logits, labels, index):
-        return kernel.posterior_shares(logits + bias[:, None], labels)
+        return kernel.exact_e_step(logits + bias[:, None], labels)
 
     bias, values = np.array([0.0, 1.0, -2.0]), START
     for _ in range(3):
