@@ -56,7 +56,7 @@ class Energy:
     def __call__(self, vector: Array) -> Array:
         run, log_jacobian = self.run(vector)
         parts = [part(self.program, run) for part in self.surrogate]
-        likelihood = sum(parts) if parts else run.observation.log_likelihood()
+        likelihood = sum(parts[1:], parts[0]) if parts else run.observation.log_likelihood()
         on_pool = [name for name, kind in self.program.pool_terms.items() if kind != "loss"]
         terms = (x * self.pool_weight if n in on_pool else x for n, x in run.terms().items())
         return -(run.power * likelihood + sum(terms) + (log_jacobian if self.jacobian else 0))
@@ -69,7 +69,7 @@ class Energy:
 
     @property
     def coordinates(self) -> Coordinates:
-        """Where the labels alone inform a site, its prior gives most of the curvature."""
+        """Where priors give most of the curvature, a density gets coordinates that smooth them."""
         leans_on_priors = self.program.is_diagnostic or self.program.strengths
         return smooth if self.jacobian and leans_on_priors else standard
 

@@ -33,15 +33,19 @@ def iterate(
 ) -> Values:
     """Run `steps` iterations of EM from `values`, on a mixture whose sites are all conjugate.
 
-    `assign` is a pytree that gives the responsibilities, as `kernel.exact_e_step` does. Only
-    the sweep and the M-step are compiled, so a model can afford this while it prepares.
+    `assign` is a pytree that gives the responsibilities, as `kernel.exact_e_step` does. Only one
+    function is compiled, so a model can afford this while it prepares. The objective is not worked
+    out, and `data.own_centres` stays as it is given.
     """
-    swept = data
     for _ in range(steps):
-        found = e_step.expect(program, values, swept, Assignment(assign))
-        swept = replace(data, own_centres=found.own_centres)
-        values = _closed_form(program, values, found.statistics, data)
+        values = _iteration(program, values, data, assign)
     return jax.device_get(values)
+
+
+@partial(jit, static_argnums=0)
+def _iteration(program: Program, values: Values, data: Data, assign: kernel.Assign) -> Values:
+    mixture = mixture_of(run_at(program.model, data, values))
+    return conjugate.update(program, values, kernel.sweep(mixture, data, assign=assign)[1], data)
 
 
 class MixtureLoop(Loop[Expectation]):

@@ -98,7 +98,7 @@ class SoftmaxMarginal(Marginal):
         super().__init__(problem, data, _zero_coefficients(problem))
         self.all_labels = everyone = _label_likelihood(problem.data)
         self.labels = process.Likelihood(everyone.of_class[:, rows], everyone.weight[rows])
-        self.tolerance = max(0.2, float(self.labels.weight.sum()) / 300)  # tiny beside the evidence
+        self.tolerance = max(0.2, self.labels.weight.sum() / 300)  # tiny beside the evidence
         self.zero_slope = np.zeros((data.num_rows, len(self.others[COEFFICIENTS])))
         self.no_term = Partial(_along_design, self.zero_slope)
         self.seen: dict[bytes, tuple[Floats, process.Evaluation]] = {}
@@ -114,38 +114,35 @@ class SoftmaxMarginal(Marginal):
 
     def approximation(self, h: Floats) -> Approximation:
         (design, found), at = self._evaluate(h), self.run(h, self.no_term)
-        log_evidence, w = float(found.log_evidence), np.asarray(found.dual) @ design
+        log_evidence, w = found.log_evidence, found.dual @ design
         if is_sampled := self.data is not self.problem.data:
             design = self.run(h, Partial(_along_design, np.zeros((1, 1))), self.problem.data).report
             w, peak = jax.device_get(process.find_mode(design, self.all_labels, w))
         design, p, weight = self._most_curved(design, special.softmax(w @ design.T, 0))
         spread = partial(process.spread, design, p, weight)
         if is_sampled:
-            _, half_log_det = spread(np.zeros((1, *w.shape)), np.zeros((1, *p.shape)))
-            log_evidence = float(peak) - float(half_log_det)
+            _, pivots = spread(np.zeros((1, *w.shape)), np.zeros((1, *p.shape)))
+            log_evidence = float(peak - np.log(np.asarray(pivots)).sum())
 
         def offsets(rng: np.random.Generator, count: int) -> Floats:
             draws, _ = spread(*(rng.normal(size=(count, *x.shape)) for x in (w, p)))
             return np.asarray(draws).mT.reshape(count, -1)
 
-        energy, log_integral = (
-            self.problem.energy(strengths=at.strengths),
-            log_evidence + at.log_prior,
-        )
-        left_out = np.asarray(found.left_out)[: self.count]
-        return Approximation(energy, w.T.ravel(), offsets, float(log_integral), left_out=left_out)
+        energy = self.problem.energy(strengths=at.strengths)
+        log_integral, left_out = float(log_evidence + at.log_prior), found.left_out[: self.count]
+        return Approximation(energy, w.T.ravel(), offsets, log_integral, left_out=left_out)
 
     def _evaluate(self, h: Floats) -> tuple[Floats, process.Evaluation]:
         """Give the design and its evaluation, both without the rows that are only padding."""
         if (key := h.tobytes()) not in self.seen:
             _require_finite(design := self.run(h, self.no_term).report[: len(self.labels.weight)])
-            found = jax.device_get(process.evaluate(design @ design.T, self.labels, self.dual))
+            found = process.evaluate(design @ design.T, self.labels, self.dual)
             self.seen[key], self.dual = (design, found), found.dual
         return self.seen[key]
 
     def _most_curved(self, design: Floats, p: Floats) -> tuple[Floats, Floats, Floats]:
         """Keep rows in proportion to their curvature, with weights that stand for the rest."""
-        weight, limit = np.asarray(self.all_labels.weight[: len(design)]), self.limit
+        weight, limit = self.all_labels.weight[: len(design)], self.limit
         if len(design) <= limit:
             return design, p, weight
         influence = weight * (1 - (p * p).sum(0) + 1e-6)

@@ -25,16 +25,14 @@ def laplace(problem: Problem, *, num_samples: int = 500, restarts: int | None = 
     require_counts(num_samples=num_samples)
     problem.require_memory(4 * num_samples + 100, "Lower num_samples, or use method='em' or 'map'.")
     if problem.program.is_latent_gaussian:  # It has one mode, whose Gaussian the solver has.
-        _, found, evidence, _ = solve(problem)
-        return Result(
-            *found.draw(problem.rng, num_samples), evidence=evidence, left_out=found.left_out
-        )
+        _, gaussian, evidence, _ = solve(problem)
+        draws, misfit = gaussian.draw(problem.rng, num_samples)
+        return Result(draws, misfit, evidence=evidence, left_out=gaussian.left_out)
     modes = Modes.of(problem, restarts)
     energy, mode = modes.holding_strengths(modes.found[0])
     whitening, is_peak = whiten(energy, mode.vector, mode.scale, DENSE_LIMIT, exact=True)
-    draws, misfit = Approximation(energy, mode.vector, whitening.offsets).draw(
-        problem.rng, num_samples
-    )
+    gaussian = Approximation(energy, mode.vector, whitening.offsets)
+    draws, misfit = gaussian.draw(problem.rng, num_samples)
     unsettled, flat = (_UNSETTLED,) if mode.slope > 0.5 else (), () if is_peak else (_NO_PEAK,)
     concerns = unsettled + flat + misfit + modes.strength_concerns + modes.concerns(draws)
     return Result(draws, concerns, evidence=modes.evidence)

@@ -54,6 +54,7 @@ class GaussianGuide:
 
     @classmethod
     def start(cls, kind: str, modes: Modes, rank: int) -> tuple["GaussianGuide", Parameters]:
+        """Build the guide, with parameters that put it at the heaviest mode."""
         energy, mode = modes.energy, modes.found[0]
         size = len(mode.vector)
         whitening = Whitening.diagonal(mode.vector, mode.scale)

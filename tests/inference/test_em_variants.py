@@ -112,7 +112,7 @@ def test_iterate_takes_textbook_steps_under_a_callers_assignment(compilations):
         program = Program.of(diagonal, data)
         compilations()
         found = iterate(program, data, START, Partial(with_bias, bias), steps=3)
-    assert compilations() <= 2
+    assert compilations() <= 1
     for site, value in values.items():
         np.testing.assert_allclose(found[site], value, atol=1e-6)
 
