@@ -48,8 +48,10 @@ def test_evidence_and_strength_match_importance_sampling():
 @pytest.mark.parametrize("model", [structured, centred])
 @pytest.mark.parametrize("method", ["map", "laplace", "svi", "nuts"])
 def test_the_strength_follows_the_labels_and_does_not_collapse(model, method):
+    # At its default step, NUTS diverges a few times on separated classes, and may warn.
+    options = {"method": method} | ({"target_accept_prob": 0.97} if method == "nuts" else {})
     weak, strong = (
-        np.median(ssl_ppl.fit(model, blobs(60, gap=gap)[0], y, method=method).draws["strength"])
+        np.median(ssl_ppl.fit(model, blobs(60, gap=gap)[0], y, **options).draws["strength"])
         for gap in (0.7, 2.5)
     )
     assert 0.2 < weak < strong / 1.5
