@@ -39,7 +39,7 @@ class Run(NamedTuple):
 
     sites: dict[str, Message]  #: NumPyro's trace, without the observation site
     observation: Observation
-    power: float | Array = 1.0  #: to which a scale handler raises the likelihood
+    power: Any = 1.0  #: the number or array to which a scale handler raises the likelihood
 
     @classmethod
     def of(cls, trace: Mapping[str, Message]) -> "Run":
