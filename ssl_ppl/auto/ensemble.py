@@ -114,7 +114,7 @@ class Ensemble(Predictor):
         known = read_proportions(proportions, self.classes)
         return replace(super().with_class_proportions(known), _known_proportions=known)
 
-    def with_shares_of_the_pool(self) -> Self:
+    def _shifted_to_the_pool(self) -> Self:
         """With two classes, shift towards the pool's proportions if they are far from the labels'.
 
         This is EM for a change of prior (Saerens et al. 2002). With more classes it is too noisy.

@@ -95,7 +95,7 @@ class Auto:
             if posterior := attempt(name, partial(refit, candidates[name].model, **options)):
                 members = members | {name: members[name]._replace(posterior=posterior)}
         attempts.report(needs_one=not self.use_defaults)
-        ensemble = replace(ensemble, _members=members).with_shares_of_the_pool()
+        ensemble = replace(ensemble, _members=members)._shifted_to_the_pool()
         findings = _find_rows(ensemble, distinct, rows, sampled, destination)
         return replace(
             ensemble, _findings=findings._replace(failures=sorted(attempts.reasons.items()))

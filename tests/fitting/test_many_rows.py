@@ -29,6 +29,13 @@ def test_a_row_is_predicted_among_many_as_it_was_among_few(name):
         np.testing.assert_allclose(p[:, 0], np.take(expected[who], ROWS), atol=1e-5)
 
 
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.float16, np.longdouble, ">f8"])
+def test_the_device_takes_every_type_of_number(dtype):
+    fitted, X = ssl_ppl.load(FOLDER / "v2" / "gp.sslppl"), abs(CASES["gp"].X).astype(dtype)
+    expected = fitted.predict_proba(X.astype(float))[ROWS]
+    np.testing.assert_allclose(fitted.predict_proba(X[ROWS]), expected, atol=1e-9)
+
+
 def test_the_features_of_a_block_never_leave_the_device():
     fitted = ssl_ppl.load(FOLDER / "v2" / "auto.sslppl")
     block, _ = next(fitted._read(CASES["auto"].X[ROWS]).blocks())

@@ -80,10 +80,14 @@ class Data:
         """Pad the rows to `size` and put them on the device. Sparse ones go in `piece`s."""
         size = size or padded_size(max(len(dataset), LEAST_ROWS))
 
-        def pad(values: HostArray, dtype: DTypeLike, fill: ArrayLike) -> Array:
+        def put(arrays: T) -> T:
+            """A block is used once, and a compiled call moves its small arrays more quickly."""
+            return arrays if dataset.on_device else jax.device_put(arrays)
+
+        def pad(values: HostArray, dtype: DTypeLike, fill: ArrayLike) -> Matrix:
             padded = aligned_empty((size, *values.shape[1:]), dtype)
             padded[: len(values)], padded[len(values) :] = values, fill
-            return jax.device_put(padded)
+            return put(padded)
 
         target = None
         if dataset.target is not None and target_summary is not None:
@@ -93,18 +97,20 @@ class Data:
         if dataset.is_sparse:
             rows = SparseRows.pack(dataset.X, size, dtype, piece)
         else:
-            rows = DenseRows.pack(dataset.X, size, dtype, dataset.has_missing, tiled)
+            # Only a mixture's kernel asks for missing cells, so features are spared the search.
+            has_missing = (tiled or not isinstance(dataset.X, Array)) and dataset.has_missing
+            rows = DenseRows.pack(dataset.X, size, dtype, has_missing, tiled)
         return cls(
             rows=rows,
             y=pad(dataset.y, np.int32, -1),
             weight=pad(dataset.weight, dtype, 0),
-            summary=jax.device_put(summary),
+            summary=put(summary),
             num_classes=len(dataset.classes) if target is None else 1,
             soft=None if dataset.soft is None else pad(dataset.soft, dtype, 0),
             extras={name: pad(v, v.dtype, v[0]) for name, v in dataset.extras.items()},
-            state=jax.device_put(state),
+            state=put(state),
             target=target,
-            target_summary=jax.device_put(target_summary),
+            target_summary=put(target_summary),
         )
 
     def like(self, dataset: Dataset, size: int) -> Self:

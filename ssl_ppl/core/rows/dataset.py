@@ -26,6 +26,7 @@ from ssl_ppl.core.arrays import (
 from ssl_ppl.core.labels.reading import Labels, read_labels, read_targets
 from ssl_ppl.core.rows.moments import ColumnSummary, summarise
 from ssl_ppl.core.rows.validation import OnDisk, column_numbers, read_matrix, read_weights
+from ssl_ppl.core.runtime.numerics import full_precision
 from ssl_ppl.core.runtime.rowwise import MANY_ROWS, block_rows, equal_parts
 from ssl_ppl.storage.forms import saved, transient
 
@@ -77,9 +78,8 @@ class Dataset:
             target = np.full(size, np.nan) if y is None else read_targets(y, unlabeled)
             labels = Labels(-np.isnan(target).astype(np.int32), np.array([]))
         elif y is None:
-            labels = Labels(
-                np.full(size, -1, np.int32), np.array([] if classes is None else classes)
-            )
+            declared = np.array([] if classes is None else classes)
+            labels = Labels(np.full(size, -1, np.int32), declared)
         else:
             labels = read_labels(y, classes, unlabeled)
         aligned = {
@@ -89,19 +89,8 @@ class Dataset:
         for name, value in {"y": labels.codes, **aligned}.items():
             if value.shape[:1] != (size,):
                 raise ValueError(f"X has {size} rows, but {name} has shape {value.shape}.")
-        weight = read_weights(sample_weight, size)
-        return cls(
-            cells,
-            labels.codes,
-            weight,
-            labels.classes,
-            labels.soft,
-            aligned,
-            columns,
-            None,
-            target,
-            seed,
-        )
+        weight, (codes, names, soft) = read_weights(sample_weight, size), labels
+        return cls(cells, codes, weight, names, soft, aligned, columns, target=target, seed=seed)
 
     def __len__(self) -> int:
         return len(self.y)
@@ -138,15 +127,15 @@ class Dataset:
 
     @cached_property
     def has_missing(self) -> bool:
-        """Sparse rows have no missing cell, and nor have features that lie on the device."""
-        return isinstance(self.X, np.ndarray) and bool(np.isnan(self.X.min()))
+        return not self.is_sparse and bool(np.isnan(self.X.min()))
 
     @property
     def cells(self) -> Matrix:
         """`X` as `rowwise` functions should get it, which for a dense block is on the device."""
         if not self.on_device or self.is_sparse:
             return self.X
-        return self.cached("cells", lambda: jax.device_put(self.X))
+        with full_precision():
+            return self.cached("cells", lambda: jax.device_put(self.X))
 
     def blocks(self, most: int | None = None) -> Iterator[tuple[Self, slice]]:
         """Equally long runs of the rows, each with the part of it that no earlier one has.

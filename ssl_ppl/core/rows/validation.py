@@ -55,6 +55,8 @@ def read_matrix(X: Matrix, numbers: Indices | range | None = None) -> Matrix:
         raise ValueError(f"X must be a table with rows and columns, but its shape is {X.shape}.")
     if X.dtype.kind not in "biuf":
         raise ValueError(f"X must hold real numbers, not {X.dtype}.")
+    if not X.dtype.isnative or X.dtype.itemsize > 8:  # A device takes neither.
+        X = X.astype(float)
     if sparse.issparse(X):
         if not np.isfinite(X.data).all():
             raise ValueError("Sparse X holds NaN or infinity. Missing cells need a dense array.")
