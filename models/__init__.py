@@ -17,14 +17,12 @@ from ssl_ppl.models.mixtures.mixture_of_experts import MixtureOfExperts
 from ssl_ppl.models.mixtures.selected_labels import SelectedLabels
 from ssl_ppl.models.mixtures.separator_mixture import SeparatorMixture
 from ssl_ppl.models.mixtures.text_mixture import TextMixture
-from ssl_ppl.models.parts.classifiers.combined import Combined
-from ssl_ppl.models.parts.classifiers.features import FeatureModel
-from ssl_ppl.models.parts.classifiers.pool_gp import PoolGP
+from ssl_ppl.models.parts.classifiers.composite import Combined
+from ssl_ppl.models.parts.classifiers.features import FeatureModel, PoolGP
 from ssl_ppl.models.parts.densities.components import Bernoulli, Categorical, Multinomial, Poisson
-from ssl_ppl.models.parts.densities.families import Product
 from ssl_ppl.models.parts.densities.gaussians import FactorAnalyser, Gaussian, StudentT
 from ssl_ppl.models.parts.densities.hidden_markov import HiddenMarkov, pad_sequences
-from ssl_ppl.models.parts.densities.mixture import MixtureDensity
+from ssl_ppl.models.parts.densities.mixture import MixtureDensity, Product
 from ssl_ppl.models.priors.adaptive_regularization import AdaptiveRegularization
 from ssl_ppl.models.priors.cluster_kernel import ClusterKernel
 from ssl_ppl.models.priors.fisher_kernel import FisherKernel

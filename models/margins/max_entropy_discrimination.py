@@ -6,8 +6,12 @@ import jax.numpy as jnp
 
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.runtime.arguments import require_at_least
-from ssl_ppl.models.parts.classifiers.balanced import BALANCE, margins, observe_latent_labels
-from ssl_ppl.models.parts.classifiers.kernel_machine import KernelMachine
+from ssl_ppl.models.parts.classifiers.balanced import (
+    BALANCE,
+    KernelMachine,
+    margins,
+    observe_latent_labels,
+)
 from ssl_ppl.storage.forms import saved
 
 

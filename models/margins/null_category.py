@@ -8,8 +8,7 @@ from jax.scipy.special import logsumexp
 from ssl_ppl.core.contract.sites import add_row_terms, observe_labels
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.runtime.arguments import require_at_least
-from ssl_ppl.models.parts.classifiers.balanced import BALANCE, LOG_ODDS, margins
-from ssl_ppl.models.parts.classifiers.kernel_machine import KernelMachine
+from ssl_ppl.models.parts.classifiers.balanced import BALANCE, LOG_ODDS, KernelMachine, margins
 from ssl_ppl.storage.forms import saved
 
 

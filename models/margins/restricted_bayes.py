@@ -10,9 +10,7 @@ import numpyro.distributions as dist
 from jax.scipy.special import log_ndtr, logsumexp
 from scipy.special import softmax
 
-from ssl_ppl.core.arrays import (
-    Floats,
-)
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.contract.sites import add_row_terms, observe_labels
 from ssl_ppl.core.geometry.distances import squared_distances
 from ssl_ppl.core.model import GRADIENT_BASED, Accepts, Model
@@ -20,7 +18,7 @@ from ssl_ppl.core.programs.tracing import Values
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
 from ssl_ppl.core.runtime.numerics import padded_size, safe_log
-from ssl_ppl.models.parts.bases.landmarks import LinearBasis
+from ssl_ppl.models.parts.bases.kernels import LinearBasis
 from ssl_ppl.models.parts.bases.scaling import Scaler, Scaling
 from ssl_ppl.models.parts.densities.inputs import FittedInputs
 from ssl_ppl.models.parts.densities.mixture import MixtureDensity

@@ -10,11 +10,7 @@ import numpy as np
 import numpyro.distributions as dist
 from scipy import sparse
 
-from ssl_ppl.core.arrays import (
-    Floats,
-    Indices,
-    Matrix,
-)
+from ssl_ppl.core.arrays import Floats, Indices, Matrix
 from ssl_ppl.core.contract.sites import observe_mixture
 from ssl_ppl.core.geometry.distances import squared_norms
 from ssl_ppl.core.geometry.k_means import group_means
@@ -23,7 +19,7 @@ from ssl_ppl.core.model import Accepts, Model
 from ssl_ppl.core.programs.tracing import Values
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
-from ssl_ppl.models.parts.bases.manifolds import chart, connected_classes
+from ssl_ppl.models.parts.bases.graphs import chart, connected_classes
 from ssl_ppl.models.parts.bases.scaling import PCA, Scaler, Scaling
 from ssl_ppl.models.parts.bases.words import is_text
 from ssl_ppl.models.parts.densities.idle_columns import without_idle_categories

@@ -7,16 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
-from ssl_ppl.core.arrays import (
-    Floats,
-)
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.contract.sites import observe_mixture
 from ssl_ppl.core.geometry.distances import squared_distances
 from ssl_ppl.core.model import Accepts, Model
 from ssl_ppl.core.programs.tracing import Values
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
-from ssl_ppl.models.parts.bases.landmarks import LANDMARKS
+from ssl_ppl.models.parts.bases.kernels import LANDMARKS
 from ssl_ppl.models.parts.bases.scaling import PCA, Scaling
 from ssl_ppl.models.parts.densities.idle_columns import without_idle_categories
 from ssl_ppl.models.parts.priors import Prior, proportions

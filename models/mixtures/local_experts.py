@@ -6,15 +6,13 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from ssl_ppl.core.arrays import (
-    Floats,
-)
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.geometry.distances import squared_distances
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.numerics import safe_log
 from ssl_ppl.models.parts.bases.basis import joined
-from ssl_ppl.models.parts.bases.landmarks import LinearBasis
+from ssl_ppl.models.parts.bases.kernels import LinearBasis
 from ssl_ppl.models.parts.bases.scaling import Scaler
 from ssl_ppl.models.parts.classifiers.experts import ExpertModel, observe_experts
 from ssl_ppl.models.parts.densities.clusters import ClusterModel, Clusters

@@ -5,16 +5,14 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ssl_ppl.core.arrays import (
-    Floats,
-)
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.geometry.distances import squared_norms
 from ssl_ppl.core.geometry.k_means import lloyd, spread_seeds
 from ssl_ppl.core.programs.tracing import Values
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.arguments import require_counts
-from ssl_ppl.models.parts.bases.landmarks import LinearBasis
+from ssl_ppl.models.parts.bases.kernels import LinearBasis
 from ssl_ppl.models.parts.bases.scaling import Scaler
 from ssl_ppl.models.parts.classifiers.experts import ExpertModel, linear_gate, observe_experts
 from ssl_ppl.models.parts.priors import Prior

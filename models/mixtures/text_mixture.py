@@ -6,18 +6,12 @@ from typing import TypeAlias
 import numpy as np
 import numpyro.distributions as dist
 
-from ssl_ppl.core.arrays import (
-    Floats,
-)
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.contract.sites import observe_mixture
 from ssl_ppl.core.model import Accepts, Model
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
-from ssl_ppl.models.parts.bases.words import (
-    idf_of,
-    of_equal_length,
-    weighted_words,
-)
+from ssl_ppl.models.parts.bases.words import idf_of, of_equal_length, weighted_words
 from ssl_ppl.models.parts.densities.mixture import with_unlabeled_weight
 from ssl_ppl.models.parts.priors import Prior, proportions, word_concentration
 from ssl_ppl.storage.forms import saved

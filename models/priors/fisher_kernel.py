@@ -18,7 +18,7 @@ from ssl_ppl.core.rows.data import Data, ModelLike
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.models.parts.bases.basis import Basis
-from ssl_ppl.models.parts.bases.landmarks import LinearBasis, RadialBasis, radial_features
+from ssl_ppl.models.parts.bases.kernels import LinearBasis, RadialBasis, radial_features
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
 from ssl_ppl.models.parts.densities.inputs import FittedInputs, studied_with
 from ssl_ppl.models.parts.densities.mixture import MixtureDensity

@@ -10,9 +10,7 @@ import numpyro
 import numpyro.distributions as dist
 from numpyro import handlers
 
-from ssl_ppl.core.arrays import (
-    Floats,
-)
+from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.contract.observations import MixtureObservation
 from ssl_ppl.core.contract.sites import SITE, add_row_terms, observe_features
 from ssl_ppl.core.geometry.distances import dense

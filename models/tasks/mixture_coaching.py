@@ -13,10 +13,10 @@ from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
 from ssl_ppl.core.rows.tiles import Static
 from ssl_ppl.core.runtime.arguments import require_counts
-from ssl_ppl.models.parts.bases.landmarks import LinearBasis
+from ssl_ppl.models.parts.bases.kernels import LinearBasis
 from ssl_ppl.models.parts.bases.scaling import Scaler
 from ssl_ppl.models.parts.classifiers.experts import ExpertModel, linear_gate, observe_experts
-from ssl_ppl.models.parts.coach import COACH, Partition
+from ssl_ppl.models.parts.groups import COACH, Partition
 from ssl_ppl.models.parts.priors import Prior
 from ssl_ppl.storage.forms import saved
 

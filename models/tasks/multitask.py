@@ -7,18 +7,16 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
-from ssl_ppl.core.arrays import (
-    HostArray,
-)
+from ssl_ppl.core.arrays import HostArray
 from ssl_ppl.core.contract.sites import normal_target, observe_labels
 from ssl_ppl.core.model import GRADIENT_BASED, Accepts, Model
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.tiles import Static
 from ssl_ppl.core.runtime.arguments import require_counts
-from ssl_ppl.models.parts.bases.landmarks import LinearBasis
+from ssl_ppl.models.parts.bases.kernels import LinearBasis
 from ssl_ppl.models.parts.bases.scaling import Scaler, Scaling
-from ssl_ppl.models.parts.levels import codes, distinct_names, required_extra
+from ssl_ppl.models.parts.groups import codes, distinct_names, required_extra
 from ssl_ppl.models.parts.priors import Prior, parameter, scaled_normal
 from ssl_ppl.storage.forms import saved
 

@@ -13,10 +13,10 @@ from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.tiles import Static
 from ssl_ppl.models.parts.bases.basis import Basis, joined
-from ssl_ppl.models.parts.bases.landmarks import LinearBasis
+from ssl_ppl.models.parts.bases.kernels import LinearBasis
 from ssl_ppl.models.parts.bases.scaling import PCA, Scaling
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
-from ssl_ppl.models.parts.coach import COACH, Partition, quantity
+from ssl_ppl.models.parts.groups import COACH, Partition, quantity
 from ssl_ppl.models.parts.priors import Prior, positive
 from ssl_ppl.storage.forms import saved
 

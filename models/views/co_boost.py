@@ -13,8 +13,7 @@ from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
 from ssl_ppl.core.runtime.arguments import require_at_least
 from ssl_ppl.core.runtime.rowwise import namespace, rowwise
-from ssl_ppl.models.parts.bases.basis import Basis, by_basis
-from ssl_ppl.models.parts.bases.views import view_bases
+from ssl_ppl.models.parts.bases.basis import Basis, by_basis, view_bases
 from ssl_ppl.models.parts.classifiers.balanced import (
     BALANCE,
     PoolModel,

@@ -9,23 +9,13 @@ import numpyro.distributions as dist
 from numpyro import handlers
 from scipy import sparse
 
-from ssl_ppl.core.arrays import (
-    ColumnsLike,
-    Floats,
-    Indices,
-    Matrix,
-)
+from ssl_ppl.core.arrays import ColumnsLike, Floats, Indices, Matrix
 from ssl_ppl.core.contract.sites import observe_mixture
 from ssl_ppl.core.model import Accepts, Model
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.tiles import Static
-from ssl_ppl.models.parts.bases.words import (
-    idf_of,
-    is_text,
-    of_equal_length,
-    weighted_words,
-)
+from ssl_ppl.models.parts.bases.words import idf_of, is_text, of_equal_length, weighted_words
 from ssl_ppl.models.parts.densities.gaussians import Gaussian
 from ssl_ppl.models.parts.densities.mixed_columns import MixedColumns
 from ssl_ppl.models.parts.priors import Prior, parameter, proportions, word_concentration

@@ -22,8 +22,7 @@ from ssl_ppl.models.parts.classifiers.balanced import (
     slopes,
 )
 from ssl_ppl.models.parts.classifiers.composite import Composite
-from ssl_ppl.models.parts.classifiers.features import FeatureModel
-from ssl_ppl.models.parts.classifiers.pool_gp import PoolGP
+from ssl_ppl.models.parts.classifiers.features import FeatureModel, PoolGP
 from ssl_ppl.models.parts.priors import Prior
 from ssl_ppl.models.priors.logistic import Logistic
 from ssl_ppl.storage.forms import saved

@@ -22,10 +22,9 @@ from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.arguments import require_at_least
 from ssl_ppl.core.runtime.numerics import safe_log
-from ssl_ppl.models.parts.bases.basis import Basis, by_basis
+from ssl_ppl.models.parts.bases.basis import Basis, by_basis, view_bases
 from ssl_ppl.models.parts.bases.kernels import Rescaled
 from ssl_ppl.models.parts.bases.scaling import PCA
-from ssl_ppl.models.parts.bases.views import view_bases
 from ssl_ppl.models.parts.classifiers.balanced import PoolModel, PoolSummary
 from ssl_ppl.models.parts.priors import Prior, parameter
 from ssl_ppl.storage.forms import saved

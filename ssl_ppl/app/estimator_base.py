@@ -24,7 +24,7 @@ from ssl_ppl.auto.weighing import Auto
 from ssl_ppl.core.arrays import Extras, Indices, LabelsLike, TableLike
 from ssl_ppl.core.rows.data import ModelLike
 from ssl_ppl.models import ZOO
-from ssl_ppl.models.parts.densities.families import FAMILIES
+from ssl_ppl.models.parts.densities.mixture import FAMILIES
 from ssl_ppl.storage.files import PathLike
 from ssl_ppl.storage.forms import Form
 from ssl_ppl.storage.saving import save

@@ -12,7 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier
 import ssl_ppl
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.models.parts.bases.congealing import congeal, warped
-from ssl_ppl.models.parts.coach import Partition
+from ssl_ppl.models.parts.groups import Partition
 from ssl_ppl.models.tasks.mixture_coaching import MixtureCoaching
 from ssl_ppl.models.tasks.multitask import Multitask
 from ssl_ppl.models.tasks.response_coaching import ResponseCoaching

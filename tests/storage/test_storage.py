@@ -21,7 +21,7 @@ from sklearn.exceptions import NotFittedError
 import ssl_ppl
 from ssl_ppl import models
 from ssl_ppl.app.loading import load
-from ssl_ppl.models.parts.densities.families import FAMILIES
+from ssl_ppl.models.parts.densities.mixture import FAMILIES
 from ssl_ppl.storage import migrations
 from ssl_ppl.storage.codec import Reader, Writer
 from ssl_ppl.storage.files import atomic_path

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ssl_ppl.core.arrays import Floats, Matrix
+from ssl_ppl.core.arrays import ColumnsLike, Floats, Matrix
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.tiles import Static
 from ssl_ppl.storage.forms import saved
@@ -56,3 +56,30 @@ def joined(blocks: Sequence[Floats]) -> Floats:
 def by_basis(array: Array, state: BasesState, axis: int = -1) -> list[Array]:
     """Split an array with one entry a feature into the parts that belong to each basis."""
     return jnp.split(array, np.cumsum(state[0].value)[:-1], axis)
+
+
+@saved("state.on-columns")
+@dataclass(frozen=True, eq=False)
+class OnColumns:
+    """A basis that sees only some of the columns."""
+
+    columns: tuple[int, ...]
+    features: Callable[[Dataset], Floats]
+    state = None
+
+    def __call__(self, dataset: Dataset) -> Floats:
+        return self.features(dataset.select(self.columns))
+
+
+def view_bases(
+    name: str,
+    views: Sequence[ColumnsLike],
+    dataset: Dataset,
+    learn: Callable[[Dataset], Callable[[Dataset], Floats]],
+) -> Basis:
+    """Join the features that `learn` makes of each view of the model called `name`."""
+    if len(views) < 2:
+        raise ValueError(f"{name} needs two or more views: {name}(views=[columns, columns]).")
+    rows, _ = dataset.sample(10_000)
+    columns = [dataset.column_numbers(view) for view in views]
+    return Bases.of(dataset, [OnColumns(own, learn(rows.select(own))) for own in columns])

@@ -1,15 +1,154 @@
-"""Features that span the whole pool, for classifiers that unlabelled rows can move."""
+"""Features whose inner products are a linear or an RBF kernel.
 
-from dataclasses import dataclass
+They are built on a bounded sample of the rows, which are called the landmarks.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, TypeAlias
 
-from ssl_ppl.core.arrays import Matrix
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+from jaxtyping import Float
+from scipy import sparse
+
+from ssl_ppl.core.arrays import Floats, Matrix
+from ssl_ppl.core.families.multivariate import invert_lower
+from ssl_ppl.core.geometry.distances import affine, dense, squared_distances, squared_norms
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.arguments import require_at_least
+from ssl_ppl.core.runtime.numerics import LEAST_ROWS, padded_size
+from ssl_ppl.core.runtime.rowwise import namespace, rowwise
 from ssl_ppl.models.parts.bases.basis import Basis, Embedding
-from ssl_ppl.models.parts.bases.landmarks import LANDMARKS, RadialBasis, choose_landmarks
 from ssl_ppl.models.parts.bases.scaling import PCA, Scaler, Scaling
 from ssl_ppl.storage.forms import saved
+
+LANDMARKS = 512
+_FAR = 1e30  # the squared distance to a landmark that only pads
+_FAINT = 1e-3  # At a fixed length scale, a smaller eigenvalue of the kernel matrix is dropped.
+
+
+def choose_landmarks(dataset: Dataset, embed: Embedding) -> tuple[Matrix, Floats, float]:
+    """The vectors of some labelled rows, their shares of the weight, and their total variance.
+
+    A table without labels gives a sample of all its rows.
+    """
+    rows, _ = (dataset.labelled if (dataset.y >= 0).any() else dataset).sample(LANDMARKS)
+    Z, share = embed(rows), rows.weight / rows.weight.sum()
+    mean = share @ Z
+    variance = float(share @ squared_norms(Z) - mean @ mean)
+    return Z, share, variance if variance > 1e-12 * (mean @ mean) else 1.0
+
+
+@saved("state.linear-basis")
+@dataclass(frozen=True, eq=False)
+class LinearBasis:
+    """Centres the vectors on the labelled rows, and gives them a total variance of one there.
+
+    Long or sparse vectors are projected on the span of the landmarks, which holds the mode.
+    """
+
+    embed: Embedding
+    landmarks: Matrix | None
+    projection: Floats
+    offset: Floats
+    state = None
+
+    @classmethod
+    def of(cls, dataset: Dataset, embed: Embedding) -> "LinearBasis":
+        Z, share, variance = choose_landmarks(dataset, embed)
+        if not sparse.issparse(Z) and Z.shape[1] <= LANDMARKS:
+            return cls(embed, None, np.array(variance**-0.5), share @ Z / variance**0.5)
+        gram = dense(Z @ Z.T)
+        values, vectors = np.linalg.eigh(gram)
+        kept = np.where(values > 1e-10 * values[-1], np.maximum(values * variance, 1e-300), np.inf)
+        padding = padded_size(max(len(gram), LEAST_ROWS)) - len(gram)
+        projection = np.pad(vectors / np.sqrt(kept), ((0, 0), (0, padding)))
+        return cls(embed, Z, projection, share @ gram @ projection)
+
+    def __call__(self, dataset: Dataset) -> Floats:
+        Z = self.embed(dataset)
+        if self.landmarks is not None:
+            Z = affine(Z, self.landmarks.T, 0.0)
+        return affine(Z, self.projection, self.offset)
+
+
+@saved("state.radial-basis")
+@dataclass(frozen=True, eq=False)
+class RadialBasis:
+    """Features whose inner products are an RBF kernel (the Nystroem approximation).
+
+    Lengths are in units of the landmarks' root-mean-square radius. If the length scale is to be
+    inferred, the basis stops at the squared distances, and the program calls `radial_features`.
+    """
+
+    embed: Embedding
+    landmarks: Matrix
+    variance: float
+    least_width: int = LEAST_ROWS
+    length_scale: float | None = None
+    projection: Floats | None = None  #: at a fixed length scale, it whitens the kernel matrix
+
+    @classmethod
+    def of(cls, dataset: Dataset, embed: Embedding) -> "RadialBasis":
+        Z, _, variance = choose_landmarks(dataset, embed)
+        return cls(embed, Z, variance)
+
+    def with_length_scale(self, length_scale: float) -> "RadialBasis":
+        """Fix the length scale. The features are then the kernel's principal components."""
+        count = self.landmarks.shape[0]
+        values, vectors = np.linalg.eigh(_rbf(self._among[:count, :count], length_scale))
+        projection = vectors[:, values > _FAINT] / np.sqrt(values[values > _FAINT])
+        padding = padded_size(projection.shape[1]) - projection.shape[1]
+        projection = np.pad(projection, ((0, 0), (0, padding)))
+        return replace(self, length_scale=length_scale, projection=projection)
+
+    @property
+    def state(self) -> Floats | None:
+        return self._among if self.length_scale is None else None
+
+    def __call__(self, dataset: Dataset) -> Floats:
+        Z = self.embed(dataset)
+        if self.length_scale is None or self.projection is None:
+            return _distances(Z, self.landmarks, self.variance, width=len(self._among))
+        return _features(Z, self.landmarks, self.length_scale * self.variance**0.5, self.projection)
+
+    @cached_property
+    def _among(self) -> Floats:
+        """The squared distances among the landmarks. Padding is far from everything but itself."""
+        count = self.landmarks.shape[0]
+        width = padded_size(max(count, self.least_width))
+        among = _distances(self.landmarks, self.landmarks, self.variance, width=width)
+        return np.pad(among, ((0, width - count), (0, 0)), constant_values=_FAR) * (
+            1 - np.eye(width)
+        )
+
+
+def radial_features(
+    distances: Float[Array, "row landmark"], among: Array, length_scale: Array
+) -> Float[Array, "row landmark"]:
+    """Finish a `RadialBasis` inside a program, given its output and its state."""
+    root = jnp.linalg.cholesky(_rbf(among, length_scale) + 1e-5 * jnp.eye(len(among)))
+    return _rbf(distances, length_scale) @ invert_lower(root).T
+
+
+def _rbf(squares: Matrix, length_scale: ArrayLike) -> Matrix:
+    return namespace(squares).exp(squares * (-0.5 / length_scale**2))
+
+
+@rowwise()
+def _distances(Z: Matrix, landmarks: Matrix, variance: float, *, width: int) -> Floats:
+    squares = squared_distances(Z, landmarks) / variance
+    padding = (0, 0), (0, width - squares.shape[1])
+    return namespace(squares).pad(squares, padding, constant_values=_FAR)
+
+
+@rowwise(batch=512)
+def _features(Z: Matrix, landmarks: Matrix, length_scale: float, projection: Floats) -> Floats:
+    return _rbf(squared_distances(Z, landmarks), length_scale) @ projection
+
 
 Kernel: TypeAlias = Literal["linear", "rbf"]
 

@@ -1,13 +1,17 @@
-"""A coaching variable `z`, which training rows may have and new rows lack."""
+"""Extras that put each row in a group, such as its task or its level of a coaching variable.
+
+A coaching variable `z` is one that training rows may have and new rows lack.
+"""
 
 import numbers
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from ssl_ppl.core.arrays import Floats, HostArray, Indices
+from ssl_ppl.core.labels.markers import BLANK_WORDS
 from ssl_ppl.core.rows.dataset import Dataset
-from ssl_ppl.models.parts.levels import codes, distinct_names, required_extra
 from ssl_ppl.storage.forms import saved
 
 COACH = "coach"
@@ -64,3 +68,34 @@ def quantity(dataset: Dataset) -> Floats:
 
 def _coach(dataset: Dataset) -> HostArray:
     return required_extra(dataset, COACH, "a number or a level a row, NaN where it is unknown")
+
+
+def required_extra(dataset: Dataset, name: str, meaning: str) -> HostArray:
+    """Read the extra `name` as one value a row. If it is absent, the error gives its `meaning`."""
+    if name not in dataset.extras:
+        raise ValueError(f"This model needs extras={{{name!r}: ...}}: {meaning}.")
+    values = dataset.extras[name]
+    if sparse.issparse(values) or values.size != len(dataset):
+        raise ValueError(
+            f"extras[{name!r}] must be dense with one value a row, but it has shape {values.shape}."
+        )
+    return values.ravel()
+
+
+def distinct_names(values: HostArray) -> list[str]:
+    """List the names that occur, sorted and without blanks."""
+    return sorted({name for name in map(_name, values) if name is not None})
+
+
+def codes(values: HostArray, names: list[str]) -> Indices:
+    """Find each value's place among `names`, or -1 for a blank or a new name."""
+    place: dict[str | None, int] = {name: index for index, name in enumerate(names)}
+    return np.array([place.get(_name(value), -1) for value in values], np.int32)
+
+
+def _name(value: object) -> str | None:
+    """A value as text, or None for a blank. 3.0 is "3", since a NaN turns a column into floats."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        value = int(value)
+    text = str(value)
+    return None if value is None or text == "NaT" or text.strip().lower() in BLANK_WORDS else text
