@@ -63,8 +63,8 @@ class InverseGamma(NamedTuple):
         return 1 / Gamma(*self).draw(key)
 
 
-class Normal(NamedTuple):
-    """A normal distribution, given by its precision and the slope of its log density at `value`."""
+class IndependentNormal(NamedTuple):
+    """Normal entries, each given by its precision and the slope of its log density at `value`."""
 
     value: Array
     slope: Array
@@ -77,8 +77,8 @@ class Normal(NamedTuple):
         return self.mode() + random.normal(key, self.value.shape) / jnp.sqrt(self.precision)
 
 
-class MultivariateNormal(Normal):
-    """Its precision is a matrix over the last axis."""
+class JointNormal(IndependentNormal):
+    """Normal entries that depend on each other: the precision is a matrix over the last axis."""
 
     def mode(self) -> Array:
         return self.value + jnp.linalg.solve(self.precision, self.slope[..., None])[..., 0]

@@ -72,7 +72,7 @@ def _normal(site: _Parameter, slope: Array, precision: Array) -> FullConditional
     """Multiply a normal prior by a likelihood with this slope and precision at the value."""
     own = site.prior("scale") ** -2
     slope = site.total(slope) + own * (site.prior("loc") - site.value)
-    return conditionals.Normal(site.value, slope, site.total(precision) + own)
+    return conditionals.IndependentNormal(site.value, slope, site.total(precision) + own)
 
 
 def _joint_normal(site: _Parameter, slope: Array, precision: Array) -> FullConditional:
@@ -81,7 +81,7 @@ def _joint_normal(site: _Parameter, slope: Array, precision: Array) -> FullCondi
     slope = site.total(slope) + own * (site.prior("loc") - site.value)
     precision = precision.sum(0, keepdims=True) if len(slope) == 1 else precision
     precision += own[..., None] * jnp.eye(own.shape[-1])
-    return conditionals.MultivariateNormal(site.value, slope, precision)
+    return conditionals.JointNormal(site.value, slope, precision)
 
 
 def _normal_mean(site: _Parameter) -> FullConditional:

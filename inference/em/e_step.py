@@ -31,7 +31,7 @@ _DISCRETE = (families.Bernoulli, families.Categorical, families.Multinomial, fam
 
 #: One pass over some rows, from a mixture to their term of the objective and their statistics.
 Sweep: TypeAlias = Callable[[Mixture], tuple[Array, Statistics]]
-#: It calls a sweep, and may change the mixture that goes in or the statistics that come out.
+#: A wrapper calls a sweep, and may change the mixture that goes in or the statistics that come out.
 Wrapper: TypeAlias = Callable[[Sweep, Mixture], tuple[Array, Statistics]]
 
 

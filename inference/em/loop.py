@@ -32,6 +32,7 @@ class _HasObjective(Protocol):
 
 #: What an E-step finds: the objective at the latest values, and what the next M-step needs.
 Found = TypeVar("Found", bound=_HasObjective)
+#: A loop over a mixture's components, or over a diagnostic program's labels.
 EitherLoop: TypeAlias = "Loop[Any]"
 
 

@@ -28,7 +28,7 @@ def best_restart(problem: Problem, plan: Plan) -> MixtureLoop:
 
 
 class Restarts:
-    """It starts runs of EM from guesses at the component of each row of the sample.
+    """Runs of EM that start from guesses at the component of each row of the sample.
 
     A guess is the sample with its rows clamped to components. A few steps on it, from the centre
     of the prior, give starting values for any program.
@@ -49,7 +49,7 @@ class Restarts:
 
     @cached_property
     def table(self) -> Floats:
-        """`P(t | k)` for any mixture. In a model of the inputs, all components are one class."""
+        """The table `P(t | k)` of any mixture. Without classes, all components count as one."""
         assert self.problem.program.mixture is not None
         if not len(self.rows.classes):
             return np.ones((self.problem.program.mixture.weights.size, 1))

@@ -22,7 +22,7 @@ from ssl_ppl.inference.evidence.nested import EXACT_LIMIT, NestedMarginal
 from ssl_ppl.inference.problem import Problem
 from ssl_ppl.inference.starts import annealed_start
 
-#: It maps the strengths `h` to a log density and its gradient.
+#: A function from the strengths `h` to a log density and its gradient.
 _LogDensity: TypeAlias = Callable[[Floats], tuple[float, Floats]]
 
 _MOST_MEASURED = 64  # Measuring the peak costs one evaluation for each strength.
@@ -63,7 +63,7 @@ def solve(problem: Problem, start: Values | None = None) -> Solution:
 
 
 def _solve(problem: Problem, start: Values | None) -> Solution:
-    """Its evidence is the log integral of all the program's terms, over all its sites."""
+    """Solve once, and give as the evidence the log integral of all the program's terms."""
     program, concerns = problem.program, []
     if not (start or program.is_latent_gaussian):
         start = annealed_start(problem, jitter=0.1)

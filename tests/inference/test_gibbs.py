@@ -88,7 +88,7 @@ def test_it_agrees_with_nuts_under_soft_labels_and_missing_cells(compilations):
 
 def test_a_joint_normal_draw_has_the_inverse_precision_as_its_covariance():
     precision, slope = np.array([[2.0, 1.5], [1.5, 4.0]]), np.array([1.0, -2.0])
-    given = conditionals.MultivariateNormal(np.ones(2), slope, precision)
+    given = conditionals.JointNormal(np.ones(2), slope, precision)
     x = jax.jit(jax.vmap(given.draw))(jax.random.split(jax.random.key(0), 4000))
     centred = np.asarray(x)[None] - 1 - np.linalg.solve(precision, slope)
     assert_mean(centred, 0)

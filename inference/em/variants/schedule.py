@@ -27,7 +27,7 @@ _FORMS = ["spherical", "diag", "tied"]
 
 
 class _Gradual(Variant):
-    """Its value holds in the first stage, and moves in equal steps towards that of plain EM."""
+    """A variant whose value holds in the first stage, and then moves towards that of plain EM."""
 
     @property
     def num_early_stages(self) -> int:
@@ -44,7 +44,7 @@ class StageCount(Variant):
 
 
 class EStepAnnealing(_Gradual):
-    """The responsibilities start at this temperature, and cool to 1. Until then none is cut off."""
+    """The responsibilities start at this temperature, and cool to 1. Until then `keep` waits."""
 
     def check(self) -> None:
         require_number(self.option, self.value, "a temperature above 1", lambda x: 1 < x < 1e30)
@@ -54,7 +54,7 @@ class EStepAnnealing(_Gradual):
 
     @staticmethod
     def _assign(temperature: Array, logits: Array, labels: Data, _: Array) -> tuple[Array, Array]:
-        """Give the most of `E_Q[log p] + temperature H(Q)`, and the Q that reaches it."""
+        """Give the maximum of `E_Q[log p] + temperature H(Q)`, and the Q that reaches it."""
         rows, shares = kernel.exact_e_step((logits / temperature).astype(logits.dtype), labels)
         return temperature * rows, shares
 
