@@ -99,7 +99,7 @@ class Data:
         else:
             # Only a mixture's kernel asks for missing cells, so features are spared the search.
             has_missing = (tiled or not isinstance(dataset.X, Array)) and dataset.has_missing
-            rows = DenseRows.pack(dataset.X, size, dtype, has_missing, tiled)
+            rows = DenseRows.pack(dataset.cells, size, dtype, has_missing, tiled)
         return cls(
             rows=rows,
             y=pad(dataset.y, np.int32, -1),
