@@ -6,11 +6,13 @@ JAX's profiler records for the executions of XLA programs; the rest is Python, N
 
 import os
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from common import arguments, describe_machine, keep_labels, table, timed
 from datasets import curved_classes
+from speed import rows_for
 
 
 def compiled_seconds(function, *args):
@@ -33,25 +35,30 @@ def compiled_seconds(function, *args):
     return seconds, np.maximum(ends - np.maximum(starts, covered[:-1]), 0).sum() / 1e9
 
 
-def measure(num_rows, num_columns, num_classes):
+def dense_rows(num_columns, num_classes, seed):
+    X, truth = curved_classes(100_000, num_columns, num_classes, 1.2, seed)
+    return X, keep_labels(truth, 20)
+
+
+def measure(name, rows):
     import ssl_ppl
 
     for seed in (0, 1):  # The first round compiles.
-        X, truth = curved_classes(num_rows, num_columns, num_classes, 1.2, seed)
-        y = keep_labels(truth, 20)
+        X, y, *_ = rows(seed)
         fitting = compiled_seconds(ssl_ppl.fit, "auto", X, y)
         fitted = ssl_ppl.fit("auto", X, y)
         fitted.predict_proba(X)
-    yield f"{num_rows:,} x {num_columns}, {num_classes} classes"
+    yield name
     for seconds, compiled in (fitting, compiled_seconds(fitted.predict_proba, X)):
         yield f"{seconds:.2f}"
         yield f"{compiled / seconds:.0%}"
 
 
 if __name__ == "__main__":
-    args = arguments(__doc__, rows=100_000)
+    arguments(__doc__)
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     describe_machine()
-    shapes = [(2, 3), (25, 6), (200, 10)]
-    header = ["table", "fit (s)", "compiled", "prediction (s)", "compiled"]
-    table(header, (list(measure(args.rows, *shape)) for shape in shapes))
+    cases = {f"{d} columns": partial(dense_rows, d, c) for d, c in [(2, 3), (25, 6), (200, 10)]}
+    cases["sparse counts of 2,000 words"] = partial(rows_for, "text-mixture", "large")
+    header = ["100,000 rows", "fit (s)", "compiled", "prediction (s)", "compiled"]
+    table(header, (list(measure(*case)) for case in cases.items()))

@@ -41,7 +41,7 @@ class GraphPrior(FeatureModel):
     scaling: Scaling = "capped"
 
     def prepare(self, dataset: Dataset) -> Basis:
-        units = Scaler.of(dataset, self.scaling).factor.tobytes()
+        units = Scaler.of(dataset, self.scaling).key
         key = ("graph", units, self.num_neighbors, self.num_functions)
         return dataset.studied(key, self._eigenfunctions)
 

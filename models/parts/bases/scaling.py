@@ -1,5 +1,6 @@
 """Put the columns in units in which distances between rows make sense, and find their main axes."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
@@ -49,7 +50,15 @@ class Scaler:
             cap = 0
         return Scaler(mean, 1 / np.maximum(scale, cap), False, pool.is_sparse)
 
+    @property
+    def key(self) -> Hashable:
+        """It is equal for scalers that do the same, so that models can share their work."""
+        return self.centre.tobytes(), self.factor.tobytes(), self.is_text
+
     def __call__(self, dataset: Dataset) -> Matrix:
+        return dataset.cached_in_block(self.key, lambda: self._scaled(dataset))
+
+    def _scaled(self, dataset: Dataset) -> Matrix:
         if self.is_text:
             return unit_rows(weighted_words(dataset, self.factor))
         if not self.is_sparse:
@@ -79,12 +88,15 @@ class PCA:
     @staticmethod
     def of(dataset: Dataset, scaling: Scaling, size: int = _PCA_SIZE) -> "PCA":
         """Learn up to `size` components from a bounded sample of the rows."""
+        scaler = Scaler.of(dataset, scaling)
 
         def learn(pool: Dataset) -> PCA:
-            scaler, (rows, _) = Scaler.of(pool, scaling), pool.sample(_PCA_ROWS)
+            rows, _ = pool.sample(_PCA_ROWS)
             return PCA(scaler, *principal_axes(scaler(rows), rows.weight, size, pool.seed))
 
-        return dataset.studied(("principal", scaling, size), learn)
+        return dataset.studied(("principal", scaler.key, size), learn)
 
     def __call__(self, dataset: Dataset) -> Floats:
-        return affine(self.scaler(dataset), self.axes, self.offset)
+        return dataset.cached_in_block(
+            self, lambda: affine(self.scaler(dataset), self.axes, self.offset)
+        )

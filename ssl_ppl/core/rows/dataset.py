@@ -172,6 +172,10 @@ class Dataset:
                 results.append(compute())
         return results[0]
 
+    def cached_in_block(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """As `cached`, for features, which are worth keeping only for one of the `blocks`."""
+        return self.cached(key, compute) if self.on_device else compute()
+
     @property
     def labelled(self) -> Self:
         """The rows that have a label."""
