@@ -14,7 +14,7 @@ from ssl_ppl.models.parts.bases.basis import Basis
 from ssl_ppl.models.parts.bases.kernels import kernel_basis
 from ssl_ppl.models.parts.bases.scaling import Scaling
 from ssl_ppl.models.parts.classifiers.balanced import PoolModel, centred, slopes
-from ssl_ppl.models.parts.priors import Prior, parameter, proportions
+from ssl_ppl.models.parts.fields import Prior, parameter, proportions
 from ssl_ppl.storage.forms import saved
 
 _ABSENT = -30.0  # A class with no label gets this log ratio, or it would claim the whole pool.
@@ -30,8 +30,8 @@ class AndersonLogistic(PoolModel):
 
     Args:
         weights: the prior of the pool's class shares, or their fixed values. The default leans
-            towards the labelled shares by two rows a slope: many slopes could otherwise set a
-            class's labelled rows apart from the whole pool, and so give it no share.
+            towards the labels' shares, by two rows for each slope. Otherwise many slopes could set
+            a class's labelled rows apart from the whole pool, and so give it no share.
         strength: the typical size of a log ratio under the prior, or a prior for it.
         intercept: the prior of each class's mean log ratio.
     """
@@ -56,6 +56,6 @@ class AndersonLogistic(PoolModel):
         # P(labelled as t | x) = n_t exp(eta_t) / Z, and P(pool | x) = m sum_t pi_t exp(eta_t) / Z
         log_z = logsumexp(eta + safe_log(pool.counts + pool.size * shares), 1, keepdims=True)
         in_pool = logsumexp(eta - log_z + safe_log(pool.size * shares), 1)
-        # As a loss it is not annealed: the labelled rows' terms alone would push pi to a corner.
+        # It is added as a loss, which is not annealed: without it one class would take all of pi.
         add_row_terms("in_pool", jnp.where(data.y < 0, in_pool, 0) @ data.weight, "loss")
         observe_loss(data, eta + safe_log(shares), log_z - eta - safe_log(pool.counts))

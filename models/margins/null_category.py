@@ -30,6 +30,6 @@ class NullCategory(KernelMachine):
         logits = LOG_ODDS * self.outputs(data, 1.0, BALANCE * data.state.size)
         # p(t | x) = sigmoid(margin_t - gap), and what is left belongs to the null category.
         log_p = log_sigmoid(margins(logits) - self.gap)
-        # It is a density, but with so many modes that Laplace's method cannot normalise it.
+        # This counts as a penalty, since it has too many modes for Laplace's method to normalise.
         add_row_terms("not_null", logsumexp(log_p, 1) @ data.weight, "penalty")
         observe_labels(data, log_p)

@@ -13,16 +13,17 @@ from scipy.special import softmax
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.contract.sites import add_row_terms, observe_labels
 from ssl_ppl.core.geometry.distances import squared_distances
-from ssl_ppl.core.model import GRADIENT_BASED, Accepts, Model
 from ssl_ppl.core.programs.tracing import Values
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
-from ssl_ppl.core.runtime.numerics import padded_size, safe_log
-from ssl_ppl.models.parts.bases.kernels import LinearBasis
-from ssl_ppl.models.parts.bases.scaling import Scaler, Scaling
+from ssl_ppl.core.runtime.numerics import safe_log
+from ssl_ppl.models.parts.bases.basis import Basis, BasisModel, padded
+from ssl_ppl.models.parts.bases.kernels import linear_basis
+from ssl_ppl.models.parts.bases.scaling import Scaling
+from ssl_ppl.models.parts.classifiers.balanced import label_matrix
 from ssl_ppl.models.parts.densities.inputs import FittedInputs
 from ssl_ppl.models.parts.densities.mixture import MixtureDensity
-from ssl_ppl.models.parts.priors import Prior, parameter
+from ssl_ppl.models.parts.fields import Prior, parameter, require_positive
 from ssl_ppl.storage.forms import saved
 
 _PROBIT = 1.7  # The logistic function of this times z is close to the normal distribution's.
@@ -38,23 +39,23 @@ class JointDensity(NamedTuple):
 
 
 #: The features, the slopes to start from, and the density on which errors are counted.
-_State: TypeAlias = tuple[LinearBasis, Floats, JointDensity]
+_State: TypeAlias = tuple[Basis, Floats, JointDensity]
 
 
 @saved("model.restricted-bayes")
 @dataclass(frozen=True, kw_only=True)
-class RestrictedBayes(Model):
-    """Flat boundaries that make the fewest errors on a smoothed copy of the data.
+class RestrictedBayes(BasisModel):
+    """The boundaries are flat, and make the fewest errors on a smoothed copy of the data.
 
     The log density is minus the number of labels times the log of the expected error, which has
     the same minimum as that error and still a slope where it is tiny.
 
     Args:
-        width: of the Parzen windows on the labelled rows, in units of their root-mean-square
-            radius. By default, Silverman's rule across the boundary.
+        width: the width of the Parzen windows on the labelled rows, in units of those rows'
+            root-mean-square radius. The default follows Silverman's rule across the boundary.
         num_components: instead of windows, a mixture of this many spherical Gaussians fitted to
             all the rows, with class shares from the labels.
-        intercept: its prior, in the same units.
+        intercept: the prior of each class's intercept, in the same units.
     """
 
     width: float | None = None
@@ -62,22 +63,18 @@ class RestrictedBayes(Model):
     intercept: Prior = None
     scaling: Scaling = "standard"
 
-    accepts = Accepts(missing_cells=True)
     pool_rows = 1  # The density in the state stands for the pool.
-    back_ends = GRADIENT_BASED
 
     def __post_init__(self) -> None:
-        if self.width is not None and not self.width > 0:
-            raise ValueError(f"width must be positive, not {self.width}.")
+        require_positive(width=self.width)
 
     def prepare(self, dataset: Dataset) -> _State:
         labelled = dataset.labelled.sample(4 * POOL_SAMPLE)[0]
         if not len(labelled):
             raise ValueError("restricted-bayes needs labelled rows.")
-        basis = LinearBasis.of(dataset, Scaler.of(dataset, self.scaling))
+        basis = linear_basis(dataset, self.scaling)
         Z, pool = basis(labelled), dataset.sample(POOL_SAMPLE)[0]
-        classes = np.eye(max(len(dataset.classes), 1))[labelled.y]
-        mass = labelled.weight[:, None] * (classes if labelled.soft is None else labelled.soft)
+        mass = labelled.weight[:, None] * label_matrix(labelled)
         slopes = _ridge(Z, mass, dataset.rng())
         if self.num_components is None:
             spread = np.sqrt(np.var(basis(pool) @ slopes, 0).sum()) or 1.0
@@ -85,10 +82,8 @@ class RestrictedBayes(Model):
             density = JointDensity(Z, np.full(len(Z), window), mass)
         else:
             density = _mixture(self.num_components, replace(pool, X=basis(pool)), Z, mass)
-        extra = padded_size(len(density.loc)) - len(density.loc)
-        padded = JointDensity(*(np.concatenate([x, x[[0] * extra]]) for x in density))
-        padded.mass[len(density.loc) :] = 0
-        return basis, slopes, padded
+        loc, width = (padded(x, mode="edge") for x in density[:2])
+        return basis, slopes, JointDensity(loc, width, padded(density.mass))
 
     def encode(self, dataset: Dataset, state: _State) -> tuple[Dataset, object]:
         return dataset.with_features(state[0](dataset)), state[2]
@@ -117,7 +112,7 @@ class RestrictedBayes(Model):
 
 
 def _ridge(Z: Floats, mass: Floats, rng: np.random.Generator) -> Floats:
-    """Slopes of length one to start from: the expected error is flat far from its minimum."""
+    """Find starting slopes by ridge regression, as the error is flat far from its minimum."""
     gram = Z.T * mass.sum(1) @ Z + np.eye(Z.shape[1])
     slopes = np.linalg.solve(gram, Z.T @ (mass - mass.mean(1, keepdims=True)))
     slopes += 1e-6 * rng.normal(size=slopes.shape)
@@ -125,11 +120,10 @@ def _ridge(Z: Floats, mass: Floats, rng: np.random.Generator) -> Floats:
 
 
 def _mixture(count: int, pool: Dataset, Z: Floats, mass: Floats) -> JointDensity:
+    """Fit a mixture to the pool, and share each component among the classes by the labels."""
     model = MixtureDensity(num_components=count, covariance="spherical")
     draws = FittedInputs.of(model, replace(pool, extras={}, columns=None), "em").draws
     loc, width, weights = draws["loc"][0], np.sqrt(draws["variance"][0]), draws["weights"][0]
-    log_joint = (
-        np.log(weights) - Z.shape[1] * np.log(width) - squared_distances(Z, loc) / (2 * width**2)
-    )
-    votes = softmax(log_joint, 1).T @ mass + 1e-3
+    log_height = np.log(weights) - Z.shape[1] * np.log(width)
+    votes = softmax(log_height - squared_distances(Z, loc) / (2 * width**2), 1).T @ mass + 1e-3
     return JointDensity(loc, width, mass.sum() * weights[:, None] * votes / votes.sum(1)[:, None])

@@ -7,7 +7,7 @@ from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.numerics import safe_log
 from ssl_ppl.models.parts.densities.clusters import ClusterModel, Clusters
-from ssl_ppl.models.parts.priors import Prior, proportions
+from ssl_ppl.models.parts.fields import Prior, proportions
 from ssl_ppl.storage.forms import saved
 
 
@@ -16,7 +16,7 @@ from ssl_ppl.storage.forms import saved
 class ClusterThenLabel(ClusterModel):
     """A row's cluster, found without labels, is all that matters for its class.
 
-    `p(t | x) = sum_k P(k | x) table_kt`. By default there are two components a class.
+    `p(t | x) = sum_k P(k | x) table_kt`. By default there are two components for each class.
 
     Args:
         table: the prior of `P(t | k)`.
@@ -28,9 +28,6 @@ class ClusterThenLabel(ClusterModel):
 
     def prepare(self, dataset: Dataset) -> Clusters:
         return self.clusters(dataset, 2 * len(dataset.classes))
-
-    def encode(self, dataset: Dataset, state: Clusters) -> tuple[Dataset, object]:
-        return dataset.with_features(state(dataset)), None
 
     def program(self, data: Data) -> None:
         k, c = data.num_features, data.num_classes

@@ -1,7 +1,6 @@
 """Components that are factor analysers (Seeger 2002, sections 1.1 and 2.1)."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.model import Accepts, Model
@@ -9,9 +8,9 @@ from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.models.mixtures.joint_mixture import JointMixture
 from ssl_ppl.models.mixtures.separator_mixture import SeparatorMixture
-from ssl_ppl.models.parts.densities.gaussians import FactorAnalyser
+from ssl_ppl.models.parts.densities.gaussians import FactorAnalyser, Noise
 from ssl_ppl.models.parts.densities.mixture import MixtureModel
-from ssl_ppl.models.parts.priors import Prior
+from ssl_ppl.models.parts.fields import Prior
 from ssl_ppl.storage.forms import saved
 
 
@@ -21,14 +20,14 @@ class FactorMixture(Model):
     """Each class lies near a flat subspace of few dimensions, or near a few of them.
 
     Args:
-        centers_per_class: how many analysers a class has.
+        centers_per_class: how many factor analysers each class has.
         weights: the prior of their shares, or their known values.
 
     The other fields are `FactorAnalyser`'s.
     """
 
     rank: int = 4
-    noise: Literal["diag", "spherical"] = "diag"
+    noise: Noise = "diag"
     centers_per_class: int = 1
     weights: Prior = None
     loc: Prior = None

@@ -23,7 +23,13 @@ from ssl_ppl.models.parts.bases.graphs import chart, connected_classes
 from ssl_ppl.models.parts.bases.scaling import PCA, Scaler, Scaling
 from ssl_ppl.models.parts.bases.words import is_text
 from ssl_ppl.models.parts.densities.idle_columns import without_idle_categories
-from ssl_ppl.models.parts.priors import Prior, parameter, proportions
+from ssl_ppl.models.parts.fields import (
+    Prior,
+    parameter,
+    proportions,
+    require_choice,
+    require_positive,
+)
 from ssl_ppl.storage.forms import saved
 
 _START_ROWS, _START_AXES, _MOST_COLUMNS = 1500, 32, 512
@@ -62,17 +68,15 @@ class GTMMixture(Model):
     accepts = Accepts(missing_cells=True)
 
     def __post_init__(self) -> None:
-        if self.latent_dim not in (1, 2):
-            raise ValueError(f"latent_dim must be 1 or 2, not {self.latent_dim!r}.")
+        require_choice(Literal[1, 2], latent_dim=self.latent_dim)
         if self.maps_per_class < 1 or self._side < 2:
             raise ValueError("maps_per_class must be at least 1, and grid_size at least 2.")
-        if self.length_scale is not None and not self.length_scale > 0:
-            raise ValueError(f"length_scale must be positive, not {self.length_scale}.")
+        require_positive(length_scale=self.length_scale)
 
     def prepare(self, dataset: Dataset) -> _State:
-        principal, scaling, telling = None, self.scaling, without_idle_categories(dataset)
-        if telling is not dataset or is_text(dataset) or dataset.num_features > _MOST_COLUMNS:
-            principal, scaling = PCA.of(telling, scaling, _START_AXES), "none"
+        principal, scaling, cleaned = None, self.scaling, without_idle_categories(dataset)
+        if cleaned is not dataset or is_text(dataset) or dataset.num_features > _MOST_COLUMNS:
+            principal, scaling = PCA.of(cleaned, scaling, _START_AXES), "none"
             dataset = dataset.with_features(principal(dataset))
         scaler, (rows, _) = Scaler.of(dataset, scaling), dataset.sample(_START_ROWS)
         (mean, scale), unit, points = dataset.summary, 1 / scaler.factor, scaler(rows)
@@ -112,7 +116,7 @@ class GTMMixture(Model):
 
     @property
     def _basis(self) -> Floats:
-        """`[node, function]`: standard normal coefficients make a map a Gaussian process."""
+        """The basis `[node, function]` in which standard normal weights give a Gaussian process."""
         t = np.linspace(0, 1, self._side) / (self.length_scale or 0.15 * self.latent_dim)
         values, vectors = np.linalg.eigh(np.exp(-((t[:, None] - t) ** 2) / 2))
         functions = vectors * np.sqrt(np.maximum(values, 0)) * np.copysign(1, vectors[0])
@@ -121,24 +125,22 @@ class GTMMixture(Model):
         return basis[:, power > 1e-4 * power.max()]
 
     def _place(self, points: Floats, classes: Indices, num_classes: int) -> Indices:
-        """Each row's node. A class with several maps is cut across its length."""
-        node, grid = np.zeros(len(points), int), (self._side,) * self.latent_dim
+        """Choose each row's starting node. A class with several maps is cut across its length."""
+        node = np.zeros(len(points), int)
+        shape = num_classes, self.maps_per_class, *(self._side,) * self.latent_dim
         for t in np.unique(classes):
             rows = np.flatnonzero(classes == t)
             order = np.argsort(chart(points[rows], 1)[:, 0]) if self.maps_per_class > 1 else ...
             for index, own in enumerate(np.array_split(rows[order], self.maps_per_class)):
                 if len(own):
                     cells = (self._side * chart(points[own], self.latent_dim)).astype(int)
-                    node[own] = np.ravel_multi_index(
-                        (t * self.maps_per_class + index, *cells.T),
-                        (num_classes * self.maps_per_class, *grid),
-                    )
+                    node[own] = np.ravel_multi_index((t, index, *cells.T), shape)
         return node
 
     def _regress(
         self, X: Matrix, rows: Dataset, node: Indices, mean: Floats, scale: Floats
     ) -> dict[str, Floats]:
-        """The smooth maps through the mean row of each node, and the noise about them."""
+        """Fit smooth maps through the mean row of each node, and the noise about them."""
         basis, m = self._basis, self.maps_per_class * len(rows.classes)
         means, mass = group_means(X, rows.weight, node, m * len(basis))
         mass, means = mass.reshape(m, -1, 1), means.reshape(m, len(basis), -1)
@@ -152,5 +154,5 @@ class GTMMixture(Model):
 
 
 def _noise_rate(scale: Matrix) -> Matrix:
-    """Of the default inverse gamma, whose mode is a twentieth of the columns' mean variance."""
+    """Give the noise's inverse gamma prior a mode at a twentieth of the columns' mean variance."""
     return (scale**2).mean() / 10

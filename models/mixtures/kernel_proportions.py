@@ -1,7 +1,7 @@
 """Fixed kernel densities with inferred class shares (Seeger 2002, section 3.1)."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -17,7 +17,7 @@ from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
 from ssl_ppl.models.parts.bases.kernels import LANDMARKS
 from ssl_ppl.models.parts.bases.scaling import PCA, Scaling
 from ssl_ppl.models.parts.densities.idle_columns import without_idle_categories
-from ssl_ppl.models.parts.priors import Prior, proportions
+from ssl_ppl.models.parts.fields import Prior, proportions, require_positive
 from ssl_ppl.storage.forms import saved
 
 
@@ -30,10 +30,6 @@ class Windows(NamedTuple):
     share: Floats  #: [class, window]
 
 
-#: The principal components in which the windows lie, and the windows.
-_State: TypeAlias = tuple[PCA, Windows]
-
-
 @saved("model.kernel-proportions")
 @dataclass(frozen=True, kw_only=True)
 class KernelProportions(Model):
@@ -44,8 +40,8 @@ class KernelProportions(Model):
 
     Args:
         weights: the prior of the class proportions.
-        width: of the windows, in the scaled columns' units. By default, the one that best explains
-            each pool row by its nearest window.
+        width: the windows' standard deviation, in the scaled columns' units. The default is the
+            one that best explains each row of the pool by its nearest window.
     """
 
     weights: Prior = None
@@ -55,15 +51,14 @@ class KernelProportions(Model):
     accepts = Accepts(missing_cells=True)
 
     def __post_init__(self) -> None:
-        if self.width is not None and not self.width > 0:
-            raise ValueError(f"width must be positive, not {self.width}.")
+        require_positive(width=self.width)
 
-    def prepare(self, dataset: Dataset) -> _State:
+    def prepare(self, dataset: Dataset) -> tuple[PCA, Windows]:
         principal = PCA.of(without_idle_categories(dataset), self.scaling)
         count = max(len(dataset.classes), 1)
         most = max(LANDMARKS // count, 1)
         members = [dataset[np.flatnonzero(dataset.y == t)].sample(most)[0] for t in range(count)]
-        size = min(most, 8 * -(-max(1, *map(len, members)) // 8))
+        size = min(most, 8 * -(-max(1, *map(len, members)) // 8))  # Few sizes compile less often.
         loc, share = np.zeros((count, size, len(principal.variance))), np.zeros((count, size))
         for t, rows in enumerate(members):
             if len(rows):
@@ -75,10 +70,10 @@ class KernelProportions(Model):
         share[unseen, 0], width[unseen] = 1, spread
         return principal, Windows(loc, width, share / share.sum(1, keepdims=True))
 
-    def encode(self, dataset: Dataset, state: _State) -> tuple[Dataset, object]:
+    def encode(self, dataset: Dataset, state: tuple[PCA, Windows]) -> tuple[Dataset, object]:
         return replace(dataset, X=state[0](dataset), columns=None), state[1]
 
-    def start(self, state: _State, rng: np.random.Generator) -> Values:
+    def start(self, state: tuple[PCA, Windows], rng: np.random.Generator) -> Values:
         count = len(state[1].share)
         return {"weights": np.full(count, 1 / count)} if self.weights is None else {}
 
@@ -91,7 +86,7 @@ class KernelProportions(Model):
 
 
 def _width(pool: Floats, centres: Floats) -> float:
-    """Zero if no row lies away from the centres."""
+    """Estimate a width from each row's nearest centre other than itself, or zero if none has."""
     squares = squared_distances(pool, centres)
     nearest = np.where(squares > 1e-9 * squares.max(initial=0), squares, np.inf)
     nearest = nearest.min(1, initial=np.inf)

@@ -9,16 +9,13 @@ import numpy as np
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.geometry.distances import squared_distances
 from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
 from ssl_ppl.core.runtime.numerics import safe_log
 from ssl_ppl.models.parts.bases.basis import joined
-from ssl_ppl.models.parts.bases.kernels import LinearBasis
-from ssl_ppl.models.parts.bases.scaling import Scaler
+from ssl_ppl.models.parts.bases.kernels import LinearBasis, linear_basis
 from ssl_ppl.models.parts.classifiers.experts import ExpertModel, observe_experts
 from ssl_ppl.models.parts.densities.clusters import ClusterModel, Clusters
 from ssl_ppl.storage.forms import saved
-
-_SAMPLE = 2048
 
 
 @saved("state.regions")
@@ -36,13 +33,13 @@ class Regions(NamedTuple):
 class LocalExperts(ClusterModel, ExpertModel):
     """Within each cluster of the inputs the classes are split by a plane, or not at all.
 
-    The gate is a mixture fitted without the labels, by default of two components a class.
+    The gate is a mixture fitted without the labels, by default with two components for each class.
     """
 
     def prepare(self, dataset: Dataset) -> Regions:
         clusters = self.clusters(dataset, 2 * len(dataset.classes) or 4)
-        basis = LinearBasis.of(dataset, Scaler.of(dataset, self.scaling))
-        rows, _ = dataset.sample(_SAMPLE)
+        basis = linear_basis(dataset, self.scaling)
+        rows, _ = dataset.sample(POOL_SAMPLE)
         features, mass = basis(rows), clusters(rows) * rows.weight[:, None] + 1e-300
         centres = (mass / mass.sum(0)).T @ features
         variance = np.average(squared_distances(features, centres), weights=mass)

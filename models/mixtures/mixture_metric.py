@@ -24,8 +24,8 @@ class MixtureMetric(NeighbourModel, ClusterModel):
     """Rows are near, and share a label, if a chain of overlapping clusters joins them.
 
     A step is measured by the precision of the components at its ends, and a path may stop at any
-    of their centres. By default there are six components a class, or one for every 30 rows if
-    that is fewer.
+    of their centres. By default there are six components for each class, or one for every 30 rows
+    if that is fewer.
 
     Args:
         power: a path's length is this norm of its steps. Above one, many short steps along a
@@ -44,7 +44,7 @@ class MixtureMetric(NeighbourModel, ClusterModel):
 @saved("state.paths")
 @dataclass(frozen=True, eq=False)
 class Paths:
-    """The shortest paths from any row to the examples. A step costs its length to the `power`."""
+    """Finds the shortest paths from rows to examples. A step costs its length to the `power`."""
 
     clusters: Clusters
     power: float
@@ -65,9 +65,8 @@ class Paths:
 
     @property
     def to_examples(self) -> Partial:
-        return Partial(
-            _path_lengths, self.clusters.gaussians, self.power, self.examples, self.onward
-        )
+        mixture = self.clusters.gaussians
+        return Partial(_path_lengths, mixture, self.power, self.examples, self.onward)
 
 
 def _path_lengths(
@@ -79,12 +78,12 @@ def _path_lengths(
 
 
 def _cheapest(first: Floats, second: Floats) -> Floats:
-    """`min_k first[i, k] + second[k, j]`."""
+    """Find the cheapest way in two legs: `min_k first[i, k] + second[k, j]`."""
     return (first.T[:, :, None] + second[:, None]).min(0)
 
 
 def _steps(mixture: Gaussians, A: Floats, B: Floats) -> Floats:
-    """The Mahalanobis distance from each of `A` to each of `B`, by the mean metric of the two."""
+    """Measure from each of `A` to each of `B`, by the mean of their local Mahalanobis metrics."""
     squares = (_local_squares(mixture, A, B) + _local_squares(mixture, B, A).T) / 2
     return squares.clip(0, 1e50) ** 0.5
 

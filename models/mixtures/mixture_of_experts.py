@@ -1,7 +1,6 @@
 """Experts under a diagnostic gate, trained on the labels alone (Seeger 2002, section 5.2)."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
@@ -10,18 +9,12 @@ from ssl_ppl.core.geometry.distances import squared_norms
 from ssl_ppl.core.geometry.k_means import lloyd, spread_seeds
 from ssl_ppl.core.programs.tracing import Values
 from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
 from ssl_ppl.core.runtime.arguments import require_counts
-from ssl_ppl.models.parts.bases.kernels import LinearBasis
-from ssl_ppl.models.parts.bases.scaling import Scaler
-from ssl_ppl.models.parts.classifiers.experts import ExpertModel, linear_gate, observe_experts
-from ssl_ppl.models.parts.priors import Prior
+from ssl_ppl.models.parts.bases.kernels import LinearBasis, labelled_or_all, linear_basis
+from ssl_ppl.models.parts.classifiers.experts import ExpertModel, observe_experts
+from ssl_ppl.models.parts.fields import Prior
 from ssl_ppl.storage.forms import saved
-
-_SAMPLE = 2048
-
-#: The features, and a gate to start from: the cells of k-means on the labelled rows.
-_State: TypeAlias = tuple[LinearBasis, Floats]
 
 
 @saved("model.mixture-of-experts")
@@ -30,29 +23,28 @@ class MixtureOfExperts(ExpertModel):
     """The boundary is made of a few flat pieces. Unlabelled rows set only the columns' units.
 
     Args:
-        num_experts: how many pieces.
+        num_experts: how many pieces there are.
         gate_scale: the scale of the gate's weights, or its prior.
     """
 
     num_experts: int = 4
     gate_scale: Prior = None
 
-    def prepare(self, dataset: Dataset) -> _State:
+    def prepare(self, dataset: Dataset) -> tuple[LinearBasis, Floats]:
+        """Learn the features, and a gate to start from: k-means on the labelled rows."""
         require_counts(num_experts=self.num_experts)
-        basis = LinearBasis.of(dataset, Scaler.of(dataset, self.scaling))
-        rows, _ = (dataset.labelled if (dataset.y >= 0).any() else dataset).sample(_SAMPLE)
-        Z, rng = basis(rows), dataset.rng()
-        seeds = spread_seeds(Z, rows.weight, Z[:0], self.num_experts, rng)
+        basis = linear_basis(dataset, self.scaling)
+        rows, _ = labelled_or_all(dataset).sample(POOL_SAMPLE)
+        Z = basis(rows)
+        seeds = spread_seeds(Z, rows.weight, Z[:0], self.num_experts, dataset.rng())
         _, centres = lloyd(Z, rows.weight, seeds)
         return basis, np.vstack([centres.T, -squared_norms(centres) / 2])
 
-    def encode(self, dataset: Dataset, state: _State) -> tuple[Dataset, object]:
+    def encode(self, dataset: Dataset, state: tuple[LinearBasis, Floats]) -> tuple[Dataset, object]:
         return dataset.with_features(state[0](dataset)), None
 
-    def start(self, state: _State, rng: np.random.Generator) -> Values:
+    def start(self, state: tuple[LinearBasis, Floats], rng: np.random.Generator) -> Values:
         return {"gate": state[1]}
 
     def program(self, data: Data) -> None:
-        gate = linear_gate(data, self.num_experts, self.gate_scale)
-        experts = self.experts(data, data.X, np.zeros((self.num_experts, data.num_features)))
-        observe_experts(data, gate, experts)
+        observe_experts(data, *self.gate_and_experts(data, self.num_experts, self.gate_scale))

@@ -12,7 +12,7 @@ from ssl_ppl.core.model import Model
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.models.parts.densities.mixture import MixtureModel, with_unlabeled_weight
-from ssl_ppl.models.parts.priors import Prior, parameter, proportions
+from ssl_ppl.models.parts.fields import Prior, parameter, proportions
 from ssl_ppl.storage.forms import saved
 
 

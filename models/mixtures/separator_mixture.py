@@ -7,7 +7,7 @@ import numpy as np
 from ssl_ppl.core.contract.sites import observe_mixture
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.models.parts.densities.mixture import MixtureModel
-from ssl_ppl.models.parts.priors import Prior, proportions
+from ssl_ppl.models.parts.fields import Prior, proportions
 from ssl_ppl.storage.forms import saved
 
 
@@ -17,7 +17,7 @@ class SeparatorMixture(MixtureModel):
     """A class may be several clusters: `p(x, t) = sum_k weights_k p(x | k) table_kt`.
 
     Args:
-        num_components: how many components; by default three a class.
+        num_components: how many components there are. The default is three for each class.
         centers_per_class: instead, tie this many components to each class, with no table to learn.
         table: the prior of `P(t | k)`, or its known values.
     """

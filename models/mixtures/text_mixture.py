@@ -1,7 +1,6 @@
 """Naive Bayes with EM for word counts (Seeger 2002, section 3.2, after Nigam et al.)."""
 
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import numpy as np
 import numpyro.distributions as dist
@@ -11,13 +10,13 @@ from ssl_ppl.core.contract.sites import observe_mixture
 from ssl_ppl.core.model import Accepts, Model
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
-from ssl_ppl.models.parts.bases.words import idf_of, of_equal_length, weighted_words
+from ssl_ppl.models.parts.bases.words import (
+    equally_long_documents,
+    idf_of,
+)
 from ssl_ppl.models.parts.densities.mixture import with_unlabeled_weight
-from ssl_ppl.models.parts.priors import Prior, proportions, word_concentration
+from ssl_ppl.models.parts.fields import Prior, proportions, word_concentration
 from ssl_ppl.storage.forms import saved
-
-#: Each word's weight, and the number of documents.
-_State: TypeAlias = tuple[Floats, float]
 
 
 @saved("model.text-mixture")
@@ -49,18 +48,18 @@ class TextMixture(Model):
     needs_classes = True
     accepts = Accepts(missing_cells=True)
 
-    def prepare(self, dataset: Dataset) -> _State:
+    def prepare(self, dataset: Dataset) -> tuple[Floats, float]:
         return np.sqrt(idf_of(dataset)), dataset.weight.sum()
 
-    def encode(self, dataset: Dataset, state: _State) -> tuple[Dataset, object]:
+    def encode(self, dataset: Dataset, state: tuple[Floats, float]) -> tuple[Dataset, object]:
         rarity, num_documents = state
-        X = of_equal_length(weighted_words(dataset, rarity), self.length)
+        X = equally_long_documents(dataset, rarity, self.length)
         return with_unlabeled_weight(replace(dataset, X=X), self.unlabeled_weight), num_documents
 
     def program(self, data: Data) -> None:
         c, d = data.num_classes, data.num_features
         prior = word_concentration(data.summary.mean, self.smoothing * self.length)
-        # Short documents are shared out softly, and a large class would go on growing.
+        # The prior grows with the pool, or else a large class would absorb ever more documents.
         concentration = 2 + self.unlabeled_weight * data.state / (2 * c)
         weights = proportions("weights", self.weights, concentration, data, class_=c)
         probs = proportions("probs", self.probs, prior, data, class_=c, feature=d)

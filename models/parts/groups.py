@@ -21,7 +21,7 @@ _MOST_NUMBERED_LEVELS, _MOST_LEVELS = 10, 64
 @saved("state.partition")
 @dataclass(frozen=True, eq=False)
 class Partition:
-    """Groups of rows by `z`: its levels, or equally full ranges if it is a quantity.
+    """Groups the rows by the levels of `z` or, if it is a quantity, by equally full ranges.
 
     Numbers are a quantity if they take more than ten values. Anything else names levels.
     """
@@ -71,7 +71,7 @@ def _coach(dataset: Dataset) -> HostArray:
 
 
 def required_extra(dataset: Dataset, name: str, meaning: str) -> HostArray:
-    """Read the extra `name` as one value a row. If it is absent, the error gives its `meaning`."""
+    """Read the extra `name`, one value for each row. If it is absent, say its `meaning`."""
     if name not in dataset.extras:
         raise ValueError(f"This model needs extras={{{name!r}: ...}}: {meaning}.")
     values = dataset.extras[name]
@@ -94,7 +94,7 @@ def codes(values: HostArray, names: list[str]) -> Indices:
 
 
 def _name(value: object) -> str | None:
-    """A value as text, or None for a blank. 3.0 is "3", since a NaN turns a column into floats."""
+    """Spell a value, or give None for a blank. 3.0 is "3", as one NaN makes a column floats."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
         value = int(value)
     text = str(value)

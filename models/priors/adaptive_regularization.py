@@ -1,7 +1,7 @@
 """Overfitting shows as a function that is wilder on the pool (Seeger 2002, section 3.4)."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
@@ -14,15 +14,15 @@ from ssl_ppl.core.model import GRADIENT_BASED
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
 from ssl_ppl.core.runtime.rowwise import namespace, rowwise
-from ssl_ppl.models.parts.bases.basis import Basis
 from ssl_ppl.models.parts.bases.scaling import PCA, Scaling
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
-from ssl_ppl.models.parts.priors import parameter
+from ssl_ppl.models.parts.fields import parameter, require_choice
 from ssl_ppl.storage.forms import saved
 
+Criterion: TypeAlias = Literal["multiplicative", "additive", "tri", "adj", None]
+
 _MOST_TERMS, _MOST_CANDIDATES = 256, 64
-_ROUNDING = 0.03  # of the kink where the two distances are equal
-CRITERIA = ("multiplicative", "additive", "tri", "adj", None)
+_ROUNDING = 0.03  # The penalty's kink, where the two sizes are equal, is rounded over this width.
 
 
 @saved("model.adaptive-regularization")
@@ -37,10 +37,10 @@ class AdaptiveRegularization(FeatureModel):
     Args:
         criterion: "multiplicative" or "additive" for those penalties. "tri" (eq. 15) and "adj"
             instead choose how many terms to keep. None does neither.
-        degree: by default as high as the labels can determine, up to 10.
+        degree: the polynomials' degree. By default it is as high as the labels allow, up to 10.
     """
 
-    criterion: Literal["multiplicative", "additive", "tri", "adj"] | None = "multiplicative"
+    criterion: Criterion = "multiplicative"
     degree: int | None = None
     scaling: Scaling = "standard"
 
@@ -48,12 +48,11 @@ class AdaptiveRegularization(FeatureModel):
     pool_rows = 1  # The moments in the state stand for the pool.
 
     def __post_init__(self) -> None:
-        if self.criterion not in CRITERIA:
-            raise ValueError(f"criterion must be one of {CRITERIA}, not {self.criterion!r}.")
+        require_choice(Criterion, criterion=self.criterion)
         if self.degree is not None and self.degree < 1:
             raise ValueError(f"degree must be at least 1, not {self.degree}.")
 
-    def prepare(self, dataset: Dataset) -> Basis:
+    def prepare(self, dataset: Dataset) -> "Polynomials":
         pool, labelled = dataset.sample(4 * POOL_SAMPLE)[0], dataset.labelled
         principal = PCA.of(dataset, self.scaling)
         degree = self.degree or int(np.clip((len(labelled) - 2) // len(principal.variance), 1, 10))
@@ -91,12 +90,12 @@ class TermMoments(NamedTuple):
 @saved("state.polynomials")
 @dataclass(frozen=True, eq=False)
 class Polynomials:
-    """Legendre polynomials by rising degree, each as large as its component's share of variance."""
+    """Gives Legendre polynomials of the principal scores, scaled by each one's spread."""
 
     principal: PCA
-    reach: Floats
+    reach: Floats  #: the largest size of each score on the pool
     degree: int
-    num_terms: int
+    num_terms: int  #: how many are kept, in order of rising degree
     state: TermMoments | None = None
 
     def __call__(self, dataset: Dataset) -> Floats:
@@ -116,7 +115,7 @@ def _legendre(scores: Floats, reach: Floats, scale: Floats, *, degree: int, coun
 
 
 def _with_constant(basis: Polynomials, rows: Dataset) -> Floats:
-    """The terms, and a constant, scaled so that sums of squares are weighted means."""
+    """Give the terms and a constant, scaled so that sums of squares are weighted means."""
     if not len(rows):
         return np.zeros((0, basis.num_terms + 1))
     terms = np.column_stack([basis(rows), np.ones(len(rows))])
@@ -131,13 +130,12 @@ def _moments(basis: Polynomials, rows: Dataset) -> Floats:
 def _select(rule: str, basis: Polynomials, pool: Dataset, labelled: Dataset) -> int:
     """Choose how many terms to keep, from the least-squares fits with none, one, two and so on."""
     on_pool, on_labelled = (np.roll(_with_constant(basis, r), 1, 1) for r in (pool, labelled))
-    values = (
-        np.eye(len(labelled.classes))[labelled.y] if labelled.target is None else labelled.target
-    )
+    values = labelled.target
+    if values is None:
+        values = np.eye(len(labelled.classes))[labelled.y]
     targets = values.reshape(len(labelled), -1) * on_labelled[:, :1]
-    fits = np.zeros(
-        (min(*on_labelled.shape, _MOST_CANDIDATES), basis.num_terms + 1, targets.shape[1])
-    )
+    count = min(*on_labelled.shape, _MOST_CANDIDATES)
+    fits = np.zeros((count, basis.num_terms + 1, targets.shape[1]))
     for size, fit in enumerate(fits, 1):
         fit[:size] = np.linalg.lstsq(on_labelled[:, :size], targets)[0]
     loss = np.linalg.norm(on_labelled @ fits - targets, axis=(1, 2))

@@ -18,12 +18,12 @@ from ssl_ppl.core.rows.data import Data, ModelLike
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.tiles import Static
 from ssl_ppl.core.runtime.compiling import jit
-from ssl_ppl.models.parts.bases.basis import Basis, Embedding
+from ssl_ppl.models.parts.bases.basis import Basis
 from ssl_ppl.models.parts.bases.scaling import PCA, Scaling
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
 from ssl_ppl.models.parts.densities.inputs import FittedInputs
 from ssl_ppl.models.parts.densities.spheres import Spheres
-from ssl_ppl.models.parts.priors import positive
+from ssl_ppl.models.parts.fields import positive
 from ssl_ppl.storage.forms import saved
 
 _SAMPLE, _DRAWS = 4000, 16
@@ -32,14 +32,14 @@ _SAMPLE, _DRAWS = 4000, 16
 @saved("model.cluster-kernel")
 @dataclass(frozen=True, kw_only=True)
 class ClusterKernel(FeatureModel):
-    """Two rows covary by how often plausible mixtures put them in the same component.
+    """Two rows are alike if plausible mixtures often put them in the same component.
 
     The default mixtures are spherical, of several sizes and from several starts, which reaches
     modes that one chain would not. Each size has its own strength.
 
     Args:
         sizes: the numbers of components.
-        restarts: how many mixtures of each size.
+        restarts: how many mixtures there are of each size.
         input_model: instead, any program that ends in `observe_mixture`. The kernel averages over
             16 draws from its posterior, by `input_method`.
     """
@@ -55,7 +55,7 @@ class ClusterKernel(FeatureModel):
         return Accepts.of(self.input_model) if self.input_model else FeatureModel.accepts
 
     def prepare(self, dataset: Dataset) -> Basis:
-        if self.input_model is not None:  # `FittedInputs` knows which such fits can be kept.
+        if self.input_model is not None:  # `FittedInputs` caches this fit where that is safe.
             return self._memberships(dataset.pool)
         key = ("clusters", tuple(self.sizes), self.restarts, self.scaling)
         return dataset.studied(key, self._memberships)
@@ -87,7 +87,7 @@ class ClusterKernel(FeatureModel):
 class _Memberships:
     """Centres responsibilities on the pool, and scales those of each size to variance one."""
 
-    memberships: Embedding
+    memberships: Basis
     mean: Floats
     spread: Floats
     state: Static[tuple[int, ...]]  #: how many features each size has

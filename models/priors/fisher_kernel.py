@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import jax
 import numpy as np
@@ -17,13 +17,14 @@ from ssl_ppl.core.programs.tracing import Values, run_free
 from ssl_ppl.core.rows.data import Data, ModelLike
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.compiling import jit
-from ssl_ppl.models.parts.bases.basis import Basis
 from ssl_ppl.models.parts.bases.kernels import LinearBasis, RadialBasis, radial_features
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
 from ssl_ppl.models.parts.densities.inputs import FittedInputs, studied_with
 from ssl_ppl.models.parts.densities.mixture import MixtureDensity
-from ssl_ppl.models.parts.priors import Prior, positive
+from ssl_ppl.models.parts.fields import Prior, positive, require_choice
 from ssl_ppl.storage.forms import saved
+
+Form: TypeAlias = Literal["linear", "exponential"]
 
 _SAMPLE, _DIRECTIONS = 4096, 512
 
@@ -41,18 +42,17 @@ class FisherKernel(FeatureModel):
     """
 
     input_model: ModelLike = MixtureDensity(num_components=4, covariance="spherical")
-    form: Literal["linear", "exponential"] = "linear"
+    form: Form = "linear"
     length_scale: Prior = None
 
     def __post_init__(self) -> None:
-        if self.form not in ("linear", "exponential"):
-            raise ValueError(f"form must be 'linear' or 'exponential', not {self.form!r}.")
+        require_choice(Form, form=self.form)
 
     @property
     def accepts(self) -> Accepts:  # type: ignore[override]
         return Accepts.of(self.input_model)
 
-    def prepare(self, dataset: Dataset) -> Basis:
+    def prepare(self, dataset: Dataset) -> LinearBasis | RadialBasis:
         def study(model: ModelLike, pool: Dataset) -> FisherScores:
             return FisherScores.of(FittedInputs.of(model, pool, "auto"), pool)
 

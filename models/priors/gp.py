@@ -6,27 +6,27 @@ from jax import Array
 
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
-from ssl_ppl.models.parts.bases.basis import Basis
 from ssl_ppl.models.parts.bases.kernels import RadialBasis, radial_features
 from ssl_ppl.models.parts.bases.scaling import Scaler, Scaling
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
-from ssl_ppl.models.parts.priors import Prior, positive
+from ssl_ppl.models.parts.fields import Prior, positive
 from ssl_ppl.storage.forms import saved
 
 
 @saved("model.gp")
 @dataclass(frozen=True, kw_only=True)
 class GP(FeatureModel):
-    """Logits that are smooth in the columns. Unlabelled rows set only the columns' units.
+    """The logits are smooth in the columns. Unlabelled rows set only the columns' units.
 
     Args:
-        length_scale: its prior, in units of the labelled rows' root-mean-square radius.
+        length_scale: the prior of the kernel's length scale, in units of the labelled rows'
+            root-mean-square radius.
     """
 
     length_scale: Prior = None
     scaling: Scaling = "standard"
 
-    def prepare(self, dataset: Dataset) -> Basis:
+    def prepare(self, dataset: Dataset) -> RadialBasis:
         return RadialBasis.of(dataset, Scaler.of(dataset, self.scaling))
 
     def prior(self, data: Data, features: Array, state: Array) -> tuple[Array, Array]:

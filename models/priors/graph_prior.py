@@ -10,10 +10,10 @@ from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.models.parts.bases import graphs
-from ssl_ppl.models.parts.bases.basis import Basis, Embedding
+from ssl_ppl.models.parts.bases.basis import Basis
 from ssl_ppl.models.parts.bases.scaling import Scaler, Scaling
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
-from ssl_ppl.models.parts.priors import Prior, positive, spectrum
+from ssl_ppl.models.parts.fields import Prior, positive, spectrum
 from ssl_ppl.storage.forms import saved
 
 _SAMPLE = 30_000
@@ -30,7 +30,7 @@ class GraphPrior(FeatureModel):
     from row i to training row j, to `fit` and to `predict`. X is then ignored.
 
     Args:
-        offset: its prior. A small offset leaves only the very smoothest functions.
+        offset: the prior of that offset. A small one leaves only the very smoothest functions.
         num_neighbors: how many landmarks a row links to.
         num_functions: how many eigenfunctions to keep.
     """
@@ -40,12 +40,12 @@ class GraphPrior(FeatureModel):
     num_functions: int = 128
     scaling: Scaling = "capped"
 
-    def prepare(self, dataset: Dataset) -> Basis:
+    def prepare(self, dataset: Dataset) -> "_Eigenfunctions":
         units = Scaler.of(dataset, self.scaling).key
         key = ("graph", units, self.num_neighbors, self.num_functions)
         return dataset.studied(key, self._eigenfunctions)
 
-    def _eigenfunctions(self, dataset: Dataset) -> Basis:
+    def _eigenfunctions(self, dataset: Dataset) -> "_Eigenfunctions":
         source: _GivenLinks | _NearestLinks
         if "graph" in dataset.extras:
             rows, source, size = dataset, _GivenLinks(len(dataset)), self.num_functions
@@ -86,7 +86,7 @@ class _GivenLinks:
 class _NearestLinks:
     """Averages values at the landmarks over each row's nearest ones."""
 
-    embed: Embedding
+    embed: Basis
     neighbours: graphs.Neighbours
 
     def average(self, dataset: Dataset, values: Floats) -> Floats:
@@ -96,7 +96,7 @@ class _NearestLinks:
 @saved("state.eigenfunctions")
 @dataclass(frozen=True, eq=False)
 class _Eigenfunctions:
-    """The graph's smoothest functions, each with mean zero and variance one on the pool."""
+    """Gives the graph's smoothest functions, each with mean zero and variance one on the pool."""
 
     links: _GivenLinks | _NearestLinks
     at_nodes: Floats  #: [node, function]

@@ -22,8 +22,10 @@ from ssl_ppl.core.rows.tiles import DenseRows
 from ssl_ppl.models.parts.densities.inputs import FittedInputs
 from ssl_ppl.models.parts.densities.mixed_columns import ColumnSplit
 from ssl_ppl.models.parts.densities.mixture import MixtureDensity
-from ssl_ppl.models.parts.priors import positive
+from ssl_ppl.models.parts.fields import positive, require_choice
 from ssl_ppl.storage.forms import constant, saved
+
+Inputs: TypeAlias = Literal["plugin", "averaged", "joint"]
 
 _DRAWS, _RANK = 500, 64
 #: A mixture turns categories into codes, and a user's conditional expects the table's own columns.
@@ -63,14 +65,11 @@ class InputDependent(Model):
 
     input_model: ModelLike = MixtureDensity()
     conditional: Callable[[Data, Values], None] = shared_components
-    inputs: Literal["plugin", "averaged", "joint"] = "plugin"
+    inputs: Inputs = "plugin"
     input_method: str | None = None
 
     def __post_init__(self) -> None:
-        if self.inputs not in ("plugin", "averaged", "joint"):
-            raise ValueError(
-                f"inputs must be 'plugin', 'averaged' or 'joint', not {self.inputs!r}."
-            )
+        require_choice(Inputs, inputs=self.inputs)
 
     @property
     def accepts(self) -> Accepts:  # type: ignore[override]
@@ -85,10 +84,8 @@ class InputDependent(Model):
         centre = {name: x.mean(0) for name, x in fitted.free.items()}
         axes = _main_variations(fitted.free) if averaged else {}
         learned = {"inputs": fitted.prepared.program_state, "centre": centre, "axes": axes}
-        if (
-            isinstance(fitted.prepared.state, ColumnSplit)
-            and self.conditional is not shared_components
-        ):
+        is_coded = isinstance(fitted.prepared.state, ColumnSplit)
+        if is_coded and self.conditional is not shared_components:
             learned[_CODED] = fitted.prepared.summary
         return fitted, learned
 
@@ -104,18 +101,14 @@ class InputDependent(Model):
         return {n: x[0] for n, x in state[0].draws.items()} if self.inputs == "joint" else {}
 
     def program(self, data: Data) -> None:
-        inputs = replace(
-            data.without_labels(), num_classes=0, soft=None, target=None, state=data.state["inputs"]
-        )
+        inputs = replace(data.without_labels(), num_classes=0, soft=None, target=None)
+        inputs = replace(inputs, state=data.state["inputs"])
         if _CODED in data.state:
             tiles = data.extras[_CODED].T[None].astype(data.rows.dtype)
             rows = DenseRows(tiles, data.rows.has_missing)
             inputs = replace(inputs, rows=rows, summary=data.state[_CODED])
-        run = (
-            self._jointly(inputs)
-            if self.inputs == "joint"
-            else self._given_the_pool(inputs, data.state)
-        )
+        is_joint = self.inputs == "joint"
+        run = self._jointly(inputs) if is_joint else self._given_the_pool(inputs, data.state)
         mu = run.values | run.deterministic
         if isinstance(run.observation, MixtureObservation):
             mu["responsibilities"] = jnp.exp(run.observation.class_log_probs().T)
@@ -142,11 +135,9 @@ class InputDependent(Model):
 
 
 def _main_variations(free: Values) -> dict[str, Floats]:
-    """Find directions `{site: [direction, ...]}` whose standard normal sums vary as draws do."""
+    """Find the draws' principal axes `{site: [axis, ...]}`, each one standard deviation long."""
     deviations = {name: x - x.mean(0) for name, x in free.items()}
     flat = np.hstack([x.reshape(len(x), -1) for x in deviations.values()])
     standardised = flat / np.maximum(flat.std(0), 1e-300)
-    combinations = (
-        np.linalg.svd(standardised, full_matrices=False).U[:, :_RANK].T / len(flat) ** 0.5
-    )
-    return {name: np.tensordot(combinations, x, 1) for name, x in deviations.items()}
+    scores = np.linalg.svd(standardised, full_matrices=False).U[:, :_RANK] / len(flat) ** 0.5
+    return {name: np.tensordot(scores.T, x, 1) for name, x in deviations.items()}

@@ -6,23 +6,22 @@ from jax import Array
 
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
-from ssl_ppl.models.parts.bases.basis import Basis
-from ssl_ppl.models.parts.bases.kernels import LinearBasis
-from ssl_ppl.models.parts.bases.scaling import Scaler, Scaling
+from ssl_ppl.models.parts.bases.kernels import LinearBasis, linear_basis
+from ssl_ppl.models.parts.bases.scaling import Scaling
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
-from ssl_ppl.models.parts.priors import positive
+from ssl_ppl.models.parts.fields import positive
 from ssl_ppl.storage.forms import saved
 
 
 @saved("model.logistic")
 @dataclass(frozen=True, kw_only=True)
 class Logistic(FeatureModel):
-    """Logits that are linear in the columns. Unlabelled rows set only the columns' units."""
+    """The logits are linear in the columns. Unlabelled rows set only the columns' units."""
 
     scaling: Scaling = "standard"
 
-    def prepare(self, dataset: Dataset) -> Basis:
-        return LinearBasis.of(dataset, Scaler.of(dataset, self.scaling))
+    def prepare(self, dataset: Dataset) -> LinearBasis:
+        return linear_basis(dataset, self.scaling)
 
     def prior(self, data: Data, features: Array, state: None) -> tuple[Array, Array]:
         return features, positive("strength", self.strength, 5.0, 0.5, data)

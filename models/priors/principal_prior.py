@@ -9,26 +9,25 @@ from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.geometry.distances import affine
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
-from ssl_ppl.models.parts.bases.basis import Basis
 from ssl_ppl.models.parts.bases.scaling import PCA, Scaling
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
-from ssl_ppl.models.parts.priors import Prior, positive, spectrum
+from ssl_ppl.models.parts.fields import Prior, positive, spectrum
 from ssl_ppl.storage.forms import saved
 
 
 @saved("model.principal-prior")
 @dataclass(frozen=True, kw_only=True)
 class PrincipalPrior(FeatureModel):
-    """Linear logits, to which a principal component adds a power of its variance.
+    """The logits are linear, and each principal component counts by a power of its variance.
 
     Args:
-        power: its prior. A power of one is plain logistic regression.
+        power: the prior of that power. A power of one gives plain logistic regression.
     """
 
     power: Prior = None
     scaling: Scaling = "standard"
 
-    def prepare(self, dataset: Dataset) -> Basis:
+    def prepare(self, dataset: Dataset) -> "_Whitened":
         return _Whitened(PCA.of(dataset, self.scaling))
 
     def prior(self, data: Data, features: Array, state: Array) -> tuple[Array, Array]:

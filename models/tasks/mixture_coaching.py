@@ -1,11 +1,9 @@
 """A coaching variable chooses the expert in training (Seeger 2002, section 4.2, eq. 22)."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from ssl_ppl.core.contract.sites import add_row_terms
 from ssl_ppl.core.model import Accepts
@@ -13,15 +11,12 @@ from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
 from ssl_ppl.core.rows.tiles import Static
 from ssl_ppl.core.runtime.arguments import require_counts
-from ssl_ppl.models.parts.bases.kernels import LinearBasis
-from ssl_ppl.models.parts.bases.scaling import Scaler
-from ssl_ppl.models.parts.classifiers.experts import ExpertModel, linear_gate, observe_experts
+from ssl_ppl.models.parts.bases.basis import Basis
+from ssl_ppl.models.parts.bases.kernels import linear_basis
+from ssl_ppl.models.parts.classifiers.experts import ExpertModel, observe_experts
+from ssl_ppl.models.parts.fields import Prior
 from ssl_ppl.models.parts.groups import COACH, Partition
-from ssl_ppl.models.parts.priors import Prior
 from ssl_ppl.storage.forms import saved
-
-#: The features, and the groups into which the coaching variable falls.
-_State: TypeAlias = tuple[LinearBasis, Partition]
 
 
 @saved("model.mixture-coaching")
@@ -43,20 +38,19 @@ class MixtureCoaching(ExpertModel):
     pool_rows = POOL_SAMPLE
     accepts = Accepts(missing_cells=True, absent_extras=(COACH,))
 
-    def prepare(self, dataset: Dataset) -> _State:
+    def prepare(self, dataset: Dataset) -> tuple[Basis, Partition]:
         require_counts(num_ranges=self.num_ranges)
         partition = Partition.of(dataset, self.num_ranges)
-        return LinearBasis.of(dataset, Scaler.of(dataset, self.scaling)), partition
+        return linear_basis(dataset, self.scaling), partition
 
-    def encode(self, dataset: Dataset, state: _State) -> tuple[Dataset, object]:
+    def encode(self, dataset: Dataset, state: tuple[Basis, Partition]) -> tuple[Dataset, object]:
         basis, partition = state
         rows = dataset.with_features(basis(dataset), coach=partition(dataset))
         return rows, Static(partition.size)
 
     def program(self, data: Data) -> None:
         count, group = data.state.value, data.extras[COACH]
-        gate = linear_gate(data, count, self.gate_scale)
-        experts = self.experts(data, data.X, np.zeros((count, data.num_features)))
+        gate, experts = self.gate_and_experts(data, count, self.gate_scale)
         # p(t, k | x) = p(t | x) P(k | x, t), and prediction needs the first factor alone.
         given_label = jax.nn.log_softmax(gate + observe_experts(data, gate, experts))
         coached = jnp.where(group[:, None] == jnp.arange(count), given_label, 0).sum(1)

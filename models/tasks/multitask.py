@@ -1,7 +1,7 @@
 """A low-rank prior learned from related tasks (Seeger 2002, section 4.2)."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from functools import partial
 
 import jax.numpy as jnp
 import numpy as np
@@ -9,26 +9,23 @@ import numpyro.distributions as dist
 
 from ssl_ppl.core.arrays import HostArray
 from ssl_ppl.core.contract.sites import normal_target, observe_labels
-from ssl_ppl.core.model import GRADIENT_BASED, Accepts, Model
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.tiles import Static
 from ssl_ppl.core.runtime.arguments import require_counts
-from ssl_ppl.models.parts.bases.kernels import LinearBasis
-from ssl_ppl.models.parts.bases.scaling import Scaler, Scaling
+from ssl_ppl.models.parts.bases.basis import Basis, BasisModel
+from ssl_ppl.models.parts.bases.kernels import linear_basis
+from ssl_ppl.models.parts.bases.scaling import Scaling
+from ssl_ppl.models.parts.fields import Prior, parameter, scaled_normal
 from ssl_ppl.models.parts.groups import codes, distinct_names, required_extra
-from ssl_ppl.models.parts.priors import Prior, parameter, scaled_normal
 from ssl_ppl.storage.forms import saved
 
 TASK = "task"
 
-#: The features, and the names of the tasks that have labels.
-_State: TypeAlias = tuple[LinearBasis, list[str]]
-
 
 @saved("model.multitask")
 @dataclass(frozen=True, kw_only=True)
-class Multitask(Model):
+class Multitask(BasisModel):
     """Related tasks differ from one common rule along a few directions that they all share.
 
     `logits = x @ shared + (x @ directions) @ loadings[task] + bias[task]`, with each row's task
@@ -36,7 +33,7 @@ class Multitask(Model):
     count as one more task. Each scale is a fixed value or a prior.
 
     Args:
-        rank: how many directions.
+        rank: how many directions there are.
         strength: the scale of the common rule.
         spread: the scale of the tasks' departures from it.
         bias_scale: the scale of each task's intercepts.
@@ -48,15 +45,12 @@ class Multitask(Model):
     bias_scale: Prior = None
     scaling: Scaling = "standard"
 
-    accepts = Accepts(missing_cells=True)
-    back_ends = GRADIENT_BASED
-
-    def prepare(self, dataset: Dataset) -> _State:
+    def prepare(self, dataset: Dataset) -> tuple[Basis, list[str]]:
         require_counts(rank=self.rank)
         names = distinct_names(_tasks(dataset)[dataset.y >= 0])
-        return LinearBasis.of(dataset, Scaler.of(dataset, self.scaling)), names
+        return linear_basis(dataset, self.scaling), names
 
-    def encode(self, dataset: Dataset, state: _State) -> tuple[Dataset, object]:
+    def encode(self, dataset: Dataset, state: tuple[Basis, list[str]]) -> tuple[Dataset, object]:
         basis, names = state
         size = 8 * (len(names) // 8 + 1)
         task = codes(_tasks(dataset), names) % size  # New tasks and blanks take a spare place.
@@ -64,21 +58,17 @@ class Multitask(Model):
 
     def program(self, data: Data) -> None:
         d, c, n, r = data.num_features, data.num_classes, data.state.value, self.rank
-        shared = scaled_normal(
-            "shared", "strength", self.strength, 3.0, data, basis=d + 1, class_=c
-        )
+        normal = partial(scaled_normal, data=data)
+        shared = normal("shared", "strength", self.strength, 3.0, basis=d + 1, class_=c)
         directions = parameter("directions", None, dist.Normal(), data, feature=d, direction=r)
-        loadings = scaled_normal(
-            "loadings", "spread", self.spread, 2.0, data, task=n, direction=r, class_=c
-        )
-        bias = scaled_normal("bias", "bias_scale", self.bias_scale, 0.5, data, task=n, class_=c)
+        loadings = normal("loadings", "spread", self.spread, 2.0, task=n, direction=r, class_=c)
+        bias = normal("bias", "bias_scale", self.bias_scale, 0.5, task=n, class_=c)
         # Unequal scales put the directions in order; otherwise they could turn freely.
         scores, task = data.X @ directions / np.sqrt(1 + np.arange(r)), data.extras[TASK]
         own = jnp.einsum("ir,irc->ic", scores, loadings[task]) + bias[task]
         logits = data.X @ shared[:-1] + shared[-1] + own
-        observe_labels(
-            data, logits if data.target is None else normal_target(data, logits[:, 0])[0]
-        )
+        prediction = logits if data.target is None else normal_target(data, logits[:, 0])[0]
+        observe_labels(data, prediction)
 
 
 def _tasks(dataset: Dataset) -> HostArray:

@@ -16,8 +16,8 @@ from ssl_ppl.models.parts.bases.basis import Basis, joined
 from ssl_ppl.models.parts.bases.kernels import LinearBasis
 from ssl_ppl.models.parts.bases.scaling import PCA, Scaling
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
+from ssl_ppl.models.parts.fields import Prior, positive
 from ssl_ppl.models.parts.groups import COACH, Partition, quantity
-from ssl_ppl.models.parts.priors import Prior, positive
 from ssl_ppl.storage.forms import saved
 
 _SAMPLE = 10_000
@@ -78,9 +78,9 @@ class Coached:
 
 
 def _regress(X: Floats, z: Floats, weight: Floats) -> Floats:
-    """Posterior mean slopes for `z` in standard units, under the ridge of the highest evidence.
+    """Regress the standardised `z` on `X`, under the ridge penalty that has the highest evidence.
 
-    If `X` does not predict `z`, they vanish.
+    If `X` does not predict `z`, the slopes vanish.
     """
     if min(np.ptp(X, 0).max(), np.ptp(z, 0).max()) == 0:
         return np.zeros((X.shape[1], z.shape[1]))

@@ -16,8 +16,8 @@ from ssl_ppl.models.parts.bases.congealing import congeal, warped
 from ssl_ppl.models.parts.classifiers.neighbour_rule import Metric, NeighbourModel
 from ssl_ppl.storage.forms import saved
 
-_IMAGES, _PIXELS = 512, 2**18  # the most that congealing aligns
-_COPIES = 2**13  # of all the examples together
+_IMAGES, _PIXELS = 512, 2**18  # Congealing aligns at most this many images, and pixels in all.
+_COPIES = 2**13  # All the examples together have at most this many warped copies.
 
 
 @saved("model.transformation-prior")
@@ -96,7 +96,7 @@ def _images(X: Floats, mean: Floats, background: float, unit: float) -> Floats:
 @saved("state.copies")
 @dataclass(frozen=True, eq=False)
 class Copies:
-    """The distances from any image to warped copies of the examples."""
+    """Measures the distances from any image to warped copies of the examples."""
 
     canvas: Canvas
     pixels: Floats  #: [example, copy, pixel]
@@ -110,9 +110,8 @@ class Copies:
 
 
 def _to_copies(pixels: Floats, images: Floats) -> Floats:
-    squares = squared_distances(
-        images.reshape(len(images), -1), pixels.reshape(-1, pixels.shape[2])
-    )
+    copies = pixels.reshape(-1, pixels.shape[2])
+    squares = squared_distances(images.reshape(len(images), -1), copies)
     return namespace(images).sqrt(squares).reshape(len(images), *pixels.shape[:2])
 
 
@@ -124,4 +123,4 @@ def _read_related(related: object, num_pixels: int, seed: int) -> Dataset:
         raise ValueError(f"The related images have {rows.num_features} pixels, not {num_pixels}.")
     if np.bincount(rows.y[rows.y >= 0], minlength=1).max() < 2:
         raise ValueError("The related images must hold at least two of some class.")
-    return rows[np.flatnonzero(rows.y >= 0)]
+    return rows.labelled

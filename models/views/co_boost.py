@@ -13,7 +13,7 @@ from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
 from ssl_ppl.core.runtime.arguments import require_at_least
 from ssl_ppl.core.runtime.rowwise import namespace, rowwise
-from ssl_ppl.models.parts.bases.basis import Basis, by_basis, view_bases
+from ssl_ppl.models.parts.bases.basis import Basis, by_basis, view_bases, view_columns
 from ssl_ppl.models.parts.classifiers.balanced import (
     BALANCE,
     PoolModel,
@@ -22,11 +22,11 @@ from ssl_ppl.models.parts.classifiers.balanced import (
     observe_latent_labels,
     slopes,
 )
-from ssl_ppl.models.parts.priors import Prior, parameter
+from ssl_ppl.models.parts.fields import Prior, parameter
 from ssl_ppl.storage.forms import saved
 
-_CUTS = 7
-_STEEPEST = 5.0
+_CUTS = 7  # A column's thresholds are its minimum and this many quantiles.
+_STEEPEST = 5.0  # Beyond this exponent the loss grows only linearly.
 
 
 @saved("model.co-boost")
@@ -52,9 +52,8 @@ class CoBoost(PoolModel):
 
     def basis(self, dataset: Dataset) -> Basis:
         require_at_least(1, num_rules=self.num_rules)
-        return view_bases(
-            type(self).__name__, self.views, dataset, lambda view: Stumps.of(view, self.num_rules)
-        )
+        columns = view_columns(self, self.views, dataset)
+        return view_bases(columns, dataset, lambda view: Stumps.of(view, self.num_rules))
 
     def program(self, data: Data) -> None:
         pool, mass = data.state, data.state.mass(self.pool_weight)
@@ -69,7 +68,7 @@ class CoBoost(PoolModel):
 
 
 def _exponential(x: Array) -> Array:
-    """`exp`, continued by its tangent so that one stray row cannot overflow."""
+    """Compute `exp`, continued by its tangent so that one stray row cannot overflow."""
     capped = jnp.minimum(x, _STEEPEST)
     return jnp.exp(capped) * (1 + x - capped)
 

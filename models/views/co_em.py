@@ -1,4 +1,4 @@
-"""A mixture a view, each taught by the others (Seeger 2002, section 3.3, after Nigam and Ghani)."""
+"""Co-EM, in which the views teach each other (Seeger 2002, section 3.3; Nigam and Ghani)."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,14 +11,20 @@ from scipy import sparse
 
 from ssl_ppl.core.arrays import ColumnsLike, Floats, Indices, Matrix
 from ssl_ppl.core.contract.sites import observe_mixture
+from ssl_ppl.core.geometry.distances import dense
 from ssl_ppl.core.model import Accepts, Model
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.tiles import Static
-from ssl_ppl.models.parts.bases.words import idf_of, is_text, of_equal_length, weighted_words
+from ssl_ppl.models.parts.bases.basis import view_columns
+from ssl_ppl.models.parts.bases.words import (
+    equally_long_documents,
+    idf_of,
+    is_text,
+)
 from ssl_ppl.models.parts.densities.gaussians import Gaussian
 from ssl_ppl.models.parts.densities.mixed_columns import MixedColumns
-from ssl_ppl.models.parts.priors import Prior, parameter, proportions, word_concentration
+from ssl_ppl.models.parts.fields import Prior, parameter, proportions, word_concentration
 from ssl_ppl.storage.forms import saved
 
 #: The columns and any word weights of each view; then the views' priors, and the class sizes.
@@ -59,9 +65,7 @@ class CoEM(Model):
         return {"co_teach": True} if method == "em" else {}
 
     def prepare(self, dataset: Dataset) -> _State:
-        if len(self.views) < 2:
-            raise ValueError("co-em needs two or more views: CoEM(views=[columns, columns]).")
-        columns = tuple(dataset.column_numbers(view) for view in self.views)
+        columns = view_columns(self, self.views, dataset)
         views = [dataset.select(own) for own in columns]
         rarities = [np.sqrt(idf_of(v)) if is_text(v) else None for v in views]
         priors = [
@@ -82,7 +86,7 @@ class CoEM(Model):
         return replace(dataset, X=_side_by_side(blocks), columns=None), (widths, *for_priors)
 
     def program(self, data: Data) -> None:
-        widths, priors, sizes = data.state  # sizes: of the classes, going by the labels
+        widths, priors, sizes = data.state  # `sizes` are the classes' expected numbers of rows.
         weights = proportions("weights", self.weights, 2 + sizes / 2, data, class_=len(sizes))
         groups, views = np.split(np.arange(data.num_features), np.cumsum(widths.value)[:-1]), []
         for index, (columns, prior) in enumerate(zip(groups, priors, strict=True)):
@@ -93,7 +97,7 @@ class CoEM(Model):
     def _cells(self, view: Dataset, rarity: Floats | None, prior: Any) -> Matrix:
         if rarity is None:
             return MixedColumns(self.gaussian).encode(view, prior).X
-        return of_equal_length(weighted_words(view, rarity), self.length)
+        return equally_long_documents(view, rarity, self.length)
 
     def _components(
         self, data: Data, index: int, columns: Indices, prior: Any, sizes: Floats
@@ -110,7 +114,7 @@ class CoEM(Model):
 
 def _side_by_side(blocks: list[Matrix]) -> Matrix:
     """Join blocks of columns sparsely if any is sparse, unless a cell is missing."""
-    dense = [block for block in blocks if not sparse.issparse(block)]
-    if len(dense) < len(blocks) and not any(np.isnan(block).any() for block in dense):
+    arrays = [block for block in blocks if not sparse.issparse(block)]
+    if len(arrays) < len(blocks) and not any(np.isnan(block).any() for block in arrays):
         return sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")
-    return np.hstack([block.toarray() if sparse.issparse(block) else block for block in blocks])
+    return np.hstack([dense(block) for block in blocks])

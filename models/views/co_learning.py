@@ -23,7 +23,7 @@ from ssl_ppl.models.parts.classifiers.balanced import (
 )
 from ssl_ppl.models.parts.classifiers.composite import Composite
 from ssl_ppl.models.parts.classifiers.features import FeatureModel, PoolGP
-from ssl_ppl.models.parts.priors import Prior
+from ssl_ppl.models.parts.fields import Prior
 from ssl_ppl.models.priors.logistic import Logistic
 from ssl_ppl.storage.forms import saved
 
@@ -34,7 +34,7 @@ class CoLearning(Composite, PoolModel):  # type: ignore[override]
     """Classifiers of different kinds give an unlabelled row the same label.
 
     Args:
-        parts: the model classes. The first one's sites are `part0.coefficients` and so on. They
+        parts: the classifiers. The first one's sites are `part0.coefficients` and so on. They
             share `intercept` in place of their own.
         intercept: the prior of each class's mean output, or its fixed value.
         pool_weight: how much the unlabelled rows count together, relative to the labelled ones.

@@ -13,14 +13,15 @@ from ssl_ppl.core.geometry.distances import affine, squared_norms
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.rowwise import rowwise
-from ssl_ppl.models.parts.bases.basis import Basis, joined
+from ssl_ppl.models.parts.bases.basis import Basis, joined, view_columns
 from ssl_ppl.models.parts.bases.scaling import PCA
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
-from ssl_ppl.models.parts.priors import Prior, positive, spectrum
+from ssl_ppl.models.parts.fields import Prior, positive, spectrum
 from ssl_ppl.storage.forms import saved
 
 _SAMPLE, _OWN, _PER_VIEW, _SHARED = 10_000, 384, 128, 64
-_RIDGE = 0.1  # of a view's largest variance: minor directions agree only by chance
+#: This share of a view's largest variance is added to all, as minor axes agree only by chance.
+_RIDGE = 0.1
 
 
 @saved("model.co-training")
@@ -46,11 +47,7 @@ class CoTraining(FeatureModel):
     decay: Prior = None
 
     def prepare(self, dataset: Dataset) -> Basis:
-        if len(self.views) < 2:
-            raise ValueError(
-                "co-training needs two or more views: CoTraining(views=[columns, columns])."
-            )
-        columns = [dataset.column_numbers(view) for view in self.views]
+        columns = list(view_columns(self, self.views, dataset))
         return dataset.studied(("views", *columns), lambda pool: _Views.of(pool, columns))
 
     def prior(self, data: Data, features: Array, state: "_Agreement") -> tuple[Array, Array]:
@@ -72,7 +69,7 @@ class _Agreement(NamedTuple):
     members: Floats  #: [view, score]: which scores are each view's
     own: Floats  #: the scale of each score that gives the views equal shares of a variance of one
     directions: Floats  #: [score, direction]
-    correlation: Floats  #: between the views along each direction, relative to the best
+    correlation: Floats  #: how well the views agree along each direction, relative to the best
     power: Floats  #: the pool's variance along each direction
 
     @classmethod
@@ -87,9 +84,8 @@ class _Agreement(NamedTuple):
         top = np.argsort(-values)[: min(_SHARED, sum(sizes) - max(sizes))]
         directions = whiten[:, None] * vectors[:, top]
         power = np.maximum((directions * (covariance @ directions)).sum(0), 1e-12)
-        return cls(
-            members, own, directions, np.clip(values[top] / (values[-1] or 1), 1e-6, 1), power
-        )
+        correlation = np.clip(values[top] / (values[-1] or 1), 1e-6, 1)
+        return cls(members, own, directions, correlation, power)
 
     def features(self, scores: Array) -> Array:
         """Append the canonical scores. A row's views are scaled up for any that it lacks."""

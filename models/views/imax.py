@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
@@ -22,26 +22,17 @@ from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.arguments import require_at_least
 from ssl_ppl.core.runtime.numerics import safe_log
-from ssl_ppl.models.parts.bases.basis import Basis, by_basis, view_bases
+from ssl_ppl.models.parts.bases.basis import Basis, by_basis, view_bases, view_columns
 from ssl_ppl.models.parts.bases.kernels import Rescaled
 from ssl_ppl.models.parts.bases.scaling import PCA
 from ssl_ppl.models.parts.classifiers.balanced import PoolModel, PoolSummary
-from ssl_ppl.models.parts.priors import Prior, parameter
+from ssl_ppl.models.parts.fields import Prior, parameter, require_choice
 from ssl_ppl.storage.forms import saved
+
+Criterion: TypeAlias = Literal["information", "disagreement"]
 
 _COMPONENTS = 32  # A network sees at most this many principal components of its view.
 _FLOOR = 1e-12  # It keeps the logarithm of an empty group finite.
-
-
-def mutual_information(joint: Float[Array, "group group"]) -> Array:
-    return entr(joint.sum(0)).sum() + entr(joint.sum(1)).sum() - entr(joint).sum()
-
-
-def agreement_above_chance(joint: Float[Array, "group group"]) -> Array:
-    return jnp.trace(joint) - joint.sum(0) @ joint.sum(1)
-
-
-_CRITERIA = {"information": mutual_information, "disagreement": agreement_above_chance}
 
 
 @saved("model.imax")
@@ -49,8 +40,8 @@ _CRITERIA = {"information": mutual_information, "disagreement": agreement_above_
 class Imax(PoolModel):
     """The class is what the views have in common, so their outputs share most information.
 
-    A small network a view sorts the rows into groups, which needs no labels. Labels say which
-    group is which class.
+    For each view a small network sorts the rows into groups, which needs no labels. The labels say
+    which group is which class.
 
     Args:
         views: the columns of each view, as slices or as lists of numbers or names.
@@ -62,7 +53,7 @@ class Imax(PoolModel):
     """
 
     views: Sequence[ColumnsLike] = ()
-    criterion: Literal["information", "disagreement"] = "information"
+    criterion: Criterion = "information"
     num_hidden: int = 16
     strength: Prior = None
     table: Prior = None
@@ -72,16 +63,11 @@ class Imax(PoolModel):
     pool_rows = 256  # The criterion reads the sample instead.
 
     def basis(self, dataset: Dataset) -> Basis:
-        if self.criterion not in _CRITERIA:
-            raise ValueError(f"criterion must be one of {list(_CRITERIA)}, not {self.criterion!r}.")
+        require_choice(Criterion, criterion=self.criterion)
         require_at_least(1, num_hidden=self.num_hidden)
         require_at_least(0, pool_weight=self.pool_weight)
-        return view_bases(
-            type(self).__name__,
-            self.views,
-            dataset,
-            lambda v: Rescaled.of(v, PCA.of(v, "standard", _COMPONENTS)),
-        )
+        columns, size = view_columns(self, self.views, dataset), _COMPONENTS
+        return view_bases(columns, dataset, lambda v: Rescaled.of(v, PCA.of(v, "standard", size)))
 
     def start(self, state: tuple[Basis, PoolSummary], rng: np.random.Generator) -> Values:
         """Draw random weights, with each unit leaning towards the labelled mean of one class.
@@ -105,7 +91,7 @@ class Imax(PoolModel):
         new, sample = jnp.split(groups, [data.num_rows], 1)
         joint = jnp.einsum("r,urj,vrk->uvjk", pool.sample_share, sample, sample) + _FLOOR
         pairs = combinations(range(len(joint)), 2)
-        coherence = sum(_CRITERIA[self.criterion](joint[pair]) for pair in pairs)
+        coherence = sum(self._coherence(joint[pair]) for pair in pairs)
         rows = jnp.minimum(pool.size + pool.counts.sum(), self.sample_rows)
         pool_penalty("coherence", self.pool_weight * rows * coherence)
 
@@ -117,8 +103,14 @@ class Imax(PoolModel):
         table = parameter("table", self.table, leaning, data, group=count, class_=count)
         observe_labels(data, safe_log(belief @ table))
 
+    def _coherence(self, joint: Float[Array, "group group"]) -> Array:
+        """Score two views' groups by their mutual information, or their agreement above chance."""
+        if self.criterion == "information":
+            return entr(joint.sum(0)).sum() + entr(joint.sum(1)).sum() - entr(joint).sum()
+        return jnp.trace(joint) - joint.sum(0) @ joint.sum(1)
+
     def _axes(self, width: int, count: int) -> dict[str, dict[str, int]]:
-        """The named axes of each of the networks' sites."""
+        """Name and size the axes of each of the networks' sites."""
         views, units = len(self.views), self.num_hidden
         return {
             "hidden": {"basis": width, "unit": units},

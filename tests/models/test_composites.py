@@ -17,6 +17,7 @@ from ssl_ppl.models import (
     CoLearning,
     Combined,
     CoTraining,
+    FeatureModel,
     JointMixture,
     Logistic,
     ResponseCoaching,
@@ -113,3 +114,20 @@ def test_views_take_turns_inside_a_sum():
     options = {"method": "em", "quota": 3, "max_iter": 2}
     alone, summed = (ssl_ppl.fit(model, X, y, **options) for model in (part, Combined([part])))
     np.testing.assert_allclose(summed.predict_proba(X), alone.predict_proba(X), atol=1e-6)
+
+
+def test_a_part_may_return_a_plain_function_of_the_rows():
+    class Doubled(FeatureModel):
+        def prepare(self, dataset):
+            return lambda rows: 2 * rows.X
+
+        def prior(self, data, features, state):
+            return features, 0.5
+
+    def by_hand(data):
+        ssl_ppl.observe_features(data, data.X, 1.0)
+
+    rows = np.random.default_rng(0).normal(size=(40, 2))
+    labels = np.where(np.arange(40) < 10, rows[:, 0] > 0, -1)
+    ours, theirs = (ssl_ppl.fit(m, rows, labels).predict_proba(rows) for m in (Doubled(), by_hand))
+    np.testing.assert_allclose(ours, theirs, atol=1e-5)

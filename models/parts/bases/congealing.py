@@ -15,15 +15,16 @@ from jaxtyping import Float
 
 from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.core.runtime.compiling import jit
-from ssl_ppl.core.runtime.numerics import full_precision, padded_size
+from ssl_ppl.core.runtime.numerics import full_precision
+from ssl_ppl.models.parts.bases.basis import padded
 
 _ROUNDS = 30
-_PRIOR_SCALE = 0.15  # of each number of a warp; it keeps images from shrinking to nothing
+_PRIOR_SCALE = 0.15  # A normal prior on a warp's numbers keeps images from shrinking to nothing.
 _FREEDOM = 30.0  # Neighbouring pixels err together, so an image counts as this many at any size.
 
 
 def warp(image: Float[Array, "height width"], by: Float[Array, " 6"]) -> Array:
-    """Bilinear resampling. What lies beyond the edge is zero."""
+    """Warp an image by bilinear resampling, and flatten it. What lies beyond the edge is zero."""
     half = (np.array(image.shape)[:, None] - 1) / 2
     pixels = np.indices(image.shape).reshape(2, -1)
     points = np.vstack([pixels / half - 1, np.ones(image.size)])
@@ -32,7 +33,7 @@ def warp(image: Float[Array, "height width"], by: Float[Array, " 6"]) -> Array:
 
 
 def warped(images: Floats, warps: Floats) -> Floats:
-    """Every image under every warp, as `[image, warp, pixel]`."""
+    """Apply every warp to every image, which gives `[image, warp, pixel]`."""
     with full_precision():
         return np.array([_under_each(image, warps) for image in images], np.float32)
 
@@ -41,12 +42,10 @@ _under_each = jit(jax.vmap(warp, (None, 0)))
 
 
 def congeal(images: Floats, group: Indices) -> Floats:
-    """For each image, the warp that brings it closest to the others of its group."""
-    extra = padded_size(len(images)) - len(images)
-    padded = np.pad(images, ((0, extra), (0, 0), (0, 0)))
-    members = np.pad(group[:, None] == np.unique(group), ((0, extra), (0, 0))).astype(float)
+    """Find for each image the warp that brings it closest to the others of its group."""
+    members = (group[:, None] == np.unique(group)).astype(float)
     with full_precision():
-        return np.asarray(_congeal(padded, members))[: len(images)]
+        return np.asarray(_congeal(padded(images), padded(members)))[: len(images)]
 
 
 @jit
@@ -69,7 +68,7 @@ def _congeal(images: Float[Array, "image height width"], members: Array) -> Arra
 
 
 def _slopes(image: Array, by: Array) -> Float[Array, "6 pixel"]:
-    """Central differences over half a pixel: the derivative itself jumps at every pixel."""
+    """Differentiate over steps of half a pixel, since the true derivative jumps at every pixel."""
     step = 1 / max(image.shape)
     at = jax.vmap(partial(warp, image))
     return (at(by + step * jnp.eye(6)) - at(by - step * jnp.eye(6))) / (2 * step)

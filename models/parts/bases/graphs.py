@@ -14,11 +14,12 @@ from ssl_ppl.core.geometry.neighbours import Nearest, nearest
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.duplicates import row_hashes
 from ssl_ppl.core.runtime.rowwise import namespace, rowwise
-from ssl_ppl.models.parts.bases.basis import Embedding
+from ssl_ppl.models.parts.bases.basis import Basis
 from ssl_ppl.models.parts.bases.scaling import PCA, Scaler, Scaling
 from ssl_ppl.storage.forms import saved
 
-LANDMARKS = 2000
+LANDMARKS = 2000  # A graph has at most this many nodes, which stand for all the rows.
+_NEIGHBOURS, _CHART_LANDMARKS, _FUNCTIONS = 10, 48, 64
 _SHARPNESS = 12.0  # The last neighbour counts exp(-12) times as much as one at distance zero.
 
 
@@ -30,13 +31,13 @@ class Links(NamedTuple):
     radius: Floats  #: the distance to the row's last neighbour
 
     def matrix(self, num_landmarks: int) -> Matrix:
-        """The shares as a sparse `[row, landmark]`."""
+        """Lay the shares out as a sparse matrix `[row, landmark]`."""
         size, count = self.share.shape
         cells = self.share.ravel(), self.landmark.ravel(), np.arange(size + 1) * count
         return sparse.csr_array(cells, (size, num_landmarks))
 
     def average(self, values: Floats) -> Floats:
-        """Extend functions `[landmark, function]` to the rows."""
+        """Extend `values[landmark, function]` to the rows, each the mean over the row's links."""
         if isinstance(self.share, np.ndarray):
             return self.matrix(len(values)) @ values
         return _average_on_device(self, values)
@@ -63,7 +64,7 @@ class Neighbours:
         return _weighted(nearest(points, self.landmarks, self.count))
 
     def spectrum(self, links: Links, weight: Floats, size: int) -> tuple[Floats, Floats]:
-        """The Laplacian's `size` lowest eigenvalues, and its eigenfunctions `[landmark, function]`.
+        """Find the Laplacian's lowest eigenvalues and their eigenvectors `[landmark, function]`.
 
         Landmarks are tied by the rows that link to both. Rows in dense regions tie them harder, so
         a few stray rows do not bridge a gap.
@@ -74,7 +75,8 @@ class Neighbours:
         np.fill_diagonal(A, 0)
         A += 1e-9 * (A.mean() or 1)
         root = np.sqrt(A.sum(1))
-        constant = root / np.linalg.norm(root)  # The bias covers it, so it goes to the far end.
+        # The intercept covers the constant function, so it gets an eigenvalue above all others.
+        constant = root / np.linalg.norm(root)
         laplacian = np.eye(len(A)) - A / np.outer(root, root) + 3 * np.outer(constant, constant)
         values, vectors = linalg.eigh(laplacian.astype(np.float32), driver="evd", overwrite_a=True)
         size = max(1, min(size, len(A) - 1))
@@ -94,7 +96,7 @@ def _average_on_device(links: Links, values: Floats) -> Floats:
 
 
 def given_links(dataset: Dataset, name: str, num_nodes: int) -> Matrix:
-    """The user's links from each row to the training rows, scaled to sum to one."""
+    """Read the user's links from each row to the training rows, and scale them to sum to one."""
     links = sparse.csr_array(dataset.extras[name], dtype=float)
     if links.shape[1:] != (num_nodes,) or not (np.isfinite(links.data) & (links.data >= 0)).all():
         raise ValueError(
@@ -105,7 +107,7 @@ def given_links(dataset: Dataset, name: str, num_nodes: int) -> Matrix:
 
 
 def given_spectrum(adjacency: Matrix, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """As `Neighbours.spectrum`, for a sparse graph of any size.
+    """Find what `Neighbours.spectrum` does, but for the user's sparse graph of any size.
 
     A faint link between all pairs keeps tiny islands from taking the smoothest functions.
     """
@@ -132,8 +134,8 @@ def given_spectrum(adjacency: Matrix, size: int, rng: np.random.Generator) -> tu
     return np.maximum(1 - values[-size:], 0), vectors[:, -size:] / root
 
 
-def embedding(dataset: Dataset, scaling: Scaling) -> Embedding:
-    """The vectors among which to look for neighbours. Long rows shrink to principal components."""
+def embedding(dataset: Dataset, scaling: Scaling) -> Basis:
+    """Learn the vectors among which to seek neighbours: scaled rows, or PCA scores if long."""
     scaler = Scaler.of(dataset, scaling)
     if scaler.is_text:
         return _Topics(PCA.of(dataset, scaling))
@@ -143,15 +145,12 @@ def embedding(dataset: Dataset, scaling: Scaling) -> Embedding:
 @saved("state.topics")
 @dataclass(frozen=True, eq=False)
 class _Topics:
-    """Documents are near when they agree on the main topics; the rest of the words is noise."""
+    """Gives a document's direction among the main topics, since the rest of its words is noise."""
 
     principal: PCA
 
     def __call__(self, dataset: Dataset) -> Floats:
         return unit_rows(self.principal(dataset)[:, :32])
-
-
-_NEIGHBOURS, _LANDMARKS, _FUNCTIONS = 10, 48, 64
 
 
 def connected_classes(points: Floats, rows: Dataset) -> Indices:
@@ -167,23 +166,19 @@ def connected_classes(points: Floats, rows: Dataset) -> Indices:
 
 
 def chart(points: Floats, dimensions: int) -> Floats:
-    """Coordinates from 0 to 1 that follow distances along the rows, as in Isomap.
+    """Give points coordinates from 0 to 1 along the curve or sheet on which they lie, by Isomap.
 
     A curve is followed along a spanning tree alone, which opens it if it is closed.
     """
     distances = np.sqrt(squared_distances(points, points)) + 1e-6
     graph = csgraph.minimum_spanning_tree(np.triu(distances, 1))
     if dimensions > 1:
-        graph = graph.maximum(_nearest(distances))
-    landmarks = np.unique(np.linspace(0, len(points) - 1, _LANDMARKS).astype(int))
+        reach = np.sort(distances, 1)[:, : _NEIGHBOURS + 1][:, -1:]
+        graph = graph.maximum(sparse.csr_array(np.where(distances <= reach, distances, 0)))
+    landmarks = np.unique(np.linspace(0, len(points) - 1, _CHART_LANDMARKS).astype(int))
     squares = csgraph.dijkstra(graph, directed=False, indices=landmarks).T ** 2
     squares -= squares.mean(0)
     squares -= squares.mean(1, keepdims=True)
     axes = np.linalg.svd(squares, full_matrices=False).U[:, :dimensions]
     axes = np.pad(axes, [(0, 0), (0, dimensions - axes.shape[1])])
     return (axes.argsort(0).argsort(0) + 0.5) / len(points)
-
-
-def _nearest(distances: Floats) -> Matrix:
-    reach = np.sort(distances, 1)[:, : _NEIGHBOURS + 1][:, -1:]
-    return sparse.csr_array(np.where(distances <= reach, distances, 0))

@@ -21,21 +21,25 @@ from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.arguments import require_at_least
 from ssl_ppl.core.runtime.numerics import LEAST_ROWS, padded_size
 from ssl_ppl.core.runtime.rowwise import namespace, rowwise
-from ssl_ppl.models.parts.bases.basis import Basis, Embedding
+from ssl_ppl.models.parts.bases.basis import Basis, padded
 from ssl_ppl.models.parts.bases.scaling import PCA, Scaler, Scaling
+from ssl_ppl.models.parts.fields import require_choice
 from ssl_ppl.storage.forms import saved
 
+Kernel: TypeAlias = Literal["linear", "rbf"]
+
 LANDMARKS = 512
-_FAR = 1e30  # the squared distance to a landmark that only pads
+_FAR = 1e30  # A landmark that is only padding lies at this squared distance from every row.
 _FAINT = 1e-3  # At a fixed length scale, a smaller eigenvalue of the kernel matrix is dropped.
 
 
-def choose_landmarks(dataset: Dataset, embed: Embedding) -> tuple[Matrix, Floats, float]:
-    """The vectors of some labelled rows, their shares of the weight, and their total variance.
+def labelled_or_all(dataset: Dataset) -> Dataset:
+    return dataset.labelled if (dataset.y >= 0).any() else dataset
 
-    A table without labels gives a sample of all its rows.
-    """
-    rows, _ = (dataset.labelled if (dataset.y >= 0).any() else dataset).sample(LANDMARKS)
+
+def _landmarks(dataset: Dataset, embed: Basis) -> tuple[Matrix, Floats, float]:
+    """Sample rows, and give their vectors, their shares of the weight and their total variance."""
+    rows, _ = labelled_or_all(dataset).sample(LANDMARKS)
     Z, share = embed(rows), rows.weight / rows.weight.sum()
     mean = share @ Z
     variance = float(share @ squared_norms(Z) - mean @ mean)
@@ -47,25 +51,24 @@ def choose_landmarks(dataset: Dataset, embed: Embedding) -> tuple[Matrix, Floats
 class LinearBasis:
     """Centres the vectors on the labelled rows, and gives them a total variance of one there.
 
-    Long or sparse vectors are projected on the span of the landmarks, which holds the mode.
+    Long or sparse vectors are projected on the span of the landmarks, since the most probable
+    slopes lie in the span of the labelled rows.
     """
 
-    embed: Embedding
+    embed: Basis
     landmarks: Matrix | None
     projection: Floats
     offset: Floats
-    state = None
 
     @classmethod
-    def of(cls, dataset: Dataset, embed: Embedding) -> "LinearBasis":
-        Z, share, variance = choose_landmarks(dataset, embed)
+    def of(cls, dataset: Dataset, embed: Basis) -> "LinearBasis":
+        Z, share, variance = _landmarks(dataset, embed)
         if not sparse.issparse(Z) and Z.shape[1] <= LANDMARKS:
             return cls(embed, None, np.array(variance**-0.5), share @ Z / variance**0.5)
         gram = dense(Z @ Z.T)
         values, vectors = np.linalg.eigh(gram)
         kept = np.where(values > 1e-10 * values[-1], np.maximum(values * variance, 1e-300), np.inf)
-        padding = padded_size(max(len(gram), LEAST_ROWS)) - len(gram)
-        projection = np.pad(vectors / np.sqrt(kept), ((0, 0), (0, padding)))
+        projection = padded(vectors / np.sqrt(kept), axis=1, least=LEAST_ROWS)
         return cls(embed, Z, projection, share @ gram @ projection)
 
     def __call__(self, dataset: Dataset) -> Floats:
@@ -78,13 +81,13 @@ class LinearBasis:
 @saved("state.radial-basis")
 @dataclass(frozen=True, eq=False)
 class RadialBasis:
-    """Features whose inner products are an RBF kernel (the Nystroem approximation).
+    """Gives features whose inner products are an RBF kernel (the Nystroem approximation).
 
     Lengths are in units of the landmarks' root-mean-square radius. If the length scale is to be
     inferred, the basis stops at the squared distances, and the program calls `radial_features`.
     """
 
-    embed: Embedding
+    embed: Basis
     landmarks: Matrix
     variance: float
     least_width: int = LEAST_ROWS
@@ -92,8 +95,8 @@ class RadialBasis:
     projection: Floats | None = None  #: at a fixed length scale, it whitens the kernel matrix
 
     @classmethod
-    def of(cls, dataset: Dataset, embed: Embedding) -> "RadialBasis":
-        Z, _, variance = choose_landmarks(dataset, embed)
+    def of(cls, dataset: Dataset, embed: Basis) -> "RadialBasis":
+        Z, _, variance = _landmarks(dataset, embed)
         return cls(embed, Z, variance)
 
     def with_length_scale(self, length_scale: float) -> "RadialBasis":
@@ -101,9 +104,7 @@ class RadialBasis:
         count = self.landmarks.shape[0]
         values, vectors = np.linalg.eigh(_rbf(self._among[:count, :count], length_scale))
         projection = vectors[:, values > _FAINT] / np.sqrt(values[values > _FAINT])
-        padding = padded_size(projection.shape[1]) - projection.shape[1]
-        projection = np.pad(projection, ((0, 0), (0, padding)))
-        return replace(self, length_scale=length_scale, projection=projection)
+        return replace(self, length_scale=length_scale, projection=padded(projection, axis=1))
 
     @property
     def state(self) -> Floats | None:
@@ -121,9 +122,7 @@ class RadialBasis:
         count = self.landmarks.shape[0]
         width = padded_size(max(count, self.least_width))
         among = _distances(self.landmarks, self.landmarks, self.variance, width=width)
-        return np.pad(among, ((0, width - count), (0, 0)), constant_values=_FAR) * (
-            1 - np.eye(width)
-        )
+        return padded(among, least=width, constant_values=_FAR) * (1 - np.eye(width))
 
 
 def radial_features(
@@ -150,15 +149,16 @@ def _features(Z: Matrix, landmarks: Matrix, length_scale: float, projection: Flo
     return _rbf(squared_distances(Z, landmarks), length_scale) @ projection
 
 
-Kernel: TypeAlias = Literal["linear", "rbf"]
+def linear_basis(dataset: Dataset, scaling: Scaling) -> LinearBasis:
+    """Learn the features of a classifier that is linear in the scaled columns."""
+    return LinearBasis.of(dataset, Scaler.of(dataset, scaling))
 
 
 def kernel_basis(
     dataset: Dataset, kernel: Kernel, scaling: Scaling, length_scale: float = 1.0
 ) -> Basis:
-    """Features whose inner products are the kernel. Long rows shrink to principal components."""
-    if kernel not in ("linear", "rbf"):
-        raise ValueError(f"kernel must be 'linear' or 'rbf', not {kernel!r}.")
+    """Learn a kernel's features on the whole pool, for classifiers that unlabelled rows move."""
+    require_choice(Kernel, kernel=kernel)
     scaler = Scaler.of(dataset, scaling)
     is_long = scaler.is_text or dataset.num_features > LANDMARKS
     embed = PCA.of(dataset, scaling) if is_long else scaler
@@ -174,13 +174,12 @@ def kernel_basis(
 class Rescaled:
     """Gives the vectors a total variance of one on the pool. Sparse ones stay sparse."""
 
-    embed: Embedding
+    embed: Basis
     gain: float
-    state = None
 
     @classmethod
-    def of(cls, dataset: Dataset, embed: Embedding) -> "Rescaled":
-        return cls(embed, choose_landmarks(dataset.without_labels(), embed)[2] ** -0.5)
+    def of(cls, dataset: Dataset, embed: Basis) -> "Rescaled":
+        return cls(embed, _landmarks(dataset.without_labels(), embed)[2] ** -0.5)
 
     def __call__(self, dataset: Dataset) -> Matrix:
         return self.embed(dataset) * self.gain

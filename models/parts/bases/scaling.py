@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +13,7 @@ from ssl_ppl.core.geometry.pca import principal_axes
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.rowwise import namespace, rowwise
 from ssl_ppl.models.parts.bases.words import idf_of, is_text, weighted_words
+from ssl_ppl.models.parts.fields import require_choice
 from ssl_ppl.storage.forms import saved
 
 #: "standard" gives every column the same spread, and "none" keeps the columns' own units.
@@ -39,8 +40,7 @@ class Scaler:
 
     @staticmethod
     def of(dataset: Dataset, scaling: Scaling) -> "Scaler":
-        if scaling not in get_args(Scaling):
-            raise ValueError(f"scaling must be one of {get_args(Scaling)}, not {scaling!r}.")
+        require_choice(Scaling, scaling=scaling)
         pool = dataset.pool
         mean, scale = pool.summary
         if scaling != "raw" and is_text(pool):

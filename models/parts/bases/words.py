@@ -34,7 +34,7 @@ def _is_text(dataset: Dataset) -> bool:
 
 
 def _holds_amounts(X: Matrix) -> bool:
-    """Fractions are weights of words only in a large vocabulary, or in rows of one length."""
+    """Whether `X` has fractions, and neither the width nor the equal row lengths of tf-idf."""
     if X.shape[1] >= VOCABULARY or X.dtype.kind != "f" or not (X.data % 1).any():
         return False
     lengths = X.sum(1), squared_norms(X)
@@ -42,9 +42,9 @@ def _holds_amounts(X: Matrix) -> bool:
 
 
 def _holds_measurements(X: Matrix) -> bool:
-    """Whether a column that most rows fill with more than a flag stands among flags.
+    """Whether some column is mostly neither 0 nor 1, while nearly all the others are flags.
 
-    In a text whose commonest words repeat so, many rarer words repeat too.
+    That is no text: where the commonest words repeat in most documents, rarer ones repeat too.
     """
     filled, beyond_flag = (
         np.bincount(X.indices[cells], minlength=X.shape[1])
@@ -55,7 +55,7 @@ def _holds_measurements(X: Matrix) -> bool:
 
 
 def idf_of(dataset: Dataset, drop_singles: bool = False) -> Floats:
-    """Each word's inverse document frequency.
+    """Find each word's inverse document frequency.
 
     With `drop_singles`, a word that only one document has gets zero, since it links no two rows.
     """
@@ -66,17 +66,18 @@ def idf_of(dataset: Dataset, drop_singles: bool = False) -> Floats:
 
 
 def weighted_words(dataset: Dataset, idf: Floats) -> Matrix:
-    """The table's word counts as sparse tf-idf rows."""
+    """Turn the table's word counts into sparse tf-idf rows."""
     return tf_idf(_counts(dataset), idf)
 
 
-def of_equal_length(X: Matrix, length: float) -> Matrix:
-    """Sparse rows scaled in place to sum to `length`. An empty row stays empty."""
+def equally_long_documents(dataset: Dataset, idf: Floats, length: float) -> Matrix:
+    """Turn word counts into tf-idf rows that sum to `length`. An empty row stays empty."""
+    X = weighted_words(dataset, idf)
     X.data *= np.repeat(length / np.maximum(X.sum(1), 1e-300), np.diff(X.indptr))
     return X
 
 
 def _counts(dataset: Dataset) -> Matrix:
-    """The counts in sparse form. A missing cell is a word that was not seen."""
+    """Read the counts as sparse rows. A missing cell is a word that was not seen."""
     require_range(dataset.X, "counts")
     return sparse.csr_array(np.nan_to_num(dataset.X) if dataset.has_missing else dataset.X)

@@ -1,4 +1,4 @@
-"""What the classifiers with terms on the pool share: class balance, and latent labels.
+"""The base of the classifiers whose log density has terms for the unlabelled rows.
 
 A constant classifier puts every row far from its boundary, and agrees with any copy of itself.
 So these models hold their mean output on the pool near the shares of the classes.
@@ -17,15 +17,13 @@ from jaxtyping import Float
 
 from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.core.contract.sites import COEFFICIENTS, observe_loss, pool_factor
-from ssl_ppl.core.model import GRADIENT_BASED, Accepts, Model
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
 from ssl_ppl.core.runtime.arguments import require_at_least
-from ssl_ppl.core.runtime.numerics import padded_size
-from ssl_ppl.models.parts.bases.basis import Basis
+from ssl_ppl.models.parts.bases.basis import Basis, BasisModel, padded, state_of
 from ssl_ppl.models.parts.bases.kernels import Kernel, Rescaled, kernel_basis
 from ssl_ppl.models.parts.bases.scaling import Scaler, Scaling
-from ssl_ppl.models.parts.priors import Prior, parameter
+from ssl_ppl.models.parts.fields import Prior, parameter
 from ssl_ppl.storage.forms import saved
 
 #: The precision with which each row of the pool holds the mean outputs at the shares.
@@ -53,19 +51,17 @@ class PoolSummary(NamedTuple):
         return (self.counts + 1) / (self.counts + 1).sum()
 
     def mass(self, pool_weight: float) -> Array:
-        """How many rows the pool counts as: `pool_weight * min(labelled, unlabelled)`."""
+        """Count the pool as this many rows: `pool_weight * min(labelled, unlabelled)`."""
         require_at_least(0, pool_weight=pool_weight)
         return pool_weight * jnp.minimum(jnp.maximum(self.counts.sum(), 1), self.size)
 
 
 @dataclass(frozen=True, kw_only=True)
-class PoolModel(Model):
-    """A diagnostic model on features of a row. `data.state` is a `PoolSummary`."""
+class PoolModel(BasisModel):
+    """A classifier that unlabelled rows can move. Its `data.state` is a `PoolSummary`."""
 
     pool_rows = POOL_SAMPLE
-    accepts = Accepts(missing_cells=True)
     needs_classes = True
-    back_ends = GRADIENT_BASED
     #: How many rows `PoolSummary.sample` holds at most.
     sample_rows = 0
 
@@ -74,22 +70,25 @@ class PoolModel(Model):
         """Learn the map from rows to the features that the program sees."""
 
     def prepare(self, dataset: Dataset) -> tuple[Basis, PoolSummary]:
-        basis, labelled = self.basis(dataset), dataset[np.flatnonzero(dataset.y >= 0)]
-        hard = np.eye(len(dataset.classes))[labelled.y]
-        counts = labelled.weight @ (hard if labelled.soft is None else labelled.soft)
+        basis, labelled = self.basis(dataset), dataset.labelled
+        counts = labelled.weight @ label_matrix(labelled)
         size = np.array(dataset.weight[dataset.y < 0].sum())
         sample = share = y = None
         if self.sample_rows:
             rows, _ = dataset.sample(self.sample_rows)
-            padding = (0, padded_size(len(rows)) - len(rows))
-            sample = np.pad(basis(rows), (padding, (0, 0)), "edge")
-            share = np.pad(rows.weight / rows.weight.sum(), padding)
-            y = np.pad(rows.y, padding, constant_values=-1)
-        return basis, PoolSummary(counts, size, basis.state, sample, share, y)
+            sample = padded(basis(rows), mode="edge")
+            share, y = padded(rows.weight / rows.weight.sum()), padded(rows.y, constant_values=-1)
+        return basis, PoolSummary(counts, size, state_of(basis), sample, share, y)
 
     def encode(self, dataset: Dataset, state: tuple[Basis, PoolSummary]) -> tuple[Dataset, object]:
         basis, pool = state
         return dataset.with_features(basis(dataset)), pool
+
+
+def label_matrix(labelled: Dataset) -> Floats:
+    """Give the labels as `[row, class]`: soft ones as they are, and hard ones as one-hot rows."""
+    one_hot = np.eye(max(len(labelled.classes), 1))[labelled.y]
+    return one_hot if labelled.soft is None else labelled.soft
 
 
 def slopes(data: Data, width: int, norm: int = 2) -> Float[Array, "basis class"]:
@@ -113,7 +112,7 @@ def balanced_intercept(data: Data, prior: Prior, precision: Array) -> Float[Arra
 
 
 def margins(outputs: Float[Array, "row class"], softness: float = 1.0) -> Float[Array, "row class"]:
-    """How far each class's output lies above the soft maximum of the others'."""
+    """Find how far each class's output lies above the soft maximum of the others'."""
     if outputs.shape[1] == 2:
         return outputs - outputs[:, ::-1]
     f = outputs / softness
@@ -141,7 +140,7 @@ class KernelMachine(PoolModel):
 
     Args:
         kernel: "rbf" or "linear".
-        length_scale: of the RBF kernel, in units of the pool's root-mean-square radius.
+        length_scale: the RBF kernel's length scale, in units of the pool's root-mean-square radius.
         norm: 2, or 1 for sparse weights on the columns, which needs the linear kernel.
         strength: the typical size of an output under the prior, or a prior for it.
         intercept: the prior of each class's mean output, or its fixed value.
@@ -167,7 +166,7 @@ class KernelMachine(PoolModel):
     def outputs(self, data: Data, strength: float, precision: Array) -> Float[Array, "row class"]:
         """Sample a function that should be about one for a row's own class, and zero for others.
 
-        `strength` is the default of that field, and `precision` holds the mean at the shares.
+        `strength` is that field's default. `precision` is how firmly the mean outputs are held.
         """
         scale = parameter("strength", self.strength, strength, data)
         weights = scale * slopes(data, data.num_features, self.norm)

@@ -20,7 +20,7 @@ from ssl_ppl.core.rows.moments import ColumnSummary
 from ssl_ppl.core.rows.tiles import DenseRows, Static
 from ssl_ppl.models.parts.bases.basis import Bases, BasesState, by_basis, joined
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
-from ssl_ppl.models.parts.priors import parameter
+from ssl_ppl.models.parts.fields import parameter
 from ssl_ppl.storage.forms import saved
 
 
@@ -37,6 +37,7 @@ class Composite(Model):
         return {name: x for part in self.parts for name, x in part.options(method).items()}
 
     def bases(self, dataset: Dataset, least: int) -> Bases:
+        """Learn each part's basis. There must be `least` parts or more."""
         if len(self.parts) < least or not all(isinstance(p, FeatureModel) for p in self.parts):
             raise ValueError(
                 f"{type(self).__name__} needs {('one', 'two')[least - 1]} or more feature models, "
@@ -70,10 +71,10 @@ class DrawnPart:
 
     part: FeatureModel
     name: str
-    data: Data  #: as the part alone would see it
+    data: Data  #: the rows and the state, as the part alone would see them
     features: Float[Array, "row basis"]
     scale: Float[Array, " basis"]
-    values: Values  #: of the prior's sites
+    values: Values  #: the values that its prior's sites took
 
     @classmethod
     def of(cls, part: FeatureModel, name: str, data: Data, block: Array) -> "DrawnPart":
@@ -125,11 +126,11 @@ class Recorder(Messenger):
 @saved("model.combined")
 @dataclass(frozen=True)
 class Combined(Composite, FeatureModel):  # type: ignore[override]
-    """The sum of several parts' functions. A part's penalties act on its own function.
+    """The logits are the sum of several parts' functions. A part's penalties act on its own.
 
     Args:
-        strength: if given, it multiplies them all.
-        bias_scale: of the intercept that they share. By default, the largest of the parts'.
+        strength: if given, it multiplies all the parts' functions.
+        bias_scale: the scale of the one intercept. By default it is the largest of the parts'.
     """
 
     parts: Sequence[FeatureModel]
@@ -157,7 +158,7 @@ class Combined(Composite, FeatureModel):  # type: ignore[override]
     def prepare(self, dataset: Dataset) -> Bases:
         return self.bases(dataset, least=1)
 
-    def encode(self, dataset: Dataset, state: Bases) -> tuple[Dataset, object]:  # type: ignore[override]
+    def encode(self, dataset: Dataset, state: Bases) -> tuple[Dataset, object]:
         pairs = zip(self.parts, state.bases, strict=True)
         blocks, states = zip(*(part.encode(dataset, basis) for part, basis in pairs), strict=True)
         extras = {name: extra for block in blocks for name, extra in block.extras.items()}
@@ -184,12 +185,13 @@ class Combined(Composite, FeatureModel):  # type: ignore[override]
 
 
 def _joined(parts: Sequence[DrawnPart], strength: Array) -> tuple[Array, Array]:
+    """Put the parts' features side by side, with the standard deviations of their slopes."""
     features = jnp.hstack([part.features for part in parts])
     return features, strength * jnp.concatenate([part.scale for part in parts])
 
 
 def _views(parts: Sequence[DrawnPart]) -> list[Array]:
-    """Each view of a part that has any, beside the other parts' features."""
+    """List each view of any part that has views, with the other parts' features beside it."""
     return [
         jnp.hstack([view if other is drawn else other.features for other in parts])
         for drawn in parts

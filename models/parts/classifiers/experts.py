@@ -11,16 +11,18 @@ from jaxtyping import Float
 
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.contract.sites import normal_target, observe_labels
-from ssl_ppl.core.model import GRADIENT_BASED, Accepts, Model
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.runtime.numerics import safe_log
+from ssl_ppl.models.parts.bases.basis import BasisModel
 from ssl_ppl.models.parts.bases.scaling import Scaling
-from ssl_ppl.models.parts.priors import Prior, scaled_normal
+from ssl_ppl.models.parts.fields import Prior, scaled_normal
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExpertModel(Model):
-    """`p(t | x) = sum_k P(k | x) softmax(x @ shared + (x - centre_k) @ own_k + bias_k)`.
+class ExpertModel(BasisModel):
+    """The base of the entries in which a gate shares each row out among linear classifiers.
+
+    `p(t | x) = sum_k P(k | x) softmax(x @ shared + (x - centre_k) @ own_k + bias_k)`.
 
     An expert that sees no label falls back on the shared slopes. Each scale below is a fixed
     value or a prior, for rows of total variance one.
@@ -36,9 +38,6 @@ class ExpertModel(Model):
     bias_scale: Prior = None
     scaling: Scaling = "standard"
 
-    accepts = Accepts(missing_cells=True)
-    back_ends = GRADIENT_BASED
-
     def experts(
         self, data: Data, features: Array, centres: Array | Floats, width: Array | float = 1.0
     ) -> Float[Array, "row expert class"]:
@@ -50,12 +49,12 @@ class ExpertModel(Model):
         offset = bias - jnp.einsum("kd,dkc->kc", centres, own) / width
         return jnp.tensordot(features, shared[:, None] + own / width, 1) + offset
 
-
-def linear_gate(data: Data, count: int, scale: Prior) -> Float[Array, "row expert"]:
-    """Sample `log P(k | x)` as a softmax regression. The last row of "gate" is its intercept."""
-    d = data.num_features
-    gate = scaled_normal("gate", "gate_scale", scale, 5.0, data, gate_basis=d + 1, expert=count)
-    return jax.nn.log_softmax(data.X @ gate[:-1] + gate[-1])
+    def gate_and_experts(self, data: Data, count: int, scale: Prior) -> tuple[Array, Array]:
+        """Sample a softmax regression for `log P(k | x)`, and the logits of `count` experts."""
+        d = data.num_features
+        gate = scaled_normal("gate", "gate_scale", scale, 5.0, data, gate_basis=d + 1, expert=count)
+        log_gate = jax.nn.log_softmax(data.X @ gate[:-1] + gate[-1])
+        return log_gate, self.experts(data, data.X, jnp.zeros((count, d)))
 
 
 def observe_experts(

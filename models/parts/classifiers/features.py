@@ -1,8 +1,8 @@
-"""One classifier for all the conditional priors: a Gaussian process on features of a row.
+"""The one classifier that all the conditional priors share: a Gaussian process on features.
 
-A prior `P(theta | mu)` is a part. From the pool it learns a `Basis`, which gives features for any
-row, seen or new. In the program it samples its strengths and says how much variance each feature
-gets. Every part is a model by itself, and `Combined` adds several up.
+A subclass stands for a prior `P(theta | mu)`. From the pool it learns a basis, which gives features
+for any row, seen or new. In the program it samples its strengths and says how much variance each
+feature gets. Each subclass is a model by itself, and `Combined` adds several up as its parts.
 """
 
 from abc import abstractmethod
@@ -12,19 +12,19 @@ from typing import Any
 from jax import Array
 
 from ssl_ppl.core.contract.sites import observe_features
-from ssl_ppl.core.model import Accepts, Model
+from ssl_ppl.core.model import Model
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
-from ssl_ppl.models.parts.bases.basis import Basis
+from ssl_ppl.models.parts.bases.basis import Basis, BasisModel
 from ssl_ppl.models.parts.bases.kernels import kernel_basis
 from ssl_ppl.models.parts.bases.scaling import Scaling
-from ssl_ppl.models.parts.priors import Prior, parameter
+from ssl_ppl.models.parts.fields import Prior, parameter
 from ssl_ppl.storage.forms import saved
 
 
 @dataclass(frozen=True, kw_only=True)
-class FeatureModel(Model):
-    """The base of the classifiers on features. A subclass writes `prepare` and `prior`.
+class FeatureModel(BasisModel):
+    """The base of the Gaussian processes on features. A subclass writes `prepare` and `prior`.
 
     Args:
         strength: the prior of the typical size of a logit, or its fixed value.
@@ -35,7 +35,7 @@ class FeatureModel(Model):
     bias_scale: float = 1.0
 
     pool_rows = POOL_SAMPLE
-    accepts = Accepts(missing_cells=True)
+    back_ends = Model.back_ends
 
     @abstractmethod
     def prepare(self, dataset: Dataset) -> Basis:
@@ -45,15 +45,13 @@ class FeatureModel(Model):
     def prior(self, data: Data, features: Array, state: Any) -> tuple[Array, Array]:
         """Sample the strengths. Give the features to use, and each slope's standard deviation."""
 
-    def encode(self, dataset: Dataset, state: Basis) -> tuple[Dataset, object]:
-        return dataset.with_features(state(dataset)), state.state
-
     @property
     def intercept_scale(self) -> float:
+        """The `bias_scale` in force, which `Combined` may take from its parts."""
         return self.bias_scale
 
     def features_by_view(self, data: Data) -> list[Array]:
-        """Give the features as each view of the rows sees them, if any, for EM with quotas."""
+        """Give the features from each view alone, if there are views, for EM with a `quota`."""
         return []
 
     def program(self, data: Data) -> None:
@@ -67,7 +65,7 @@ class PoolGP(FeatureModel):
     """A Gaussian process with a fixed RBF kernel, on landmarks from the whole pool.
 
     Args:
-        length_scale: in units of the pool's root-mean-square radius.
+        length_scale: the kernel's length scale, in units of the pool's root-mean-square radius.
     """
 
     length_scale: float = 1.0

@@ -11,24 +11,23 @@ import numpyro.distributions as dist
 from jax import lax
 from jax.scipy.special import logsumexp
 from jax.tree_util import Partial
-from numpy.typing import NDArray
 
 from ssl_ppl.core.arrays import Floats, Indices, Matrix
 from ssl_ppl.core.contract.sites import observe_labels
-from ssl_ppl.core.model import GRADIENT_BASED, Accepts, Model
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.duplicates import row_hashes
 from ssl_ppl.core.runtime.rowwise import namespace, rowwise
-from ssl_ppl.models.parts.priors import Prior, parameter, positive
+from ssl_ppl.models.parts.bases.basis import BasisModel
+from ssl_ppl.models.parts.fields import Prior, parameter, positive
 from ssl_ppl.storage.forms import saved
 
-_EXAMPLES, _VOTERS = 1024, 16
-_ABSENT = 1e9  # the log distance of a neighbour that is not there
+_EXAMPLES, _NEIGHBOURS = 1024, 16  # A row is compared with the nearest few examples of each class.
+_ABSENT = 1e9  # A class with too few examples is filled up with neighbours at this log distance.
 
 
 class Metric(Protocol):
-    """How far any row is from each labelled example, of which there may be several copies."""
+    """Measures how far any row is from each labelled example, or from several copies of each."""
 
     def vectors(self, dataset: Dataset) -> Floats: ...
 
@@ -39,14 +38,12 @@ class Metric(Protocol):
 
 @saved("state.voters")
 @dataclass(frozen=True, eq=False)
-class Voters:
+class NearestExamples:
     """Gives the log distances from a row to each class's nearest examples, class after class."""
 
     distances: Metric
-    labels: Indices  #: of the examples
-    hashes: NDArray[
-        np.uint64
-    ]  #: of their cells, by which a labelled row is told from its neighbours
+    labels: Indices  #: the class of each example
+    hashes: Indices  #: the hash of each example's cells, which tells a labelled row from the others
 
     def __call__(self, dataset: Dataset) -> Floats:
         sizes = np.bincount(self.labels, minlength=len(dataset.classes))
@@ -76,46 +73,43 @@ def _nearest_by_class(
 
 
 def _smallest(values: Matrix) -> Matrix:
-    """The smallest few along the last axis, in order, padded with infinity."""
-    padding = (0, 0), (0, 0), (0, max(_VOTERS - values.shape[2], 0))
+    """Keep the smallest few along the last axis, in order, padded with infinity."""
+    padding = (0, 0), (0, 0), (0, max(_NEIGHBOURS - values.shape[2], 0))
     values = namespace(values).pad(values, padding, constant_values=np.inf)
     if isinstance(values, np.ndarray):
-        return np.sort(np.partition(values, _VOTERS - 1)[..., :_VOTERS])
-    return -lax.top_k(-values, _VOTERS)[0]
+        return np.sort(np.partition(values, _NEIGHBOURS - 1)[..., :_NEIGHBOURS])
+    return -lax.top_k(-values, _NEIGHBOURS)[0]
 
 
 @dataclass(frozen=True, kw_only=True)
-class NeighbourModel(Model):
+class NeighbourModel(BasisModel):
     """A row copies the label of an example, chosen with odds `distance ** -sharpness`.
 
     A labelled row is not its own neighbour, so the likelihood is a leave-one-out score.
 
     Args:
-        sharpness: its prior.
+        sharpness: the prior of that exponent.
         noise: the prior of the share of rows whose class is random instead.
     """
 
     sharpness: Prior = None
     noise: Prior = None
 
-    accepts = Accepts(missing_cells=True)
-    back_ends = GRADIENT_BASED
     needs_classes = True
 
     @abstractmethod
     def distances(self, dataset: Dataset, examples: Dataset) -> Metric:
         """Learn how far any row is from each of the examples."""
 
-    def prepare(self, dataset: Dataset) -> Voters:
+    def prepare(self, dataset: Dataset) -> NearestExamples:
         labelled = dataset[np.flatnonzero((dataset.y >= 0) & (dataset.weight > 0))]
         if not len(labelled):
             raise ValueError("A nearest-neighbour rule needs a labelled row, and y holds none.")
         one_of_each = np.unique(labelled.y, return_index=True)[1]
         examples = labelled[np.union1d(labelled.sample(_EXAMPLES)[1], one_of_each)]
-        return Voters(self.distances(dataset, examples), examples.y, row_hashes(examples.X))
-
-    def encode(self, dataset: Dataset, state: Voters) -> tuple[Dataset, None]:
-        return dataset.with_features(state(dataset)), None
+        return NearestExamples(
+            self.distances(dataset, examples), examples.y, row_hashes(examples.X)
+        )
 
     def program(self, data: Data) -> None:
         sharpness = positive("sharpness", self.sharpness, 10.0, 0.7, data)

@@ -1,4 +1,4 @@
-"""The categories among a table's columns: runs of indicators, flags, and other few-valued ones."""
+"""Find the categories among a table's columns: flags, one-hot runs, and columns of few values."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,13 +12,14 @@ from ssl_ppl.storage.forms import saved
 
 _MOST_LEVELS, _LEAST_REPEATS = 10, 4
 _WIDEST_SPARSE = 1024  # A wider sparse table holds words.
-_LEAST_EXPECTED_OVERLAPS = 3  # Independent flags would have been on together in so many rows.
+#: Flags are one category if they are never on together, but by chance would be in this many rows.
+_LEAST_EXPECTED_OVERLAPS = 3
 
 
 @saved("state.category")
 @dataclass(frozen=True)
 class CategoricalColumns:
-    """One categorical variable: a column of a few values, or an indicator column a level."""
+    """One categorical variable: a column of a few values, or one indicator for each level."""
 
     columns: tuple[int, ...]
     levels: tuple[tuple[float, ...], ...]  #: the cells that each level has in those columns
@@ -65,7 +66,7 @@ def find_categories(dataset: Dataset) -> tuple[CategoricalColumns, ...]:
 
 
 def real_columns(dataset: Dataset, categories: Sequence[CategoricalColumns]) -> list[int]:
-    """The columns that belong to none of the categories."""
+    """List the columns that belong to none of the categories."""
     taken = {j for category in categories for j in category.columns}
     return [j for j in range(dataset.num_features) if j not in taken]
 
@@ -75,7 +76,7 @@ def _category(columns: Iterable[int], levels: Floats) -> CategoricalColumns:
 
 
 def _few_values(X: Floats, num_rows: float) -> dict[int, Floats]:
-    """The values of each column that has only a few, which repeat."""
+    """Find the columns in which a few values repeat, and give each one's values."""
     ordered = np.sort(X, 0)  # Missing cells go last.
     is_new = np.vstack([~np.isnan(ordered[0]), ordered[1:] > ordered[:-1]])
     counts, filled = is_new.sum(0), num_rows * np.mean(~np.isnan(X), 0)

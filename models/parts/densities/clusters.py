@@ -10,11 +10,11 @@ import numpy as np
 import numpyro.distributions as dist
 
 from ssl_ppl.core.arrays import Floats
-from ssl_ppl.core.model import GRADIENT_BASED, Accepts, Model
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.arguments import require_counts
 from ssl_ppl.core.runtime.rowwise import rowwise, softmax
+from ssl_ppl.models.parts.bases.basis import BasisModel
 from ssl_ppl.models.parts.bases.scaling import PCA, Scaling
 from ssl_ppl.models.parts.densities.gaussians import Gaussian
 from ssl_ppl.models.parts.densities.idle_columns import without_idle_categories
@@ -44,10 +44,8 @@ class Clusters:
         principal = PCA.of(rows, scaling, num_axes)
         unit = np.sqrt(principal.variance.mean())
         scores = rows.with_features(principal(rows) / unit)
-        family = Gaussian("full", variance=_narrow(count))
-        draws = FittedInputs.of(
-            _RoughMixture(num_components=count, family=family), scores, "em"
-        ).draws
+        model = _RoughMixture(num_components=count, family=Gaussian("full", None, _narrow(count)))
+        draws = FittedInputs.of(model, scores, "em").draws
         weights, loc, covariance = (np.array(draws[n][0]) for n in ("weights", "loc", "covariance"))
         return cls(principal, weights, loc * unit, np.linalg.inv(covariance) / unit**2)
 
@@ -63,7 +61,7 @@ class Clusters:
 class Gaussians(NamedTuple):
     """A mixture in the form that scores rows, on the host or on the device."""
 
-    log_height: Floats  #: [component]
+    log_height: Floats  #: [component], the log of its weighted density at its centre
     loc: Floats  #: [component, axis]
     root: Floats  #: [component, axis, axis], the Cholesky factor of each precision
 
@@ -75,7 +73,7 @@ def responsibilities(scores: Floats, mixture: Gaussians) -> Floats:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClusterModel(Model):
+class ClusterModel(BasisModel):
     """The base of entries that first cluster the inputs, and then classify by the clusters.
 
     Args:
@@ -86,9 +84,6 @@ class ClusterModel(Model):
     num_components: int | None = None
     num_axes: int = 10
     scaling: Scaling = "capped"
-
-    accepts = Accepts(missing_cells=True)
-    back_ends = GRADIENT_BASED
 
     def clusters(self, dataset: Dataset, default_count: int) -> Clusters:
         count = default_count if self.num_components is None else self.num_components
@@ -104,7 +99,7 @@ class _RoughMixture(MixtureDensity):
 
 
 def _narrow(count: int) -> Callable[[Data], dist.Distribution]:
-    """A prior of the covariances under which `count` components share the pool's volume."""
+    """Make a prior of the covariances under which `count` components share the pool's volume."""
 
     def prior(data: Data) -> dist.Distribution:
         d = data.num_features

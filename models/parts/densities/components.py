@@ -14,7 +14,7 @@ from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.moments import ColumnSummary
 from ssl_ppl.core.rows.tiles import Static
-from ssl_ppl.models.parts.priors import Prior, parameter, proportions
+from ssl_ppl.models.parts.fields import Prior, parameter, proportions
 from ssl_ppl.storage.forms import saved
 
 
@@ -27,7 +27,7 @@ class Components(ABC):
 
     @abstractmethod
     def __call__(self, data: Data, state: Any, **each: int) -> ComponentsLike:
-        """Sample the parameters and return the densities. `each` names and counts components."""
+        """Sample the parameters and return the densities. `each` is like `component=8`."""
 
 
 @saved("family.multinomial")
@@ -86,9 +86,7 @@ class Categorical(Components):
         X = dataset.X
         top = X.max(0).toarray() if dataset.is_sparse else np.nan_to_num(np.fmax.reduce(X, 0))
         if top.max() >= 10_000:
-            raise ValueError(
-                f"Category codes must be 0, 1, 2, ... below 10,000; X holds {top.max()}."
-            )
+            raise ValueError(f"Categories need codes 0, 1, ... below 10,000; X holds {top.max()}.")
         return Static(tuple(max(2, int(code) + 1) for code in top.ravel()))
 
     def __call__(self, data: Data, state: Static[tuple[int, ...]], **each: int) -> ComponentsLike:

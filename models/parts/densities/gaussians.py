@@ -1,7 +1,7 @@
 """The families of component densities for real columns: Gaussians and their relatives."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
@@ -19,10 +19,11 @@ from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
 from ssl_ppl.core.rows.moments import ColumnSummary, extremes, quantiles
 from ssl_ppl.core.runtime.arguments import require_counts
 from ssl_ppl.models.parts.densities.components import Components
-from ssl_ppl.models.parts.priors import Prior, parameter
+from ssl_ppl.models.parts.fields import Prior, parameter, require_choice
 from ssl_ppl.storage.forms import saved
 
 Covariance: TypeAlias = Literal["spherical", "diag", "tied", "full"]
+Noise: TypeAlias = Literal["diag", "spherical"]
 #: The columns' summary, and each column's variance at the mode of the default prior.
 GaussianState: TypeAlias = tuple[ColumnSummary, Floats]
 #: The same, and the principal axes `[column, factor]` towards which the loadings lean.
@@ -35,7 +36,8 @@ class Gaussian(Components):
     """Normal components.
 
     Args:
-        covariance: one variance a component, one a column, one matrix for all, or one each.
+        covariance: a component has one variance ("spherical"), one for each column ("diag"), a
+            matrix that all share ("tied"), or a matrix of its own ("full").
         loc: the prior of the means. By default normal, 2.5 times as wide as the column.
         variance: the prior of the variances or covariance matrices. By default inverse gamma
             with its mode at half of the column's variance, or inverse Wishart with its mean at all
@@ -49,8 +51,7 @@ class Gaussian(Components):
     scale: Prior = None
 
     def __post_init__(self) -> None:
-        if self.covariance not in (kinds := get_args(Covariance)):
-            raise ValueError(f"covariance must be one of {kinds}, not {self.covariance!r}.")
+        require_choice(Covariance, covariance=self.covariance)
         if self.variance is not None and self.scale is not None:
             raise ValueError("Give a prior for variance or for scale, not for both.")
 
@@ -124,21 +125,20 @@ class FactorAnalyser(Components):
 
     Args:
         rank: how many factors a component has. It is kept below the number of columns.
-        noise: "diag" for a variance a column, or "spherical" for probabilistic PCA.
+        noise: "diag" for one variance in each column, or "spherical" for probabilistic PCA.
         loc: the prior of the means, as in `Gaussian`.
-        loadings: their prior. By default normal, leaning towards the pool's principal axes.
+        loadings: their prior. By default it is normal, and leans towards the pool's principal axes.
         variance: the prior of the noise variances, as in `Gaussian`.
     """
 
     rank: int = 4
-    noise: Literal["diag", "spherical"] = "diag"
+    noise: Noise = "diag"
     loc: Prior = None
     loadings: Prior = None
     variance: Prior = None
 
     def __post_init__(self) -> None:
-        if self.noise not in ("diag", "spherical"):
-            raise ValueError(f"noise must be 'diag' or 'spherical', not {self.noise!r}.")
+        require_choice(Noise, noise=self.noise)
         require_counts(rank=self.rank)
 
     def prepare(self, dataset: Dataset) -> FactorState:
@@ -170,7 +170,7 @@ def suits_any_real_columns(family: Components) -> bool:
 
 
 def _cluster_width(dataset: Dataset) -> Floats:
-    """How wide a cluster may be in each column: as a rule, the column's standard deviation.
+    """Find how wide a cluster may be in each column. As a rule, that is its standard deviation.
 
     It is less where gaps or outliers inflate that. It is more where most cells share one value,
     so that components gain little by collapsing onto it.

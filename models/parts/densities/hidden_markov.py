@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
@@ -16,8 +16,10 @@ from ssl_ppl.core.model import Accepts, Model
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.tiles import Static
-from ssl_ppl.models.parts.priors import Prior, parameter, proportions
+from ssl_ppl.models.parts.fields import Prior, parameter, proportions, require_choice
 from ssl_ppl.storage.forms import saved
+
+Emission: TypeAlias = Literal["categorical", "gaussian"]
 
 
 @saved("model.hidden-markov")
@@ -26,14 +28,14 @@ class HiddenMarkov(Model):
     """Each row is a sequence. It ends where NaN begins, or at `extras["lengths"]`.
 
     Args:
-        num_states: how many hidden states.
+        num_states: how many hidden states there are.
         emission: "categorical" for symbols 0, 1, 2, ..., or "gaussian" for real numbers.
         initial: the prior of the first state.
         transition: the prior of each row of the transition matrix.
     """
 
     num_states: int = 4
-    emission: Literal["categorical", "gaussian"] = "categorical"
+    emission: Emission = "categorical"
     initial: Prior = None
     transition: Prior = None
 
@@ -41,10 +43,9 @@ class HiddenMarkov(Model):
 
     def prepare(self, dataset: Dataset) -> tuple[float, float] | Static[int]:
         """Learn the mean and the spread of real numbers, or else how many symbols there are."""
-        if dataset.is_sparse or self.emission not in ("categorical", "gaussian"):
-            raise ValueError(
-                "HiddenMarkov needs dense rows, and 'categorical' or 'gaussian' emissions."
-            )
+        require_choice(Emission, emission=self.emission)
+        if dataset.is_sparse:
+            raise ValueError("HiddenMarkov needs dense rows.")
         steps = dataset.X.astype(float)
         if "lengths" in dataset.extras:
             steps[np.arange(steps.shape[1]) >= dataset.extras["lengths"][:, None]] = np.nan

@@ -1,7 +1,7 @@
 """Tests for idle columns: noise that is related neither to another column nor to the labels.
 
-They matter in tables with categories. Distances see a gap between any two levels, and so clusters
-where there are none. And the pool cannot show that a lone category tells the classes apart.
+They matter in tables with categories. Any two levels lie a gap apart, so a category of noise looks
+like clusters. Only the labels can tell it from a category that alone separates the classes.
 """
 
 from collections.abc import Sequence
@@ -39,7 +39,7 @@ def without_idle_categories(dataset: Dataset) -> Dataset:
 
 
 class ColumnTests:
-    """What samples of the pool and of the labels show about a table's columns."""
+    """Tests a table's columns against each other on the pool, and against the labels."""
 
     def __init__(self, dataset: Dataset, categories: Sequence[CategoricalColumns]) -> None:
         self.pool, self.categories = dataset.pool, categories
@@ -90,7 +90,7 @@ class ColumnTests:
         return set(compress(real, is_patterned & is_alike & ~self._differ_by_class()))
 
     def _are_related(self) -> list[Mask]:
-        """For the categories, and for the real columns: whether a G-test ties each to any other."""
+        """Whether a G-test ties each category, and then each real column, to any other column."""
         real, categories = self.real, self.categories
         count = len(categories) + len(real)
         if count > _MOST_COMPARED:
@@ -122,14 +122,14 @@ class ColumnTests:
         return fdtrc(*freedom, between * freedom[1] / (within * max(freedom[0], 1))) < 0.01
 
     def _log_bayes_factor(self, codes: Indices, size: int) -> float:
-        """How much the labels favour shares of the levels by class, over one set for all."""
+        """Weigh the evidence that the levels' shares differ by class, against one set for all."""
         counts = np.zeros((len(self.labelled.classes), size + 1))
         np.add.at(counts, (self.labelled.y, codes), self.labelled.weight)
         return _log_evidence(counts[:, :-1]).sum() - _log_evidence(counts[:, :-1].sum(0))
 
 
 def _log_evidence(counts: Floats) -> Floats:
-    """The log marginal likelihood of counts `[..., level]` under Jeffreys's prior on the shares."""
+    """Compute the log marginal likelihood of `counts[..., level]` under Jeffreys's prior."""
     total = counts.shape[-1] / 2
     each = gammaln(counts + 0.5) - gammaln(0.5)
     return each.sum(-1) + gammaln(total) - gammaln(total + counts.sum(-1))

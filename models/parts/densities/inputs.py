@@ -1,4 +1,4 @@
-"""A declared model of the inputs, `p(x | mu)`, once it is fitted to the pool."""
+"""Fit any model of the inputs, `p(x | mu)`, to the pool, so that a prior can be built on it."""
 
 import pickle
 import warnings
@@ -29,7 +29,7 @@ T = TypeVar("T")
 def studied_with(
     model: ModelLike, dataset: Dataset, key: Hashable, study: Callable[[ModelLike, Dataset], T]
 ) -> T:
-    """As `Dataset.studied`, except for a user's code, whose globals may change."""
+    """Cache `study` as `Dataset.studied` does, unless the model is a user's code and may change."""
     if (snapshot := pickle_if_self_contained(model)) is None:
         return study(model, dataset.pool)
     key = key, snapshot, jax.enable_x64.value

@@ -1,7 +1,7 @@
-"""Components that have a continuous density over real columns, and shares of levels over the rest.
+"""Components that are continuous over the real columns, and categorical over the rest.
 
 A normal component can shrink onto one value of a flag, and gain more by that than by any cluster.
-Shares of levels gain nothing from a category that is unrelated to the other columns.
+A categorical one gains nothing from a category that is unrelated to the other columns.
 """
 
 from dataclasses import dataclass, replace
@@ -34,7 +34,7 @@ class ColumnSplit:
     state: object  #: what the continuous components learned of their columns
     real: tuple[int, ...] = static()
     idle: tuple[int, ...] = static()  #: columns of either kind that are alike in every component
-    categories: tuple[CategoricalColumns, ...] = static()  #: the idle ones last
+    categories: tuple[CategoricalColumns, ...] = static()  #: all of them, with the idle ones last
 
     @property
     def continuous(self) -> list[int]:
@@ -65,9 +65,9 @@ class ColumnSplit:
 
 @dataclass(frozen=True)
 class MixedColumns(Components):
-    """The family `part` on the real columns, and shares of levels in the sites `categories.*`.
+    """Uses the family `part` on the real columns, and the sites `categories.*` on the categories.
 
-    A part that does not suit any real columns, or a table with no category, is left as it is.
+    `part` covers all the columns if there is no category, or unless `suits_any_real_columns`.
     """
 
     part: Components

@@ -18,7 +18,7 @@ from ssl_ppl.models.parts.densities import components, gaussians
 from ssl_ppl.models.parts.densities.components import Components
 from ssl_ppl.models.parts.densities.gaussians import Covariance, Gaussian
 from ssl_ppl.models.parts.densities.mixed_columns import MixedColumns
-from ssl_ppl.models.parts.priors import Prior, proportions
+from ssl_ppl.models.parts.fields import Prior, proportions
 from ssl_ppl.storage.forms import saved
 
 FAMILIES: dict[str, type[Components]] = {
@@ -46,7 +46,7 @@ def as_components(family: Components | str) -> Components:
 @saved("family.product")
 @dataclass(frozen=True)
 class Product(Components):
-    """Independent groups of columns, as `(columns, components)` pairs.
+    """Components that are products over groups of columns, given as `(columns, family)` pairs.
 
     The sites of the first group are named `group0.loc` and so on.
     """
@@ -124,7 +124,7 @@ def with_unlabeled_weight(dataset: Dataset, weight: float) -> Dataset:
 @saved("model.mixture-density")
 @dataclass(frozen=True, kw_only=True)
 class MixtureDensity(MixtureModel):
-    """`p(x) = sum_k weights_k p(x | k)`, with no classes. The other fields are `MixtureModel`'s."""
+    """A mixture of the inputs alone, `p(x) = sum_k weights_k p(x | k)`, for priors to build on."""
 
     num_components: int = 8
 

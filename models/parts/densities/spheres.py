@@ -38,8 +38,8 @@ class Spheres:
     """
 
     principal: PCA
-    limits: Floats  #: to which the scores are clipped, so that no wild row sets a variance
-    slopes: list[Floats]  #: for each size, [restart, component, score], and last the intercept
+    limits: Floats  #: the range to which scores are clipped, so that no wild row sets a variance
+    slopes: list[Floats]  #: [restart, component, score] for each size, with the intercept last
 
     @classmethod
     def of(cls, principal: PCA, rows: Dataset, sizes: Sequence[int], restarts: int) -> "Spheres":
@@ -63,7 +63,7 @@ class Spheres:
 
 
 def _program(data: Data) -> None:
-    """One mixture that holds the components of them all. `data.state` has their variances."""
+    """Declare all the mixtures' components as one mixture. `data.state` has their variances."""
     count = len(data.state)
     weights = numpyro.sample("weights", dist.Dirichlet(jnp.full(count, 2.0)))
     loc = numpyro.sample("loc", dist.Normal(0.0, 100.0).expand([count, data.num_features]))
@@ -75,7 +75,7 @@ def _program(data: Data) -> None:
 class _WithinEachMixture:
     """An E-step that shares each row out once in every mixture, so that they do not compete."""
 
-    mixture: Indices  #: of each component
+    mixture: Indices  #: the number of the mixture to which each component belongs
     members: Indices  #: [mixture, place]: its components, repeated to fill the places
 
     @classmethod
@@ -94,7 +94,7 @@ class _WithinEachMixture:
 
 
 def _fit(points: Dataset, sizes: Indices) -> tuple[Floats, Floats, Floats]:
-    """Each component's weight, mean and variance. The variance is that which k-means leaves."""
+    """Fit each component's weight and mean by EM. Its variance stays as k-means left it."""
     X, weight, rng = points.X, points.weight, points.rng()
     total = weight @ squared_norms(X) + 1e-20
     starts = []
@@ -120,7 +120,7 @@ def _by_size(rows: Matrix, sizes: Sequence[int], restarts: int) -> list[Matrix]:
 
 
 def _scores(principal: PCA, dataset: Dataset) -> Floats:
-    """Documents cluster by direction, whatever share of them the principal components explain."""
+    """Give the principal scores, at unit length for documents, since those cluster by direction."""
     scores = principal(dataset)
     return unit_rows(scores + principal.offset) if principal.scaler.is_text else scores
 

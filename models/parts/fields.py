@@ -1,7 +1,7 @@
-"""How a zoo model turns one of its fields into a site."""
+"""Check a model's fields, and turn those that are a prior or a fixed value into sites."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import TypeAlias, get_args
 
 import jax.numpy as jnp
 import numpy as np
@@ -63,7 +63,7 @@ def positive(
 def spectrum(
     strength: Array, log_variance: Float[Array, " basis"], power: Array | Floats | float = 1.0
 ) -> Float[Array, " basis"]:
-    """Give slopes variances in proportion to `exp(log_variance)`, and return their roots.
+    """Find the slopes' standard deviations, with variances in proportion to `exp(log_variance)`.
 
     On features of variance `power`, the function then has the standard deviation `strength`.
     """
@@ -80,6 +80,20 @@ def scaled_normal(
 
 
 def word_concentration(mean: Array, pseudo_count: Array | float) -> Array:
-    """A Dirichlet concentration that adds about `pseudo_count` a word, more for common words."""
+    """Give a Dirichlet prior about `pseudo_count` counts of each word, and more of common ones."""
     usage = mean / (mean.mean() + np.finfo(np.float32).tiny)
     return 1 + pseudo_count * (usage + 0.1)
+
+
+def require_choice(literal: object, **fields: object) -> None:
+    """Refuse a field whose value is not one of those that the `Literal` type lists."""
+    for name, value in fields.items():
+        if value not in (choices := get_args(literal)):
+            raise ValueError(f"{name} must be one of {choices}, not {value!r}.")
+
+
+def require_positive(**fields: float | None) -> None:
+    """Refuse a field that is neither positive nor None, which asks for its default."""
+    for name, value in fields.items():
+        if value is not None and not value > 0:
+            raise ValueError(f"{name} must be positive, not {value}.")
