@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from ssl_ppl.core.model import Accepts as Accepts
 from ssl_ppl.core.model import Model as Model
 from ssl_ppl.models.margins.anderson_logistic import AndersonLogistic as AndersonLogistic
 from ssl_ppl.models.margins.max_entropy_discrimination import (
