@@ -7,15 +7,13 @@ import numpyro.distributions as dist
 from jax.scipy.special import logsumexp
 
 from ssl_ppl.core.contract.sites import add_row_terms, observe_loss
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.numerics import safe_log
+from ssl_ppl.models.parts import Data, Dataset, saved
 from ssl_ppl.models.parts.bases.basis import Basis
 from ssl_ppl.models.parts.bases.kernels import kernel_basis
 from ssl_ppl.models.parts.bases.scaling import Scaling
 from ssl_ppl.models.parts.classifiers.balanced import PoolModel, centred, slopes
 from ssl_ppl.models.parts.fields import Prior, parameter, proportions
-from ssl_ppl.storage.forms import saved
 
 _ABSENT = -30.0  # A class with no label gets this log ratio, or it would claim the whole pool.
 

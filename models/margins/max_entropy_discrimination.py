@@ -4,15 +4,14 @@ from dataclasses import dataclass
 
 import jax.numpy as jnp
 
-from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.runtime.arguments import require_at_least
+from ssl_ppl.models.parts import Data, saved
 from ssl_ppl.models.parts.classifiers.balanced import (
     BALANCE,
     KernelMachine,
     margins,
     observe_latent_labels,
 )
-from ssl_ppl.storage.forms import saved
 
 
 @saved("model.max-entropy-discrimination")

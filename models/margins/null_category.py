@@ -6,10 +6,9 @@ from jax.nn import log_sigmoid
 from jax.scipy.special import logsumexp
 
 from ssl_ppl.core.contract.sites import add_row_terms, observe_labels
-from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.runtime.arguments import require_at_least
+from ssl_ppl.models.parts import Data, saved
 from ssl_ppl.models.parts.classifiers.balanced import BALANCE, LOG_ODDS, KernelMachine, margins
-from ssl_ppl.storage.forms import saved
 
 
 @saved("model.null-category")

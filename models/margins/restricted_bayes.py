@@ -13,10 +13,8 @@ from scipy.special import softmax
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.contract.sites import add_row_terms, observe_labels
 from ssl_ppl.core.geometry.distances import squared_distances
-from ssl_ppl.core.programs.tracing import Values
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
 from ssl_ppl.core.runtime.numerics import safe_log
+from ssl_ppl.models.parts import POOL_SAMPLE, Data, Dataset, Values, saved
 from ssl_ppl.models.parts.bases.basis import Basis, BasisModel, padded
 from ssl_ppl.models.parts.bases.kernels import linear_basis
 from ssl_ppl.models.parts.bases.scaling import Scaling
@@ -24,7 +22,6 @@ from ssl_ppl.models.parts.classifiers.balanced import label_matrix
 from ssl_ppl.models.parts.densities.inputs import FittedInputs
 from ssl_ppl.models.parts.densities.mixture import MixtureDensity
 from ssl_ppl.models.parts.fields import Prior, parameter, require_positive
-from ssl_ppl.storage.forms import saved
 
 _PROBIT = 1.7  # The logistic function of this times z is close to the normal distribution's.
 

@@ -3,12 +3,10 @@
 from dataclasses import dataclass
 
 from ssl_ppl.core.contract.sites import observe_labels
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.numerics import safe_log
+from ssl_ppl.models.parts import Data, Dataset, saved
 from ssl_ppl.models.parts.densities.clusters import ClusterModel, Clusters
 from ssl_ppl.models.parts.fields import Prior, proportions
-from ssl_ppl.storage.forms import saved
 
 
 @saved("model.cluster-then-label")

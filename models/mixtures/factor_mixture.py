@@ -3,15 +3,12 @@
 from dataclasses import dataclass
 
 from ssl_ppl.core.arrays import Floats
-from ssl_ppl.core.model import Accepts, Model
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.models.mixtures.joint_mixture import JointMixture
 from ssl_ppl.models.mixtures.separator_mixture import SeparatorMixture
+from ssl_ppl.models.parts import Accepts, Data, Dataset, Model, saved
 from ssl_ppl.models.parts.densities.gaussians import FactorAnalyser, Noise
 from ssl_ppl.models.parts.densities.mixture import MixtureModel
 from ssl_ppl.models.parts.fields import Prior
-from ssl_ppl.storage.forms import saved
 
 
 @saved("model.factor-mixture")

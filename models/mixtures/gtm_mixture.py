@@ -15,10 +15,7 @@ from ssl_ppl.core.contract.sites import observe_mixture
 from ssl_ppl.core.geometry.distances import squared_norms
 from ssl_ppl.core.geometry.k_means import group_means
 from ssl_ppl.core.geometry.pca import principal_axes
-from ssl_ppl.core.model import Accepts, Model
-from ssl_ppl.core.programs.tracing import Values
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.models.parts import Accepts, Data, Dataset, Model, Values, saved
 from ssl_ppl.models.parts.bases.graphs import chart, connected_classes
 from ssl_ppl.models.parts.bases.scaling import PCA, Scaler, Scaling
 from ssl_ppl.models.parts.bases.words import is_text
@@ -30,7 +27,6 @@ from ssl_ppl.models.parts.fields import (
     require_choice,
     require_positive,
 )
-from ssl_ppl.storage.forms import saved
 
 _START_ROWS, _START_AXES, _MOST_COLUMNS = 1500, 32, 512
 

@@ -3,11 +3,10 @@
 from dataclasses import dataclass, replace
 
 from ssl_ppl.core.contract.sites import observe_mixture
-from ssl_ppl.core.rows.data import Data
+from ssl_ppl.models.parts import Data, saved
 from ssl_ppl.models.parts.densities.mixed_columns import MixedColumns
 from ssl_ppl.models.parts.densities.mixture import MixtureModel
 from ssl_ppl.models.parts.fields import proportions
-from ssl_ppl.storage.forms import saved
 
 
 @saved("model.joint-mixture")

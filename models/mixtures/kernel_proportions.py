@@ -10,15 +10,11 @@ import numpyro.distributions as dist
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.contract.sites import observe_mixture
 from ssl_ppl.core.geometry.distances import squared_distances
-from ssl_ppl.core.model import Accepts, Model
-from ssl_ppl.core.programs.tracing import Values
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
+from ssl_ppl.models.parts import POOL_SAMPLE, Accepts, Data, Dataset, Model, Values, saved
 from ssl_ppl.models.parts.bases.kernels import LANDMARKS
 from ssl_ppl.models.parts.bases.scaling import PCA, Scaling
 from ssl_ppl.models.parts.densities.idle_columns import without_idle_categories
 from ssl_ppl.models.parts.fields import Prior, proportions, require_positive
-from ssl_ppl.storage.forms import saved
 
 
 @saved("state.windows")

@@ -8,14 +8,12 @@ import numpy as np
 
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.geometry.distances import squared_distances
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
 from ssl_ppl.core.runtime.numerics import safe_log
+from ssl_ppl.models.parts import POOL_SAMPLE, Data, Dataset, saved
 from ssl_ppl.models.parts.bases.basis import joined
 from ssl_ppl.models.parts.bases.kernels import LinearBasis, linear_basis
 from ssl_ppl.models.parts.classifiers.experts import ExpertModel, observe_experts
 from ssl_ppl.models.parts.densities.clusters import ClusterModel, Clusters
-from ssl_ppl.storage.forms import saved
 
 
 @saved("state.regions")

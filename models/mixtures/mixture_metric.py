@@ -6,8 +6,8 @@ import numpy as np
 from jax.tree_util import Partial
 
 from ssl_ppl.core.arrays import Floats
-from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.rowwise import namespace
+from ssl_ppl.models.parts import Dataset, saved
 from ssl_ppl.models.parts.classifiers.neighbour_rule import Metric, NeighbourModel
 from ssl_ppl.models.parts.densities.clusters import (
     ClusterModel,
@@ -15,7 +15,6 @@ from ssl_ppl.models.parts.densities.clusters import (
     Gaussians,
     responsibilities,
 )
-from ssl_ppl.storage.forms import saved
 
 
 @saved("model.mixture-metric")

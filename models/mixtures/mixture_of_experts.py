@@ -7,14 +7,11 @@ import numpy as np
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.geometry.distances import squared_norms
 from ssl_ppl.core.geometry.k_means import lloyd, spread_seeds
-from ssl_ppl.core.programs.tracing import Values
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
 from ssl_ppl.core.runtime.arguments import require_counts
+from ssl_ppl.models.parts import POOL_SAMPLE, Data, Dataset, Values, saved
 from ssl_ppl.models.parts.bases.kernels import LinearBasis, labelled_or_all, linear_basis
 from ssl_ppl.models.parts.classifiers.experts import ExpertModel, observe_experts
 from ssl_ppl.models.parts.fields import Prior
-from ssl_ppl.storage.forms import saved
 
 
 @saved("model.mixture-of-experts")

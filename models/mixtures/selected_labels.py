@@ -8,12 +8,9 @@ import numpyro.distributions as dist
 
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.contract.sites import observe_selected
-from ssl_ppl.core.model import Model
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.models.parts import Data, Dataset, Model, saved
 from ssl_ppl.models.parts.densities.mixture import MixtureModel, with_unlabeled_weight
 from ssl_ppl.models.parts.fields import Prior, parameter, proportions
-from ssl_ppl.storage.forms import saved
 
 
 @saved("model.selected-labels")

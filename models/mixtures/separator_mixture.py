@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ssl_ppl.core.contract.sites import observe_mixture
-from ssl_ppl.core.rows.data import Data
+from ssl_ppl.models.parts import Data, saved
 from ssl_ppl.models.parts.densities.mixture import MixtureModel
 from ssl_ppl.models.parts.fields import Prior, proportions
-from ssl_ppl.storage.forms import saved
 
 
 @saved("model.separator-mixture")

@@ -7,16 +7,13 @@ import numpyro.distributions as dist
 
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.contract.sites import observe_mixture
-from ssl_ppl.core.model import Accepts, Model
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.models.parts import Accepts, Data, Dataset, Model, saved
 from ssl_ppl.models.parts.bases.words import (
     equally_long_documents,
     idf_of,
 )
 from ssl_ppl.models.parts.densities.mixture import with_unlabeled_weight
 from ssl_ppl.models.parts.fields import Prior, proportions, word_concentration
-from ssl_ppl.storage.forms import saved
 
 
 @saved("model.text-mixture")

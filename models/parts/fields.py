@@ -12,7 +12,7 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from ssl_ppl.core.arrays import Floats
-from ssl_ppl.core.rows.data import Data
+from ssl_ppl.models.parts import Data
 
 #: None for the default; a NumPyro distribution, which is expanded to the parameter's shape; a
 #: fixed value; or a function of `data` that returns either, and may sample sites of its own.

@@ -11,8 +11,7 @@ from scipy import sparse
 
 from ssl_ppl.core.arrays import Floats, HostArray, Indices
 from ssl_ppl.core.labels.markers import BLANK_WORDS
-from ssl_ppl.core.rows.dataset import Dataset
-from ssl_ppl.storage.forms import saved
+from ssl_ppl.models.parts import Dataset, saved
 
 COACH = "coach"
 _MOST_NUMBERED_LEVELS, _MOST_LEVELS = 10, 64

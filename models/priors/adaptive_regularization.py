@@ -11,13 +11,11 @@ from jax import Array
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.contract.sites import observe_features, pool_penalty
 from ssl_ppl.core.model import GRADIENT_BASED
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
 from ssl_ppl.core.runtime.rowwise import namespace, rowwise
+from ssl_ppl.models.parts import POOL_SAMPLE, Data, Dataset, saved
 from ssl_ppl.models.parts.bases.scaling import PCA, Scaling
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
 from ssl_ppl.models.parts.fields import parameter, require_choice
-from ssl_ppl.storage.forms import saved
 
 Criterion: TypeAlias = Literal["multiplicative", "additive", "tri", "adj", None]
 

@@ -10,21 +10,16 @@ from jaxtyping import Float
 
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.geometry.distances import affine
-from ssl_ppl.core.model import Accepts
 from ssl_ppl.core.programs.prediction import at_each_draw
 from ssl_ppl.core.programs.program import Program
-from ssl_ppl.core.programs.tracing import Values
-from ssl_ppl.core.rows.data import Data, ModelLike
-from ssl_ppl.core.rows.dataset import Dataset
-from ssl_ppl.core.rows.tiles import Static
 from ssl_ppl.core.runtime.compiling import jit
+from ssl_ppl.models.parts import Accepts, Data, Dataset, ModelLike, Static, Values, saved
 from ssl_ppl.models.parts.bases.basis import Basis
 from ssl_ppl.models.parts.bases.scaling import PCA, Scaling
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
 from ssl_ppl.models.parts.densities.inputs import FittedInputs
 from ssl_ppl.models.parts.densities.spheres import Spheres
 from ssl_ppl.models.parts.fields import positive
-from ssl_ppl.storage.forms import saved
 
 _SAMPLE, _DRAWS = 4000, 16
 

@@ -11,18 +11,15 @@ from jax.flatten_util import ravel_pytree
 
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.geometry.pca import principal_axes
-from ssl_ppl.core.model import Accepts
 from ssl_ppl.core.programs.program import Program
-from ssl_ppl.core.programs.tracing import Values, run_free
-from ssl_ppl.core.rows.data import Data, ModelLike
-from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.programs.tracing import run_free
 from ssl_ppl.core.runtime.compiling import jit
+from ssl_ppl.models.parts import Accepts, Data, Dataset, ModelLike, Values, saved
 from ssl_ppl.models.parts.bases.kernels import LinearBasis, RadialBasis, radial_features
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
 from ssl_ppl.models.parts.densities.inputs import FittedInputs, studied_with
 from ssl_ppl.models.parts.densities.mixture import MixtureDensity
 from ssl_ppl.models.parts.fields import Prior, positive, require_choice
-from ssl_ppl.storage.forms import saved
 
 Form: TypeAlias = Literal["linear", "exponential"]
 

@@ -7,14 +7,12 @@ import numpy as np
 from jax import Array
 
 from ssl_ppl.core.arrays import Floats
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.models.parts import Data, Dataset, saved
 from ssl_ppl.models.parts.bases import graphs
 from ssl_ppl.models.parts.bases.basis import Basis
 from ssl_ppl.models.parts.bases.scaling import Scaler, Scaling
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
 from ssl_ppl.models.parts.fields import Prior, positive, spectrum
-from ssl_ppl.storage.forms import saved
 
 _SAMPLE = 30_000
 

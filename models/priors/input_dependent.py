@@ -14,16 +14,14 @@ from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.contract.observations import MixtureObservation
 from ssl_ppl.core.contract.sites import SITE, add_row_terms, observe_features
 from ssl_ppl.core.geometry.distances import dense
-from ssl_ppl.core.model import Accepts, Model
-from ssl_ppl.core.programs.tracing import Run, Values, run_free
-from ssl_ppl.core.rows.data import Data, ModelLike
-from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.programs.tracing import Run, run_free
 from ssl_ppl.core.rows.tiles import DenseRows
+from ssl_ppl.models.parts import Accepts, Data, Dataset, Model, ModelLike, Values, saved
 from ssl_ppl.models.parts.densities.inputs import FittedInputs
 from ssl_ppl.models.parts.densities.mixed_columns import ColumnSplit
 from ssl_ppl.models.parts.densities.mixture import MixtureDensity
 from ssl_ppl.models.parts.fields import positive, require_choice
-from ssl_ppl.storage.forms import constant, saved
+from ssl_ppl.storage.forms import constant
 
 Inputs: TypeAlias = Literal["plugin", "averaged", "joint"]
 

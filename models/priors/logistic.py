@@ -4,13 +4,11 @@ from dataclasses import dataclass
 
 from jax import Array
 
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.models.parts import Data, Dataset, saved
 from ssl_ppl.models.parts.bases.kernels import LinearBasis, linear_basis
 from ssl_ppl.models.parts.bases.scaling import Scaling
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
 from ssl_ppl.models.parts.fields import positive
-from ssl_ppl.storage.forms import saved
 
 
 @saved("model.logistic")

@@ -7,12 +7,10 @@ from jax import Array
 
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.geometry.distances import affine
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.models.parts import Data, Dataset, saved
 from ssl_ppl.models.parts.bases.scaling import PCA, Scaling
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
 from ssl_ppl.models.parts.fields import Prior, positive, spectrum
-from ssl_ppl.storage.forms import saved
 
 
 @saved("model.principal-prior")

@@ -6,17 +6,13 @@ import jax
 import jax.numpy as jnp
 
 from ssl_ppl.core.contract.sites import add_row_terms
-from ssl_ppl.core.model import Accepts
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
-from ssl_ppl.core.rows.tiles import Static
 from ssl_ppl.core.runtime.arguments import require_counts
+from ssl_ppl.models.parts import POOL_SAMPLE, Accepts, Data, Dataset, Static, saved
 from ssl_ppl.models.parts.bases.basis import Basis
 from ssl_ppl.models.parts.bases.kernels import linear_basis
 from ssl_ppl.models.parts.classifiers.experts import ExpertModel, observe_experts
 from ssl_ppl.models.parts.fields import Prior
 from ssl_ppl.models.parts.groups import COACH, Partition
-from ssl_ppl.storage.forms import saved
 
 
 @saved("model.mixture-coaching")

@@ -9,16 +9,13 @@ import numpyro.distributions as dist
 
 from ssl_ppl.core.arrays import HostArray
 from ssl_ppl.core.contract.sites import normal_target, observe_labels
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import Dataset
-from ssl_ppl.core.rows.tiles import Static
 from ssl_ppl.core.runtime.arguments import require_counts
+from ssl_ppl.models.parts import Data, Dataset, Static, saved
 from ssl_ppl.models.parts.bases.basis import Basis, BasisModel
 from ssl_ppl.models.parts.bases.kernels import linear_basis
 from ssl_ppl.models.parts.bases.scaling import Scaling
 from ssl_ppl.models.parts.fields import Prior, parameter, scaled_normal
 from ssl_ppl.models.parts.groups import codes, distinct_names, required_extra
-from ssl_ppl.storage.forms import saved
 
 TASK = "task"
 

@@ -8,17 +8,13 @@ from jax import Array
 
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.geometry.distances import affine
-from ssl_ppl.core.model import Accepts
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import Dataset
-from ssl_ppl.core.rows.tiles import Static
+from ssl_ppl.models.parts import Accepts, Data, Dataset, Static, saved
 from ssl_ppl.models.parts.bases.basis import Basis, joined
 from ssl_ppl.models.parts.bases.kernels import LinearBasis
 from ssl_ppl.models.parts.bases.scaling import PCA, Scaling
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
 from ssl_ppl.models.parts.fields import Prior, positive
 from ssl_ppl.models.parts.groups import COACH, Partition, quantity
-from ssl_ppl.storage.forms import saved
 
 _SAMPLE = 10_000
 _SIGNAL_TO_NOISE = np.r_[0, np.geomspace(1e-2, 1e4, 37)]

@@ -9,12 +9,11 @@ from jax.tree_util import Partial
 from ssl_ppl.core.arrays import Floats, Indices, LabelsLike, TableLike
 from ssl_ppl.core.geometry.distances import dense, squared_distances
 from ssl_ppl.core.geometry.k_means import lloyd, spread_seeds
-from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.arguments import require_counts
 from ssl_ppl.core.runtime.rowwise import namespace, rowwise
+from ssl_ppl.models.parts import Dataset, saved
 from ssl_ppl.models.parts.bases.congealing import congeal, warped
 from ssl_ppl.models.parts.classifiers.neighbour_rule import Metric, NeighbourModel
-from ssl_ppl.storage.forms import saved
 
 _IMAGES, _PIXELS = 512, 2**18  # Congealing aligns at most this many images, and pixels in all.
 _COPIES = 2**13  # All the examples together have at most this many warped copies.

@@ -9,10 +9,9 @@ from jax import Array
 
 from ssl_ppl.core.arrays import ColumnsLike, Floats, Indices
 from ssl_ppl.core.geometry.distances import dense
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
 from ssl_ppl.core.runtime.arguments import require_at_least
 from ssl_ppl.core.runtime.rowwise import namespace, rowwise
+from ssl_ppl.models.parts import POOL_SAMPLE, Data, Dataset, saved
 from ssl_ppl.models.parts.bases.basis import Basis, by_basis, view_bases, view_columns
 from ssl_ppl.models.parts.classifiers.balanced import (
     BALANCE,
@@ -23,7 +22,6 @@ from ssl_ppl.models.parts.classifiers.balanced import (
     slopes,
 )
 from ssl_ppl.models.parts.fields import Prior, parameter
-from ssl_ppl.storage.forms import saved
 
 _CUTS = 7  # A column's thresholds are its minimum and this many quantiles.
 _STEEPEST = 5.0  # Beyond this exponent the loss grows only linearly.

@@ -12,10 +12,7 @@ from scipy import sparse
 from ssl_ppl.core.arrays import ColumnsLike, Floats, Indices, Matrix
 from ssl_ppl.core.contract.sites import observe_mixture
 from ssl_ppl.core.geometry.distances import dense
-from ssl_ppl.core.model import Accepts, Model
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import Dataset
-from ssl_ppl.core.rows.tiles import Static
+from ssl_ppl.models.parts import Accepts, Data, Dataset, Model, Static, saved
 from ssl_ppl.models.parts.bases.basis import view_columns
 from ssl_ppl.models.parts.bases.words import (
     equally_long_documents,
@@ -25,7 +22,6 @@ from ssl_ppl.models.parts.bases.words import (
 from ssl_ppl.models.parts.densities.gaussians import Gaussian
 from ssl_ppl.models.parts.densities.mixed_columns import MixedColumns
 from ssl_ppl.models.parts.fields import Prior, parameter, proportions, word_concentration
-from ssl_ppl.storage.forms import saved
 
 #: The columns and any word weights of each view; then the views' priors, and the class sizes.
 _State: TypeAlias = tuple[

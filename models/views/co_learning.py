@@ -9,9 +9,7 @@ import numpy as np
 from jax.nn import log_softmax
 from numpyro import handlers
 
-from ssl_ppl.core.programs.tracing import Values
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.models.parts import Data, Dataset, Values, saved
 from ssl_ppl.models.parts.bases.basis import Basis
 from ssl_ppl.models.parts.classifiers.balanced import (
     BALANCE,
@@ -25,7 +23,6 @@ from ssl_ppl.models.parts.classifiers.composite import Composite
 from ssl_ppl.models.parts.classifiers.features import FeatureModel, PoolGP
 from ssl_ppl.models.parts.fields import Prior
 from ssl_ppl.models.priors.logistic import Logistic
-from ssl_ppl.storage.forms import saved
 
 
 @saved("model.co-learning")

@@ -10,14 +10,12 @@ from jax import Array
 
 from ssl_ppl.core.arrays import ColumnsLike, Floats, Mask
 from ssl_ppl.core.geometry.distances import affine, squared_norms
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.rowwise import rowwise
+from ssl_ppl.models.parts import Data, Dataset, saved
 from ssl_ppl.models.parts.bases.basis import Basis, joined, view_columns
 from ssl_ppl.models.parts.bases.scaling import PCA
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
 from ssl_ppl.models.parts.fields import Prior, positive, spectrum
-from ssl_ppl.storage.forms import saved
 
 _SAMPLE, _OWN, _PER_VIEW, _SHARED = 10_000, 384, 128, 64
 #: This share of a view's largest variance is added to all, as minor axes agree only by chance.

@@ -17,17 +17,14 @@ from ssl_ppl.core.arrays import ColumnsLike
 from ssl_ppl.core.contract.sites import observe_labels, pool_penalty
 from ssl_ppl.core.geometry.distances import unit_rows
 from ssl_ppl.core.geometry.k_means import group_means
-from ssl_ppl.core.programs.tracing import Values
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.arguments import require_at_least
 from ssl_ppl.core.runtime.numerics import safe_log
+from ssl_ppl.models.parts import Data, Dataset, Values, saved
 from ssl_ppl.models.parts.bases.basis import Basis, by_basis, view_bases, view_columns
 from ssl_ppl.models.parts.bases.kernels import Rescaled
 from ssl_ppl.models.parts.bases.scaling import PCA
 from ssl_ppl.models.parts.classifiers.balanced import PoolModel, PoolSummary
 from ssl_ppl.models.parts.fields import Prior, parameter, require_choice
-from ssl_ppl.storage.forms import saved
 
 Criterion: TypeAlias = Literal["information", "disagreement"]
 

@@ -9,11 +9,9 @@ import numpy as np
 from jax import Array
 
 from ssl_ppl.core.arrays import ColumnsLike, Floats, HostArray, Matrix
-from ssl_ppl.core.model import GRADIENT_BASED, Accepts, Model
-from ssl_ppl.core.rows.dataset import Dataset
-from ssl_ppl.core.rows.tiles import Static
+from ssl_ppl.core.model import GRADIENT_BASED
 from ssl_ppl.core.runtime.numerics import padded_size
-from ssl_ppl.storage.forms import saved
+from ssl_ppl.models.parts import Accepts, Dataset, Model, Static, saved
 
 #: A basis may also have an attribute `state`, with what the program needs besides the features.
 Basis: TypeAlias = Callable[[Dataset], Matrix]

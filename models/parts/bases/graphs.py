@@ -11,12 +11,11 @@ from ssl_ppl.core.arrays import Floats, Indices, Matrix
 from ssl_ppl.core.geometry.distances import relative_distances, squared_distances, unit_rows
 from ssl_ppl.core.geometry.k_means import lloyd
 from ssl_ppl.core.geometry.neighbours import Nearest, nearest
-from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.duplicates import row_hashes
 from ssl_ppl.core.runtime.rowwise import namespace, rowwise
+from ssl_ppl.models.parts import Dataset, saved
 from ssl_ppl.models.parts.bases.basis import Basis
 from ssl_ppl.models.parts.bases.scaling import PCA, Scaler, Scaling
-from ssl_ppl.storage.forms import saved
 
 LANDMARKS = 2000  # A graph has at most this many nodes, which stand for all the rows.
 _NEIGHBOURS, _CHART_LANDMARKS, _FUNCTIONS = 10, 48, 64

@@ -17,14 +17,13 @@ from scipy import sparse
 from ssl_ppl.core.arrays import Floats, Matrix
 from ssl_ppl.core.families.multivariate import invert_lower
 from ssl_ppl.core.geometry.distances import affine, dense, squared_distances, squared_norms
-from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.arguments import require_at_least
 from ssl_ppl.core.runtime.numerics import LEAST_ROWS, padded_size
 from ssl_ppl.core.runtime.rowwise import namespace, rowwise
+from ssl_ppl.models.parts import Dataset, saved
 from ssl_ppl.models.parts.bases.basis import Basis, padded
 from ssl_ppl.models.parts.bases.scaling import PCA, Scaler, Scaling
 from ssl_ppl.models.parts.fields import require_choice
-from ssl_ppl.storage.forms import saved
 
 Kernel: TypeAlias = Literal["linear", "rbf"]
 

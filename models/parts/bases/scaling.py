@@ -10,11 +10,10 @@ from scipy import sparse
 from ssl_ppl.core.arrays import Floats, Matrix
 from ssl_ppl.core.geometry.distances import affine, dense, unit_rows
 from ssl_ppl.core.geometry.pca import principal_axes
-from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.rowwise import namespace, rowwise
+from ssl_ppl.models.parts import Dataset, saved
 from ssl_ppl.models.parts.bases.words import idf_of, is_text, weighted_words
 from ssl_ppl.models.parts.fields import require_choice
-from ssl_ppl.storage.forms import saved
 
 #: "standard" gives every column the same spread, and "none" keeps the columns' own units.
 #: "capped" keeps them too, but shrinks the widest quarter of the columns to the next one's spread.

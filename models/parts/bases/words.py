@@ -7,7 +7,7 @@ from ssl_ppl.core.arrays import Floats, Matrix
 from ssl_ppl.core.families.discrete import require_range
 from ssl_ppl.core.geometry.distances import squared_norms
 from ssl_ppl.core.geometry.tf_idf import inverse_document_frequency, tf_idf
-from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.models.parts import Dataset
 
 #: A mostly empty table with fewer columns may well count other things than words.
 VOCABULARY = 1000

@@ -17,14 +17,12 @@ from jaxtyping import Float
 
 from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.core.contract.sites import COEFFICIENTS, observe_loss, pool_factor
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
 from ssl_ppl.core.runtime.arguments import require_at_least
+from ssl_ppl.models.parts import POOL_SAMPLE, Data, Dataset, saved
 from ssl_ppl.models.parts.bases.basis import Basis, BasisModel, padded, state_of
 from ssl_ppl.models.parts.bases.kernels import Kernel, Rescaled, kernel_basis
 from ssl_ppl.models.parts.bases.scaling import Scaler, Scaling
 from ssl_ppl.models.parts.fields import Prior, parameter
-from ssl_ppl.storage.forms import saved
 
 #: The precision with which each row of the pool holds the mean outputs at the shares.
 BALANCE = 100.0

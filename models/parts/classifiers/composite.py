@@ -12,16 +12,12 @@ from numpyro import handlers
 from numpyro.primitives import Messenger
 
 from ssl_ppl.core.contract.sites import COEFFICIENTS, SITE, observe_features
-from ssl_ppl.core.model import Accepts, Model
-from ssl_ppl.core.programs.tracing import Values
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
 from ssl_ppl.core.rows.moments import ColumnSummary
-from ssl_ppl.core.rows.tiles import DenseRows, Static
+from ssl_ppl.core.rows.tiles import DenseRows
+from ssl_ppl.models.parts import POOL_SAMPLE, Accepts, Data, Dataset, Model, Static, Values, saved
 from ssl_ppl.models.parts.bases.basis import Bases, BasesState, by_basis, joined
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
 from ssl_ppl.models.parts.fields import parameter
-from ssl_ppl.storage.forms import saved
 
 
 class Composite(Model):

@@ -11,8 +11,8 @@ from jaxtyping import Float
 
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.contract.sites import normal_target, observe_labels
-from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.runtime.numerics import safe_log
+from ssl_ppl.models.parts import Data
 from ssl_ppl.models.parts.bases.basis import BasisModel
 from ssl_ppl.models.parts.bases.scaling import Scaling
 from ssl_ppl.models.parts.fields import Prior, scaled_normal

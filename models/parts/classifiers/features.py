@@ -12,14 +12,11 @@ from typing import Any
 from jax import Array
 
 from ssl_ppl.core.contract.sites import observe_features
-from ssl_ppl.core.model import Model
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
+from ssl_ppl.models.parts import POOL_SAMPLE, Data, Dataset, Model, saved
 from ssl_ppl.models.parts.bases.basis import Basis, BasisModel
 from ssl_ppl.models.parts.bases.kernels import kernel_basis
 from ssl_ppl.models.parts.bases.scaling import Scaling
 from ssl_ppl.models.parts.fields import Prior, parameter
-from ssl_ppl.storage.forms import saved
 
 
 @dataclass(frozen=True, kw_only=True)

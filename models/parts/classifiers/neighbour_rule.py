@@ -14,13 +14,11 @@ from jax.tree_util import Partial
 
 from ssl_ppl.core.arrays import Floats, Indices, Matrix
 from ssl_ppl.core.contract.sites import observe_labels
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.duplicates import row_hashes
 from ssl_ppl.core.runtime.rowwise import namespace, rowwise
+from ssl_ppl.models.parts import Data, Dataset, saved
 from ssl_ppl.models.parts.bases.basis import BasisModel
 from ssl_ppl.models.parts.fields import Prior, parameter, positive
-from ssl_ppl.storage.forms import saved
 
 _EXAMPLES, _NEIGHBOURS = 1024, 16  # A row is compared with the nearest few examples of each class.
 _ABSENT = 1e9  # A class with too few examples is filled up with neighbours at this log distance.

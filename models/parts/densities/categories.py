@@ -7,8 +7,7 @@ import numpy as np
 
 from ssl_ppl.core.arrays import Floats, Indices, Mask, Matrix
 from ssl_ppl.core.geometry.distances import dense
-from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
-from ssl_ppl.storage.forms import saved
+from ssl_ppl.models.parts import POOL_SAMPLE, Dataset, saved
 
 _MOST_LEVELS, _LEAST_REPEATS = 10, 4
 _WIDEST_SPARSE = 1024  # A wider sparse table holds words.

@@ -10,17 +10,15 @@ import numpy as np
 import numpyro.distributions as dist
 
 from ssl_ppl.core.arrays import Floats
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.arguments import require_counts
 from ssl_ppl.core.runtime.rowwise import rowwise, softmax
+from ssl_ppl.models.parts import Data, Dataset, saved
 from ssl_ppl.models.parts.bases.basis import BasisModel
 from ssl_ppl.models.parts.bases.scaling import PCA, Scaling
 from ssl_ppl.models.parts.densities.gaussians import Gaussian
 from ssl_ppl.models.parts.densities.idle_columns import without_idle_categories
 from ssl_ppl.models.parts.densities.inputs import FittedInputs
 from ssl_ppl.models.parts.densities.mixture import MixtureDensity
-from ssl_ppl.storage.forms import saved
 
 _SAMPLE = 8192
 

@@ -10,12 +10,9 @@ import numpy as np
 import numpyro.distributions as dist
 
 from ssl_ppl.core.families.base import ComponentsLike
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.moments import ColumnSummary
-from ssl_ppl.core.rows.tiles import Static
+from ssl_ppl.models.parts import Data, Dataset, Static, saved
 from ssl_ppl.models.parts.fields import Prior, parameter, proportions
-from ssl_ppl.storage.forms import saved
 
 
 class Components(ABC):

@@ -14,13 +14,11 @@ from ssl_ppl.core.families import FactorNormal
 from ssl_ppl.core.families.base import ComponentsLike
 from ssl_ppl.core.geometry.distances import comparable_rows
 from ssl_ppl.core.geometry.pca import principal_axes
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
 from ssl_ppl.core.rows.moments import ColumnSummary, extremes, quantiles
 from ssl_ppl.core.runtime.arguments import require_counts
+from ssl_ppl.models.parts import POOL_SAMPLE, Data, Dataset, saved
 from ssl_ppl.models.parts.densities.components import Components
 from ssl_ppl.models.parts.fields import Prior, parameter, require_choice
-from ssl_ppl.storage.forms import saved
 
 Covariance: TypeAlias = Literal["spherical", "diag", "tied", "full"]
 Noise: TypeAlias = Literal["diag", "spherical"]

@@ -12,12 +12,8 @@ from jax import Array, lax
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.contract.sites import observe_inputs
 from ssl_ppl.core.families.discrete import require_range
-from ssl_ppl.core.model import Accepts, Model
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import Dataset
-from ssl_ppl.core.rows.tiles import Static
+from ssl_ppl.models.parts import Accepts, Data, Dataset, Model, Static, saved
 from ssl_ppl.models.parts.fields import Prior, parameter, proportions, require_choice
-from ssl_ppl.storage.forms import saved
 
 Emission: TypeAlias = Literal["categorical", "gaussian"]
 

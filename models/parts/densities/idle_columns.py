@@ -15,8 +15,8 @@ from scipy.special import chdtrc, fdtrc, gammaln, xlogy
 from ssl_ppl.core.arrays import Floats, Indices, Mask
 from ssl_ppl.core.geometry.distances import comparable_rows, dense
 from ssl_ppl.core.geometry.k_means import group_means
-from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
 from ssl_ppl.core.rows.moments import quantiles
+from ssl_ppl.models.parts import POOL_SAMPLE, Dataset
 from ssl_ppl.models.parts.densities.categories import (
     CategoricalColumns,
     find_categories,

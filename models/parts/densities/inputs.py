@@ -13,15 +13,13 @@ from jax import Array, lax
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.model import PreparedModel
 from ssl_ppl.core.programs.program import Program
-from ssl_ppl.core.programs.tracing import Values, unconstrained
-from ssl_ppl.core.rows.data import Data, ModelLike
-from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.programs.tracing import unconstrained
 from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.core.runtime.numerics import full_precision
 from ssl_ppl.core.runtime.snapshot import pickle_if_self_contained
 from ssl_ppl.inference.problem import ConvergenceWarning
 from ssl_ppl.inference.run import infer
-from ssl_ppl.storage.forms import saved
+from ssl_ppl.models.parts import Data, Dataset, ModelLike, Values, saved
 
 T = TypeVar("T")
 

@@ -15,14 +15,12 @@ from scipy import sparse
 
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.families.base import ComponentsLike
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.tiles import static
+from ssl_ppl.models.parts import Data, Dataset, saved
 from ssl_ppl.models.parts.densities.categories import CategoricalColumns, find_categories
 from ssl_ppl.models.parts.densities.components import Categorical, Components
 from ssl_ppl.models.parts.densities.gaussians import suits_any_real_columns
 from ssl_ppl.models.parts.densities.idle_columns import ColumnTests
-from ssl_ppl.storage.forms import saved
 
 
 @saved("state.split")

@@ -10,16 +10,12 @@ from numpyro import handlers
 from ssl_ppl.core.arrays import ColumnsLike, Floats
 from ssl_ppl.core.contract.sites import observe_mixture
 from ssl_ppl.core.families.base import ComponentsLike
-from ssl_ppl.core.model import Accepts, Model
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import Dataset
-from ssl_ppl.core.rows.tiles import Static
+from ssl_ppl.models.parts import Accepts, Data, Dataset, Model, Static, saved
 from ssl_ppl.models.parts.densities import components, gaussians
 from ssl_ppl.models.parts.densities.components import Components
 from ssl_ppl.models.parts.densities.gaussians import Covariance, Gaussian
 from ssl_ppl.models.parts.densities.mixed_columns import MixedColumns
 from ssl_ppl.models.parts.fields import Prior, proportions
-from ssl_ppl.storage.forms import saved
 
 FAMILIES: dict[str, type[Components]] = {
     "gaussian": gaussians.Gaussian,

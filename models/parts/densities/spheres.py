@@ -17,13 +17,11 @@ from ssl_ppl.core.contract.sites import observe_mixture
 from ssl_ppl.core.geometry.distances import squared_norms, unit_rows
 from ssl_ppl.core.geometry.k_means import lloyd
 from ssl_ppl.core.programs.program import Program
-from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.numerics import full_precision
 from ssl_ppl.core.runtime.rowwise import namespace, rowwise, softmax
 from ssl_ppl.inference.em.mixture_loop import iterate
+from ssl_ppl.models.parts import Data, Dataset, saved
 from ssl_ppl.models.parts.bases.scaling import PCA
-from ssl_ppl.storage.forms import saved
 
 _K_MEANS_STEPS, _EM_STEPS = 2, 15
 _TEMPERATURE = 3.0  # Spherical clusters are a rough model, and too sure of their borders.
