@@ -21,7 +21,7 @@ _ABSENT = -30.0  # A class with no label gets this log ratio, or it would claim 
 @saved("model.anderson-logistic")
 @dataclass(frozen=True, kw_only=True)
 class AndersonLogistic(PoolModel):
-    """Class densities have linear log ratios, and the pool mixes them in shares of its own.
+    """The log ratios of the class densities are linear, and the pool has class shares of its own.
 
     With the base density maximised out, what remains is the likelihood of which sample each row
     came from: the labelled rows of one class, or the pool.

@@ -17,7 +17,7 @@ from ssl_ppl.models.parts.classifiers.balanced import (
 @saved("model.max-entropy-discrimination")
 @dataclass(frozen=True, kw_only=True)
 class MaxEntropyDiscrimination(KernelMachine):
-    """Every row clears an uncertain margin, under a label that is summed out if unknown.
+    """Every row keeps an uncertain margin from the boundary. Unknown labels are summed out.
 
     The distribution nearest to the prior that meets these constraints on average is a Gaussian.
     With every label known, the mode of this program is its mean.

@@ -94,6 +94,7 @@ class FisherScores:
 
 @partial(jit, static_argnums=0)
 def _scores(program: Program, data: Data, mode: Values, directions: Array) -> Array:
+    """Differentiate each row's log density at the `mode`, along each of the `directions`."""
     vector, unravel = ravel_pytree(mode)
 
     def log_density(vector: Array) -> Array:

@@ -35,7 +35,7 @@ _FLOOR = 1e-12  # It keeps the logarithm of an empty group finite.
 @saved("model.imax")
 @dataclass(frozen=True)
 class Imax(PoolModel):
-    """The class is what the views have in common, so their outputs share most information.
+    """The class is what the views have in common, so each view's guess should predict the others'.
 
     For each view a small network sorts the rows into groups, which needs no labels. The labels say
     which group is which class.

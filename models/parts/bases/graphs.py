@@ -52,7 +52,7 @@ class Neighbours:
 
     @classmethod
     def of(cls, points: Floats, rows: Dataset, count: int) -> "Neighbours":
-        """The landmarks are the rows' distinct points or, if too many, their k-means centres."""
+        """Take the distinct points as landmarks or, if they are too many, their k-means centres."""
         landmarks = points[np.sort(np.unique(row_hashes(points), return_index=True)[1])]
         if len(landmarks) > LANDMARKS:
             seeds = rows.rng().permutation(landmarks)[:LANDMARKS]

@@ -58,7 +58,7 @@ class NearestExamples:
 def _nearest_by_class(
     rows: tuple[Floats, Indices, Indices], to_examples: Partial, members: Indices, hashes: Indices
 ) -> Floats:
-    """`members[class]` lists the examples of a class, and is padded with -1."""
+    """Find each class's nearest examples. `members[class]` lists them all, padded with -1."""
     (vectors, y, own), xp = rows, namespace(rows[0])
     is_self = (own[:, None, None] == hashes[members]) & (y >= 0)[:, None, None]
     is_out = (is_self | (members < 0))[..., None]

@@ -66,6 +66,7 @@ class Gaussians(NamedTuple):
 
 @rowwise(batch=1024)
 def responsibilities(scores: Floats, mixture: Gaussians) -> Floats:
+    """Compute `P(k | x)` as `[row, component]` from the rows' principal scores."""
     z = (scores - mixture.loc[:, None]) @ mixture.root
     return softmax(mixture.log_height - (z * z).sum(2).T / 2, 1)
 
