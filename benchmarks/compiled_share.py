@@ -1,38 +1,58 @@
 """The share of `auto`'s time that is spent in compiled code, which is what a device can take over.
 
-The process is held to one core, where calls run one after another. Compiled time is the time that
-JAX's profiler records for the executions of XLA programs; the rest is Python, NumPy and SciPy.
+Compiled time is the CPU time of every call of a jitted function, with its arguments' transfer,
+and that of XLA's own threads. The rest is Python, NumPy and SciPy. The process is held to
+one core, so that no idle thread spins. It needs Linux.
 """
 
 import os
-import tempfile
+import threading
+import time
 from functools import partial
-from pathlib import Path
 
-import numpy as np
-from common import arguments, describe_machine, keep_labels, table, timed
+import jax
+import numpyro  # noqa: F401  # It loads before jax.jit is replaced.
+from common import arguments, describe_machine, keep_labels, table
 from datasets import curved_classes
 from speed import rows_for
 
+_in_calls, _thread = [], threading.local()
+
+
+def time_compiled_calls():
+    """From now on, each outermost call of a function from `jax.jit` is timed."""
+    jit = jax.jit
+
+    def timed_jit(function, **options):
+        compiled = jit(function, **options)
+
+        def call(*args, **kwargs):
+            depth, start = getattr(_thread, "depth", 0), time.thread_time()
+            _thread.depth = depth + 1
+            try:
+                return compiled(*args, **kwargs)
+            finally:
+                _thread.depth = depth
+                _in_calls.append(0 if depth else time.thread_time() - start)
+
+        call.trace = compiled.trace
+        return call
+
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    jax.jit = timed_jit
+
+
+def seconds_in_xla():
+    """So far: the timed calls, and all the time of the threads that are not Python's."""
+    clocks = (time.pthread_getcpuclockid(thread.ident) for thread in threading.enumerate())
+    return sum(_in_calls) + time.process_time() - sum(map(time.clock_gettime, clocks))
+
 
 def compiled_seconds(function, *args):
-    """The seconds that one call takes, and how many of them pass inside compiled code."""
-    import jax
-
-    options = jax.profiler.ProfileOptions()
-    options.python_tracer_level, options.host_tracer_level = 0, 1
-    with tempfile.TemporaryDirectory() as folder:
-        with jax.profiler.trace(folder, profiler_options=options):
-            seconds, _ = timed(function, *args)
-        (path,) = Path(folder).rglob("*.xplane.pb")
-        planes = jax.profiler.ProfileData.from_file(str(path)).planes
-    events = (event for plane in planes for line in plane.lines for event in line.events)
-    spans = sorted(
-        (e.start_ns, e.end_ns) for e in events if e.name.startswith("ThunkExecutor::Execute")
-    )
-    starts, ends = np.array(spans).T
-    covered = np.maximum.accumulate(np.r_[0, ends])
-    return seconds, np.maximum(ends - np.maximum(starts, covered[:-1]), 0).sum() / 1e9
+    """The CPU seconds that one call takes, and how many of them are in compiled code."""
+    start, in_xla = time.process_time(), seconds_in_xla()
+    function(*args)
+    return time.process_time() - start, seconds_in_xla() - in_xla
 
 
 def dense_rows(num_columns, num_classes, seed):
@@ -57,6 +77,7 @@ def measure(name, rows):
 if __name__ == "__main__":
     arguments(__doc__)
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    time_compiled_calls()
     describe_machine()
     cases = {f"{d} columns": partial(dense_rows, d, c) for d, c in [(2, 3), (25, 6), (200, 10)]}
     cases["sparse counts of 2,000 words"] = partial(rows_for, "text-mixture", "large")
