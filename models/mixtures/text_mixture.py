@@ -13,7 +13,7 @@ from ssl_ppl.models.parts.bases.words import (
     idf_of,
 )
 from ssl_ppl.models.parts.densities.mixture import with_unlabeled_weight
-from ssl_ppl.models.parts.fields import Prior, proportions, word_concentration
+from ssl_ppl.models.parts.fields import Prior, proportions, require_positive, word_concentration
 
 
 @saved("model.text-mixture")
@@ -44,6 +44,9 @@ class TextMixture(Model):
     back_ends = (*Model.back_ends, "gibbs")
     needs_classes = True
     accepts = Accepts(missing_cells=True)
+
+    def __post_init__(self) -> None:
+        require_positive(length=self.length)
 
     def prepare(self, dataset: Dataset) -> tuple[Floats, float]:
         return np.sqrt(idf_of(dataset)), dataset.weight.sum()

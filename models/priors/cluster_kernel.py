@@ -12,6 +12,7 @@ from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.geometry.distances import affine
 from ssl_ppl.core.programs.prediction import at_each_draw
 from ssl_ppl.core.programs.program import Program
+from ssl_ppl.core.runtime.arguments import require_counts
 from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.models.parts import Accepts, Data, Dataset, ModelLike, Static, Values, saved
 from ssl_ppl.models.parts.bases.basis import Basis
@@ -48,6 +49,9 @@ class ClusterKernel(FeatureModel):
     @property
     def accepts(self) -> Accepts:  # type: ignore[override]
         return Accepts.of(self.input_model) if self.input_model else FeatureModel.accepts
+
+    def __post_init__(self) -> None:
+        require_counts(restarts=self.restarts, sizes=min(self.sizes, default=0))
 
     def prepare(self, dataset: Dataset) -> Basis:
         if self.input_model is not None:  # `FittedInputs` caches this fit where that is safe.

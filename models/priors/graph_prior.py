@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array
 
 from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.runtime.arguments import require_counts
 from ssl_ppl.models.parts import Data, Dataset, saved
 from ssl_ppl.models.parts.bases import graphs
 from ssl_ppl.models.parts.bases.basis import Basis
@@ -37,6 +38,9 @@ class GraphPrior(FeatureModel):
     num_neighbors: int = 20
     num_functions: int = 128
     scaling: Scaling = "capped"
+
+    def __post_init__(self) -> None:
+        require_counts(num_neighbors=self.num_neighbors, num_functions=self.num_functions)
 
     def prepare(self, dataset: Dataset) -> "_Eigenfunctions":
         units = Scaler.of(dataset, self.scaling).key

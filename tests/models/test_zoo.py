@@ -139,3 +139,20 @@ def test_logistic_is_softmax_regression_on_centred_rows():
     np.testing.assert_allclose(fitted.predict_proba(X), p, atol=1e-9)
     residual = np.eye(2)[y[:12]] - p[:12]
     np.testing.assert_allclose(w, np.vstack([2 * Z[:12].T @ residual, residual.sum(0)]), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("entry", "field", "value"),
+    [
+        (models.ClusterKernel, "restarts", 0),
+        (models.ClusterKernel, "sizes", ()),
+        (models.GraphPrior, "num_neighbors", 0),
+        (models.HiddenMarkov, "num_states", 0),
+        (models.MixtureDensity, "num_components", 0),
+        (models.RestrictedBayes, "num_components", 0),
+        (models.TextMixture, "length", -1),
+    ],
+)
+def test_a_bad_field_is_refused_by_name(entry, field, value):
+    with pytest.raises(ValueError, match=f"^{field} must be"):
+        ssl_ppl.fit(entry(**{field: value}), X, y)

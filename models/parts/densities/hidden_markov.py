@@ -12,6 +12,7 @@ from jax import Array, lax
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.contract.sites import observe_inputs
 from ssl_ppl.core.families.discrete import require_range
+from ssl_ppl.core.runtime.arguments import require_counts
 from ssl_ppl.models.parts import Accepts, Data, Dataset, Model, Static, saved
 from ssl_ppl.models.parts.fields import Prior, parameter, proportions, require_choice
 
@@ -36,6 +37,9 @@ class HiddenMarkov(Model):
     transition: Prior = None
 
     accepts = Accepts(any_width=True)
+
+    def __post_init__(self) -> None:
+        require_counts(num_states=self.num_states)
 
     def prepare(self, dataset: Dataset) -> tuple[float, float] | Static[int]:
         """Learn the mean and the spread of real numbers, or else how many symbols there are."""

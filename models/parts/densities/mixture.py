@@ -10,6 +10,7 @@ from numpyro import handlers
 from ssl_ppl.core.arrays import ColumnsLike, Floats
 from ssl_ppl.core.contract.sites import observe_mixture
 from ssl_ppl.core.families.base import ComponentsLike
+from ssl_ppl.core.runtime.arguments import require_counts
 from ssl_ppl.models.parts import Accepts, Data, Dataset, Model, Static, saved
 from ssl_ppl.models.parts.densities import components, gaussians
 from ssl_ppl.models.parts.densities.components import Components
@@ -123,6 +124,10 @@ class MixtureDensity(MixtureModel):
     """A mixture of the inputs alone, `p(x) = sum_k weights_k p(x | k)`, for priors to build on."""
 
     num_components: int = 8
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_counts(num_components=self.num_components)
 
     def program(self, data: Data) -> None:
         k = self.num_components
