@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
-from ssl_ppl.core.model import PreparedModel
+from ssl_ppl.core.model import PreparedModel, reads_every_row
 from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
@@ -26,7 +26,7 @@ def place(
     `rows` are that sample of `encoded`, which may itself be a sample of `whole`. With `is_wide`,
     the rows stay in float64.
     """
-    if program.is_diagnostic and (len(encoded) == len(rows) or not program.pool_terms):
+    if not reads_every_row(prepared.model, program):
         labelled = np.flatnonzero(encoded.y >= 0)
         needed = encoded if program.pool_terms else encoded[labelled if len(labelled) else slice(1)]
         return (data := prepared.pack(needed)), data

@@ -105,7 +105,7 @@ class Model(ABC):
         if owner is not self:
             with jax.ensure_compile_time_eval(), handlers.block():
                 prepared, program, rows, _ = prepare(self, vars(data)["source"])
-                packed = prepared.pack(rows, data.rows.dtype, program.reads_pool)
+                packed = prepared.pack(rows, data.rows.dtype, reads_every_row(self, program))
             vars(data)["last_prepared"] = self, packed
         return packed
 
@@ -172,7 +172,15 @@ class PreparedModel:
             vars(self)["bound"] = pickle.loads(bound)
 
 
+def reads_every_row(model: ModelLike, program: Program) -> bool:
+    """Whether the program needs all the unlabelled rows, and not just a sample or none of them."""
+    is_sampled = getattr(inner_model(model), "pool_rows", None) is not None
+    return not program.is_diagnostic or bool(program.pool_terms and not is_sampled)
+
+
 class Preparation(NamedTuple):
+    """A model that is ready to be fitted."""
+
     prepared: PreparedModel
     program: Program
     rows: Dataset  #: the training rows that the program needs, encoded
@@ -188,19 +196,24 @@ def prepare(model: ModelLike, dataset: Dataset) -> Preparation:
     if inner.needs_classes and dataset.target is not None:
         raise ValueError(f"{type(inner).__name__} needs classes; it cannot fit real targets.")
 
-    dataset, fences = (
-        without_wild_cells(dataset) if inner.accepts.missing_cells else (dataset, None)
-    )
+    fences = None
+    if inner.accepts.missing_cells:
+        dataset, fences = without_wild_cells(dataset)
     state = inner.prepare(dataset)
-    row, seen = inner.encode(dataset[:1], state)
-    prepared = PreparedModel(
-        model, state, {} if seen is None else seen, row.summary, targets, fences
-    )
-    program, needed, positions = prepared.trace(row), dataset, None
-    if program.is_diagnostic and (inner.pool_rows or not program.pool_terms):
+
+    def encoded(rows: Dataset) -> tuple[Dataset, object]:
+        rows, seen = inner.encode(rows, state)
+        return rows, {} if seen is None else seen
+
+    # One row shows the program's structure, and so which of the others it needs.
+    row, seen = encoded(dataset[:1])
+    program = PreparedModel(model, state, seen, row.row_of_ones().summary, targets).trace(row)
+    needed, positions = dataset, None
+    if not reads_every_row(model, program):
         require_memory_for_labels(int((dataset.y >= 0).sum()), row.num_features)
-        needed, positions = dataset.sample(inner.pool_rows or POOL_SAMPLE, keep_labelled=True)
-    rows, seen = inner.encode(needed, state)
+        limit = POOL_SAMPLE if inner.pool_rows is None else inner.pool_rows
+        needed, positions = dataset.sample(limit, keep_labelled=True)
+    rows, seen = encoded(needed)
     summary = dataset.summary if rows.X is needed.X and positions is not None else rows.summary
-    prepared = replace(prepared, program_state={} if seen is None else seen, summary=summary)
+    prepared = PreparedModel(model, state, seen, summary, rows.target_summary, fences)
     return Preparation(prepared, program, rows, positions)

@@ -53,7 +53,7 @@ def _explained(error: Exception) -> str:
 def _faults(model: ModelLike, dataset: Dataset) -> Iterator[str]:
     prepared, program, encoded, _ = prepare(model, dataset)
     rows, _ = encoded.sample(512)
-    data = prepared.pack(rows, tiled=program.reads_pool)
+    data = prepared.pack(rows, tiled=not program.is_diagnostic)
     if program.mixture is not None:
         program.mixture.family.validate(encoded.X)
 

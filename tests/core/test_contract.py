@@ -232,3 +232,28 @@ def test_arviz_keeps_the_programs_own_names():
     stats = tree["sample_stats"]
     assert not stats["reached_max_treedepth"].any()
     assert (2 ** stats["tree_depth"] > stats["n_steps"]).all()
+
+
+@pytest.mark.parametrize(
+    ("has_pool_term", "pool_rows", "expected"),
+    [(False, None, 2048), (True, None, 2992), (True, 100, 100)],
+)
+def test_the_program_says_how_many_rows_a_model_encodes(has_pool_term, pool_rows, expected):
+    sizes = []
+
+    class Counting(ssl_ppl.models.Model):
+        def encode(self, dataset, state):
+            sizes.append(int((dataset.y < 0).sum()))
+            return dataset, state
+
+        def program(self, data):
+            logits = data.X @ normal("slopes", 2)
+            if has_pool_term:
+                ssl_ppl.pool_factor("margin", data, -1e-4 * jnp.exp(-(logits**2)))
+            ssl_ppl.observe_labels(data, logits)
+
+    Counting.pool_rows = pool_rows
+    X, y, _ = blobs(rows=3000, classes=2)
+    data = Counting().prepared(ssl_ppl.Data.from_arrays(X, y))
+    assert max(sizes) == expected and data.weight.sum() == pytest.approx(3000)
+    np.testing.assert_allclose(data.summary.mean, X.mean(0), atol=1e-5)

@@ -70,11 +70,6 @@ class Program:
                 )
 
     @property
-    def reads_pool(self) -> bool:
-        """Whether unlabelled rows add to its log density."""
-        return not self.is_diagnostic or bool(self.pool_terms)
-
-    @property
     def is_generalised(self) -> bool:
         """Whether it has a factor that is no normalised density, and so no evidence."""
         return bool({"penalty", "loss"} & set(self.pool_terms.values()))
