@@ -8,7 +8,7 @@ demo: $(VENV)/.has-base
 	$(BIN)/ssl-ppl demo
 
 test: $(VENV)/.has-test
-	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .

@@ -32,6 +32,12 @@ def pytest_configure(config):
     config.addinivalue_line("filterwarnings", "error::ssl_ppl.ConvergenceWarning")
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that neither worker is left with one at the end."""
+    items.sort(key=lambda item: item.path.name not in ("test_zoo.py", "test_devices.py"))
+
+
 @pytest.fixture
 def compilations():
     """A function that counts the compilations since it was last called."""
