@@ -17,14 +17,13 @@ def place(
     program: Program,
     encoded: Dataset,
     rows: Dataset,
-    is_wide: bool,
+    wants_float64: bool,
     whole: Dataset | None,
     devices: Sequence[jax.Device],
 ) -> tuple[Data, Data]:
-    """All the rows that the program reads, and a bounded sample of them.
+    """Put all the rows that the program reads on the device, and also a bounded sample of them.
 
-    `rows` are that sample of `encoded`, which may itself be a sample of `whole`. With `is_wide`,
-    the rows stay in float64.
+    `rows` are that sample of `encoded`, which may itself be a sample of `whole`.
     """
     if not reads_every_row(prepared.model, program):
         labelled = np.flatnonzero(encoded.y >= 0)
@@ -34,13 +33,13 @@ def place(
     family = program.mixture and program.mixture.family
     if family:
         family.validate(encoded.X)
-        is_wide = is_wide or family.strains_float32(encoded.summary.mean)
+        wants_float64 = wants_float64 or family.strains_float32(encoded.summary.mean)
     elif not program.is_diagnostic and (len(encoded.classes) or encoded.target is not None):
         raise ValueError(
             "A program that ends in observe_inputs has no classes. "
             "Use it as the input_model of InputDependent or FisherKernel."
         )
-    dtype = np.float64 if is_wide or _needs_float64(encoded) else np.float32
+    dtype = np.float64 if wants_float64 or _needs_float64(encoded) else np.float32
     sample = prepared.pack(rows, dtype, tiled=True)
     if family and whole is not None:
 

@@ -35,7 +35,7 @@ class Inferred(NamedTuple):
     result: Result
     prepared: PreparedModel
     sample: Dataset  #: a bounded sample of the training rows, encoded
-    positions: Indices  #: of that sample among the training rows
+    positions: Indices  #: where the rows of that sample lie among the training rows
     program: Program
 
 
@@ -53,23 +53,25 @@ def infer(
     checkpoint_every: float = 30.0,
     **options: Any,
 ) -> Inferred:
-    """Run the back end `method` with its `options`.
+    """Fit a model to the rows by the back end `method`, which takes the `options`.
 
     Args:
-        model: a program; or one that was prepared on earlier batches, whose result is then `init`.
-            Their priors and statistics carry over.
+        model: a program. To add a batch of rows to a fit, it is that fit's prepared model, and
+            `init` is its result. The priors and the statistics of the earlier rows then carry over.
         whole: this process's part of the table, if `dataset` is only a sample of it.
     """
     require_method(method, options)
     dataset, latent = split_pool(dataset, options.get("pool_split"))
     dataset, kept = dataset.without_weightless()
-    is_wide = jax.enable_x64.value
+    wants_float64 = jax.enable_x64.value  # This is the user's setting, before ours hides it.
     with full_precision():
         prepared, program, encoded, needed = _prepare(model, dataset)
-        fitting = prepared.bound if prepared is model else prepared
+        is_later_batch = prepared is model
+        fitting = prepared.bound if is_later_batch else prepared
         rows, positions = encoded.sample(SAMPLE_ROWS)
-        data, sample = place(fitting, program, encoded, rows, is_wide, whole, devices)
+        data, sample = place(fitting, program, encoded, rows, wants_float64, whole, devices)
         require_sound(program, fitting, dataset)
+
         method, options = _with_defaults(fitting.model, program, dataset, method, options)
         starts = _starts(init, program, fitting, dataset.rng())
         settings = program.fingerprint, method, dataset.seed, sorted(options.items())
@@ -78,14 +80,15 @@ def infer(
         problem = Problem(
             program, data, sample, rows_seen, dataset.rng(), starts, progress, exact_evidence, saved
         )
-        if prepared is model and isinstance(init, Result):
+        if is_later_batch and isinstance(init, Result):
             problem = replace(problem, earlier=EarlierBatches(starts[0], init.statistics or []))
+
         with one_blas_thread:
             result = BACK_ENDS[method](problem, **options)
         saved.discard()
-        program = prepared.bound.trace(rows)
-    for outer in (needed, kept):
-        positions = positions if outer is None else outer[positions]
+        program = prepared.bound.trace(rows)  # Predictions use the model as it is at this moment.
+    for selection in (needed, kept):  # Undo each selection, to number the rows as the table does.
+        positions = positions if selection is None else selection[positions]
     copy = replace(rows, X=rows.X.copy(), weight=np.array(rows.weight))
     return Inferred(method, result, prepared, copy, positions, program)
 
@@ -111,7 +114,7 @@ def _prepare(model: ModelLike | PreparedModel, dataset: Dataset) -> Preparation:
 def _with_defaults(
     model: ModelLike, program: Program, dataset: Dataset, method: str, options: dict[str, object]
 ) -> tuple[str, dict[str, object]]:
-    """The back end that "auto" stands for, and the options with the model's own filled in."""
+    """Choose the back end that "auto" stands for, and fill in the model's default options."""
     if method == "auto":
         method = "map" if program.mixture is None else "em"
         if dataset.target is not None and program.is_latent_gaussian:  # Laplace is then exact.
@@ -125,7 +128,7 @@ def _with_defaults(
 def _starts(
     init: Values | Result | None, program: Program, model: PreparedModel, rng: np.random.Generator
 ) -> list[Values]:
-    """The user's starting values, completed by those that the model offers."""
+    """Complete the user's starting values with those that the model offers."""
     starts = [] if init is None else _given_starts(init, program)
     if (inner := inner_model(model.model)) is None or not (own := inner.start(model.state, rng)):
         return starts
@@ -134,7 +137,7 @@ def _starts(
 
 
 def _given_starts(init: Values | Result, program: Program) -> list[Values]:
-    """An earlier fit gives the last draw of each of its chains."""
+    """Read `init`: values by site name, or an earlier fit, whose chains each give a start."""
     if not isinstance(init, Result):
         if unknown := [name for name in init if name not in program.sites]:
             raise ValueError(f"init names {unknown}, but the sites are {list(program.sites)}.")

@@ -1,6 +1,5 @@
 """Compare models on one table, and see how much unlabelled rows help as labels grow."""
 
-import secrets
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -15,13 +14,7 @@ from ssl_ppl.auto.ensemble import Ensemble
 from ssl_ppl.auto.held_out import held_out_log_probs, scored_rows
 from ssl_ppl.auto.stacking import ScoredLabels
 from ssl_ppl.auto.weighing import Auto
-from ssl_ppl.core.arrays import (
-    Floats,
-    Indices,
-    LabelsLike,
-    Mask,
-    TableLike,
-)
+from ssl_ppl.core.arrays import Floats, Indices, LabelsLike, Mask, TableLike
 from ssl_ppl.core.labels.shares import stratified
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.fitting.single import ModelChoice, model_name, require_classes
@@ -39,10 +32,10 @@ def compare(
     y: LabelsLike,
     *,
     methods: Sequence[str] | str = "auto",
-    seed: int = 0,
+    seed: int | None = 0,
     **data_options: object,
 ) -> pd.DataFrame:
-    """One row for each model under each back end, the best held-out log loss first.
+    """Fit each model under each back end, and list them with the best held-out log loss first.
 
     The columns are `evidence` (`log p(labels | all inputs)`; NaN for a mixture), the held-out
     `log_loss` with its standard error, the held-out `error`, how rows were `held_out`, `seconds`
@@ -70,6 +63,7 @@ def compare(
 
 
 def _record(model: ModelChoice | Auto, dataset: Dataset, method: str) -> dict[str, object]:
+    """Fit one model, and fill in its row of the comparison."""
     start = time.perf_counter()
     fitted = fit_any(model, dataset, method)
     seconds = time.perf_counter() - start
@@ -101,18 +95,18 @@ def learning_curve(
     repeats: int = 5,
     test_share: float = 0.3,
     method: str = "auto",
-    seed: int = 0,
+    seed: int | None = 0,
     **data_options: object,
 ) -> pd.DataFrame:
-    """Test error as labels grow, between the two baselines of Seeger 2002, section 2.
+    """Measure the test error as labels grow, between the two baselines of Seeger 2002, section 2.
 
     Each repeat sets `test_share` of the labelled rows aside, and hides all but `num_labels` of the
     other labels. The column `fit` is "semi-supervised"; "labels only", the same model without the
     unlabelled rows; or "all labels", with nothing hidden. The others are `num_labels`, `repeat`,
     `error`, `log_loss` and, as in `compare`, `failure`.
     """
-    dataset, rng = _read(X, y, seed, data_options), np.random.default_rng(seed)
-    labelled = np.flatnonzero(dataset.y >= 0)
+    dataset = _read(X, y, seed, data_options)
+    labelled, rng = np.flatnonzero(dataset.y >= 0), dataset.rng()
     available = len(labelled) - max(1, round(test_share * len(labelled)))
     if not len(dataset.classes) <= min(num_labels) <= max(num_labels) <= available:
         raise ValueError(
@@ -146,7 +140,7 @@ def learning_curve(
 
 
 def _read(X: TableLike, y: LabelsLike, seed: int | None, options: Mapping[str, Any]) -> Dataset:
-    dataset = read_dataset(X, y, seed=secrets.randbits(32) if seed is None else seed, **options)
+    dataset = read_dataset(X, y, seed=seed, **options)
     require_classes(dataset)
     return dataset.without_weightless()[0]
 

@@ -1,6 +1,5 @@
-"""`fit`: any model, under any back end."""
+"""`fit` is the way in: it reads a table, and fits any model to it under any back end."""
 
-import secrets
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -12,16 +11,10 @@ from numpy.typing import ArrayLike
 from ssl_ppl.auto.dispatch import Fitted, Inputs, fit_any
 from ssl_ppl.auto.ensemble import Ensemble
 from ssl_ppl.auto.weighing import Auto
-from ssl_ppl.core.arrays import (
-    ClassesLike,
-    Extras,
-    LabelsLike,
-    SharesLike,
-    TableLike,
-)
+from ssl_ppl.core.arrays import ClassesLike, Extras, LabelsLike, SharesLike, TableLike
 from ssl_ppl.core.labels.shares import read_proportions
 from ssl_ppl.core.programs.tracing import Values
-from ssl_ppl.core.runtime.devices import gathered, own_devices, resolve_devices
+from ssl_ppl.core.runtime.devices import own_devices, resolve_devices
 from ssl_ppl.fitting.posterior import Posterior
 from ssl_ppl.fitting.regression import RegressionPosterior
 from ssl_ppl.fitting.single import ModelChoice, require_classes
@@ -80,7 +73,7 @@ def fit(  # type: ignore[misc]
         method: "em", "map", "laplace", "svi", "nuts" or "gibbs". "auto" is EM for a mixture, and
             MAP for any other program.
         task: "regression" reads `y` as real targets, with NaN where they are unknown.
-        seed: of everything random; None for a fresh one.
+        seed: the seed of everything random, or None to draw a fresh one.
         sample_weight: how many times each row counts.
         classes: the classes in order, if some have no label.
         unlabeled: the value, or list of values, besides blanks that marks an unlabelled row; or
@@ -103,8 +96,6 @@ def fit(  # type: ignore[misc]
     devices = resolve_devices(device)
     if seed is None and options.get("checkpoint") is not None:
         raise ValueError("checkpoint= needs a seed, so that a resumed fit can repeat its start.")
-    if seed is None:
-        seed = gathered(lambda: secrets.randbits(32), devices)[0]
     dataset, whole, among = read_training(
         X, y, column_types, devices, extras=extras, task=task, seed=seed, **labelling
     )

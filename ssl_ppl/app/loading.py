@@ -1,4 +1,4 @@
-"""`load`: open a saved fit. Importing this module declares every class that a file may hold."""
+"""`load` opens a saved fit. Importing this module declares every class that a file may hold."""
 
 from collections.abc import Mapping
 
@@ -13,7 +13,7 @@ from ssl_ppl.storage.saving import restore
 def load(
     path: PathLike, model: Mapping[str, object] | object = None
 ) -> Posterior | Ensemble | SemiSupervisedClassifier | SemiSupervisedRegressor:
-    """The fit that was saved at `path`. Nothing in the file is run or imported.
+    """Open the fit that was saved at `path`. Nothing in the file is run or imported.
 
     Args:
         model: if the fit used code of your own, that code again: the one function, or a mapping

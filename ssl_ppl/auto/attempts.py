@@ -1,4 +1,4 @@
-"""Several fits, of which some may fail without the others being lost."""
+"""Run several fits, of which some may fail without the others being lost."""
 
 import warnings
 from collections.abc import Callable
@@ -11,13 +11,13 @@ class Attempts:
     """Collects the failures among several fits, to report them together."""
 
     def __init__(self) -> None:
-        self.reasons: dict[str, str] = {}  #: by the name of what failed
+        self.reasons: dict[str, str] = {}  #: why each attempt failed, by its name
         self.latest: str | None = None  #: the reason, if the latest attempt failed
         self._first_error: Exception | None = None
         self._has_success = False
 
     def make(self, name: str, fit: Callable[..., T], *arguments: object) -> T | None:
-        """The result of `fit`, or None if it fails."""
+        """Return the result of `fit`. If it fails, keep the reason and return None."""
         try:
             result = fit(*arguments)
         except Exception as error:  # A user's program may raise anything.

@@ -70,6 +70,7 @@ FOR_REAL_TARGETS = models.Combined(
 
 
 def default_candidates(dataset: Dataset) -> dict[str, Candidate]:
+    """Choose the candidates that use the pool, by whether the table holds word counts."""
     if not is_text(without_wild_cells(dataset)[0]):
         return FOR_TABLES
     return FOR_TEXT if dataset.num_features >= VOCABULARY else FOR_FEW_COUNTS

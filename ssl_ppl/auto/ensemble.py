@@ -1,4 +1,4 @@
-"""`Ensemble`: the fit of `auto`, a weighted average of posteriors."""
+"""`Ensemble` is the fit of `auto`: a weighted average of posteriors."""
 
 import operator
 from collections.abc import Callable
@@ -12,11 +12,7 @@ from ssl_ppl.auto import summary
 from ssl_ppl.auto.findings import RowFindings
 from ssl_ppl.auto.stacking import ScoredLabels, Stack
 from ssl_ppl.auto.summary import Summary
-from ssl_ppl.core.arrays import (
-    Floats,
-    Indices,
-    SharesLike,
-)
+from ssl_ppl.core.arrays import Floats, Indices, SharesLike
 from ssl_ppl.core.labels.shares import read_proportions
 from ssl_ppl.core.programs.prediction import Prediction
 from ssl_ppl.core.rows.dataset import Dataset
@@ -33,9 +29,9 @@ class Member(NamedTuple):
 
     posterior: Posterior
     assumption: str
-    held_out: Floats  #: log probabilities of the scored rows
+    held_out: Floats  #: the log probabilities of the scored rows, each without its label
     is_labels_only: bool
-    power: float = 1.0  #: calibrates a member that is too sure of itself
+    power: float = 1.0  #: its probabilities are raised to this, if it is too sure of itself
 
 
 @saved("ensemble")
@@ -51,10 +47,10 @@ class Ensemble(Predictor):
 
     @classmethod
     def of(cls, members: dict[str, Member], labels: ScoredLabels, sample: Dataset) -> Self:
+        """Weigh the members by their held-out predictions of the `labels`."""
         evidence = np.array([member.posterior.evidence for member in members.values()], float)
-        stack = Stack.of(
-            np.array([member.held_out for member in members.values()]), evidence, labels
-        )
+        held_out = np.array([member.held_out for member in members.values()])
+        stack = Stack.of(held_out, evidence, labels)
         return cls(members, labels, stack, _schema=sample[:0], _sample=sample)
 
     @property
@@ -82,7 +78,7 @@ class Ensemble(Predictor):
         )
 
     def summary(self) -> Summary:
-        """What won, the error to expect, and whether the unlabelled rows helped."""
+        """Report what won, the error to expect, and whether the unlabelled rows helped."""
         assert self._findings is not None
         ours, theirs = ((fit._held_out, fit._on_sample()) for fit in (self, self._labels_only()))
         labels, share = self._labels, self._pool_share
@@ -90,9 +86,8 @@ class Ensemble(Predictor):
         is_shifted = np.any(self._shift)
         tests = summary.weights_as_tests(labels, share @ ours[1]) if is_shifted else labels.scored
         error = summary.expected_error(ours[0], labels, tests, ours[1], share)
-        near = (
-            share * ~self._findings.sample_is_far
-        )  # No label can settle a dispute over the others.
+        # Far from every label, nothing shows which of two fits that disagree is right.
+        near = share * ~self._findings.sample_is_far
         gain, gain_interval, verdict = summary.gain_over(ours, theirs, labels.y, tests, near)
         proportions = np.average(ours[1], 0, self._sample.weight).tolist()
         return Summary(
@@ -137,6 +132,7 @@ class Ensemble(Predictor):
 
     @property
     def _in_use(self) -> dict[str, float]:
+        """The weights of the members that take part in predictions."""
         return {name: weight for name, weight in self.weights.items() if weight > 0}
 
     @property
@@ -152,13 +148,13 @@ class Ensemble(Predictor):
         return weight / weight.sum()
 
     def _labels_only(self) -> Self:
-        """The ensemble of the labels-only candidates, with any known proportions."""
+        """Weigh the labels-only candidates by themselves, as the baseline for the summary."""
         baselines = {name: own for name, own in self._members.items() if own.is_labels_only}
         alone, known = self.of(baselines, self._labels, self._sample), self._known_proportions
         return alone if known is None else alone.with_class_proportions(known)
 
     def _renumbered(self, positions: Indices, num_rows: int) -> Self:
-        """The same fit, with its rows numbered as the `positions` in a table of `num_rows`."""
+        """Return a copy that knows its training rows as these `positions` among `num_rows`."""
         assert self._findings is not None
         suspects = self._findings.suspect_labels
         found = self._findings._replace(
@@ -193,4 +189,5 @@ class Ensemble(Predictor):
 
 @rowwise()
 def _mixed(each: list[Prediction], weights: list[float]) -> Prediction:
+    """Take the weighted average of the members' predictions."""
     return jax.tree.map(lambda *parts: sum(map(operator.mul, weights, parts)), *each)

@@ -1,16 +1,11 @@
-"""What `auto` finds out about particular rows: suspect labels, and rows far from every label."""
+"""Find the training rows that deserve a look: suspect labels, and rows far from every label."""
 
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ssl_ppl.core.arrays import (
-    Floats,
-    Indices,
-    Mask,
-    Matrix,
-)
+from ssl_ppl.core.arrays import Floats, Indices, Mask, Matrix
 from ssl_ppl.core.geometry.distances import squared_distances
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.wild_cells import without_wild_cells
@@ -27,8 +22,31 @@ class RowFindings(NamedTuple):
     num_unlabeled: int
     suspect_labels: dict[int, Hashable]
     far_rows: Indices
-    sample_is_far: Mask  #: for each row of the bounded sample
+    sample_is_far: Mask  #: whether each row of the ensemble's sample is far from every label
     failures: Sequence[tuple[str, str]] = ()  #: a candidate's name, and the reason
+
+
+def find_rows(
+    distinct: Dataset, destination: Indices, suggested: Indices, distance: Floats, sampled: Indices
+) -> RowFindings:
+    """Report what was found of the distinct rows under the numbers that they had in the table.
+
+    Args:
+        destination: for each row of the table, its distinct row, or -1 if its weight is zero.
+        suggested: for each distinct row, the class that seems truer than its label, or -1.
+        distance: the `remoteness` of each distinct row.
+        sampled: the distinct rows that make up the ensemble's sample.
+    """
+    names, distance = distinct.classes.tolist(), distance * (distinct.y < 0)
+    sample_is_far = distance[sampled] > 1
+    has_weight = destination >= 0
+    suggested = np.where(has_weight, suggested[destination], -1)
+    suspects = {int(row): names[suggested[row]] for row in np.flatnonzero(suggested >= 0)}
+    distance = distance[destination] * has_weight
+    far = np.flatnonzero(distance > 1)
+    far = far[np.argsort(-distance[far])]
+    y = distinct.y[destination[has_weight]]
+    return RowFindings(int((y >= 0).sum()), int((y < 0).sum()), suspects, far, sample_is_far)
 
 
 def looks_mislabelled(p: Floats, y: Indices, weight: Floats | None = None) -> Mask:

@@ -1,4 +1,4 @@
-"""Predictions for labelled rows that were made without their labels."""
+"""Predict each labelled row without its label, to learn how well a fit will do on new rows."""
 
 from typing import Any
 
@@ -15,18 +15,17 @@ from ssl_ppl.inference.evidence.latent_gaussian import label_limit
 
 
 def scored_rows(dataset: Dataset) -> Indices:
-    """The labelled rows that get held-out predictions: all, up to a few hundred."""
+    """Choose the labelled rows that get held-out predictions: all, up to a few hundred."""
     labelled = np.flatnonzero(dataset.y >= 0)
-    return labelled[
-        stratified(dataset.y[labelled], label_limit(len(dataset.classes)), dataset.rng())
-    ]
+    limit = label_limit(len(dataset.classes))
+    return labelled[stratified(dataset.y[labelled], limit, dataset.rng())]
 
 
 @interruptible
 def held_out_log_probs(
     fitted: Posterior, dataset: Dataset, folds: int, **options: Any
 ) -> tuple[Floats, str]:
-    """The log probabilities `[row, class]` of the `scored_rows`, and the name of their method.
+    """Give the held-out log probabilities `[row, class]` of the `scored_rows`, and their method.
 
     A Gaussian process has them in closed form, and draws can be reweighted. A point estimate of
     any other model is fitted again for each fold, with `options`.
@@ -40,11 +39,10 @@ def held_out_log_probs(
 
 
 def _reweighted(fitted: Posterior, labelled: Dataset) -> Floats:
-    """Truncated importance sampling: a draw counts inversely to how well it explains the label."""
+    """Leave each label out by truncated importance sampling, with weights `1 / p(label | draw)`."""
     log_p = fitted.thin(500)._at_each_draw("class_log_probs", fitted._encode(labelled))
-    log_p = log_p.reshape(log_p.shape[0] * log_p.shape[1], len(fitted.classes), -1)[
-        ..., : len(labelled)
-    ]
+    chains, draws, _ = log_p.shape
+    log_p = log_p.reshape(chains * draws, len(fitted.classes), -1)[..., : len(labelled)]
     log_ratio = -log_p[:, labelled.y, np.arange(len(labelled))] * np.minimum(labelled.weight, 1)
     ceiling = special.logsumexp(log_ratio, 0) - np.log(len(log_p)) / 2
     log_weight = special.log_softmax(np.minimum(log_ratio, ceiling), 0)

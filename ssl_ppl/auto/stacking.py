@@ -1,4 +1,4 @@
-"""Weights for several models, from how well each predicts labels that it has not seen.
+"""Weigh several models by how well each predicts labels that it has not seen.
 
 Stacking (Yao et al. 2018) lets models that err on different rows share the weight. With a handful
 of labels it is noisy, so the evidence supplies a prior on the weights.
@@ -12,8 +12,8 @@ from scipy.special import log_softmax, softmax
 from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.storage.forms import saved
 
-_PSEUDO_LABELS = 1.5  # what the evidence's opinion is worth
-_NEGLIGIBLE = 0.02
+_PSEUDO_LABELS = 1.5  # The prior from the evidence counts as much as this many labels.
+_NEGLIGIBLE = 0.02  # A model with less weight is dropped.
 
 
 @saved("ensemble.labels")
@@ -53,12 +53,13 @@ class Stack(NamedTuple):
         prior = _prior_shares(evidence[:, None] - without, num_classes)
         uses = np.maximum(labels.scored - np.eye(size + 1, size) * unit, 0)
         weights = np.ones_like(prior)
-        for _ in range(50):
+        for _ in range(50):  # This is EM for the weights of a mixture of the models.
             weights = weights * (own @ (uses / (weights.T @ own)).T) + _PSEUDO_LABELS * prior
             weights /= weights.sum(0)
 
         log_held_out = np.log(np.einsum("mi,mic->ic", weights[:, :-1], p))
-        alone = np.mean(labels.scored == 0) if size else 0.0  # Lone labels leave a fit too timid.
+        # Where classes have a single label, a fit is too unsure, so the prior favours more power.
+        alone = np.mean(labels.scored == 0) if size else 0.0
         power = calibrating_power(log_held_out, labels, -0.1 + alone * (0.5 - 1 / num_classes), 0.3)
         kept = weights[:, -1] * (weights[:, -1] >= np.minimum(_NEGLIGIBLE, weights[:, -1].max()))
         return cls(kept / kept.sum(), power, softmax(power * log_held_out, 1))
@@ -67,7 +68,7 @@ class Stack(NamedTuple):
 def calibrating_power(
     log_probs: Floats, labels: ScoredLabels, log_median: float, spread: float
 ) -> float:
-    """The most probable power of held-out probabilities, under a log-normal prior."""
+    """Find the power that best calibrates held-out probabilities, under a log-normal prior."""
     z = np.linspace(-5, 5, 61)
     powers = np.exp(log_median + spread * z)
     scores = [labels.own(log_softmax(power * log_probs, 1)) @ labels.scored for power in powers]
@@ -75,7 +76,7 @@ def calibrating_power(
 
 
 def _prior_shares(log_evidence: Floats, num_classes: int) -> Floats:
-    """The prior weight of each model, by its evidence divided by the number of free logits.
+    """Give each model a prior weight, by its evidence divided by the number of free logits.
 
     A model without an evidence was scored by folds, which hide labels of every class at once. That
     handicap grows with the number of classes, so its prior weight does too.

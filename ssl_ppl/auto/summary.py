@@ -9,10 +9,7 @@ import numpy as np
 from scipy.special import betaincinv
 
 from ssl_ppl.auto.stacking import ScoredLabels
-from ssl_ppl.core.arrays import (
-    Floats,
-    Indices,
-)
+from ssl_ppl.core.arrays import Floats, Indices
 
 Verdict = Literal["helped", "did not help", "cannot tell"]
 
@@ -28,13 +25,13 @@ class Summary:
 
     num_labeled: int
     num_unlabeled: int
-    weights: dict[str, float]  #: of the candidates in use, heaviest first
+    weights: dict[str, float]  #: the weights of the candidates in use, heaviest first
     assumptions: dict[str, str]
     expected_error: float
-    error_interval: tuple[float, float]  #: 90%
+    error_interval: tuple[float, float]  #: the 90% interval of the expected error
     gain: float  #: the error of the labels-only candidates, less ours
-    gain_interval: tuple[float, float]  #: 90%
-    verdict: Verdict  #: on the unlabelled rows
+    gain_interval: tuple[float, float]  #: the 90% interval of the gain
+    verdict: Verdict  #: whether the unlabelled rows helped
     class_proportions: dict[Hashable, float]
     suspect_labels: dict[int, Hashable]  #: row: the class that the other labels point to
     far_rows: list[int]  #: unlabelled rows far from every class, farthest first
@@ -77,7 +74,7 @@ def _listed(items: Sequence[object], most: int = 8) -> str:
 
 
 def weights_as_tests(labels: ScoredLabels, proportions: Floats) -> Floats:
-    """How often each label counts as a test of a pool with these class proportions.
+    """Find how often each label counts as a test of a pool with these class proportions.
 
     The counts sum to the effective number of tests, which is less for unequal weights (Kish).
     """
@@ -90,7 +87,7 @@ def weights_as_tests(labels: ScoredLabels, proportions: Floats) -> Floats:
 def expected_error(
     held_out: Floats, labels: ScoredLabels, tests: Floats, pool: Floats, share: Floats
 ) -> tuple[float, tuple[float, float]]:
-    """The error and its 90% interval, from held-out labels and the confidence on the pool.
+    """Estimate the error and its 90% interval from held-out labels and the confidence on the pool.
 
     With few labels a class, the held-out error is too high, so the confidence then counts for more.
     """
@@ -111,8 +108,9 @@ def gain_over(
     tests: Floats,
     share: Floats,
 ) -> tuple[float, tuple[float, float], Verdict]:
-    """The gain, its 90% interval and a verdict, from two fits' held-out and pool probabilities.
+    """Estimate how much less we err than labels `alone` do, with a 90% interval and a verdict.
 
+    Each fit is given as its probabilities for the held-out labels `y`, and those for the pool.
     The pool shows how often the two disagree, and the held-out labels who is right when they do.
     """
     mine, theirs, pool_mine, pool_theirs = (
@@ -120,15 +118,15 @@ def gain_over(
     )
     disputed, deciding = share * (pool_mine != pool_theirs), tests * (mine != theirs)
     rows = np.arange(len(share))
+    # Each fit's confidence on the disputed rows is a prior, worth two labels, on who is right.
     claims = np.array([ours[1][rows, pool_mine], ours[1][rows, pool_theirs]]) @ disputed
     claims /= disputed.sum() or 1
     wins, losses = np.array([mine == y, theirs == y]) @ deciding + 2 * claims + 0.5
     total = deciding.sum() + 3
     edge = (wins - losses) / total
     gain = float(disputed.sum() * edge)
-    sd = float(
-        np.hypot(disputed.sum() * np.sqrt(((wins + losses) / total - edge**2) / (total + 1)), 0.005)
-    )
+    edge_sd = np.sqrt(((wins + losses) / total - edge**2) / (total + 1))
+    sd = float(np.hypot(disputed.sum() * edge_sd, 0.005))
     verdict: Verdict = "cannot tell"
     if tests.any() and (gain < _WORTHWHILE or gain > 1.28 * sd):
         verdict = "did not help" if gain < _WORTHWHILE else "helped"

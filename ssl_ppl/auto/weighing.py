@@ -1,4 +1,4 @@
-"""`Auto`: a prior over the zoo's priors (Seeger 2002, sections 5.1, 5.2 and 6).
+"""`Auto` is a prior over the zoo's priors (Seeger 2002, sections 5.1, 5.2 and 6).
 
 Two candidates use the labels alone. So the unlabelled rows are trusted only as far as the labels
 bear out some assumption about them.
@@ -16,13 +16,10 @@ from ssl_ppl import models
 from ssl_ppl.auto.attempts import Attempts
 from ssl_ppl.auto.candidates import LABELS_ONLY, Candidate, default_candidates
 from ssl_ppl.auto.ensemble import Ensemble, Member
-from ssl_ppl.auto.findings import RowFindings, looks_mislabelled, remoteness
+from ssl_ppl.auto.findings import find_rows, looks_mislabelled, remoteness
 from ssl_ppl.auto.held_out import held_out_log_probs, scored_rows
 from ssl_ppl.auto.stacking import ScoredLabels, calibrating_power
-from ssl_ppl.core.arrays import (
-    ColumnsLike,
-    Indices,
-)
+from ssl_ppl.core.arrays import ColumnsLike, Indices
 from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
 from ssl_ppl.core.rows.duplicates import merge_duplicates
 from ssl_ppl.core.runtime.memory import require_memory_for_labels
@@ -33,9 +30,9 @@ from ssl_ppl.storage.forms import saved
 
 T = TypeVar("T")
 
-_OWN = "your own"
+_OWN = "your own"  # The summary names this as the assumption of a user's candidate.
 _FOLDS = 3
-_FEATURES_AT_ONCE = 768  # about what the candidates hold between them, side by side
+_FEATURES_AT_ONCE = 768  # The candidates, fitted side by side, hold about this many for each label.
 
 
 @saved("auto")
@@ -96,10 +93,11 @@ class Auto:
                 members = members | {name: members[name]._replace(posterior=posterior)}
         attempts.report(needs_one=not self.use_defaults)
         ensemble = replace(ensemble, _members=members)._shifted_to_the_pool()
-        findings = _find_rows(ensemble, distinct, rows, sampled, destination)
-        return replace(
-            ensemble, _findings=findings._replace(failures=sorted(attempts.reasons.items()))
-        )
+
+        suggested = _suggested_classes(ensemble, distinct, rows)
+        findings = find_rows(distinct, destination, suggested, remoteness(distinct, rows), sampled)
+        failures = sorted(attempts.reasons.items())
+        return replace(ensemble, _findings=findings._replace(failures=failures))
 
     def _candidates(self, dataset: Dataset) -> dict[str, Candidate]:
         chosen = dict(default_candidates(dataset)) if self.use_defaults else {}
@@ -128,33 +126,14 @@ def _member(candidate: Candidate, dataset: Dataset, labels: ScoredLabels) -> Mem
     return Member(fitted, candidate.assumption, held_out, candidate.is_labels_only, power)
 
 
-def _find_rows(
-    ensemble: Ensemble, distinct: Dataset, rows: Indices, sampled: Indices, destination: Indices
-) -> RowFindings:
-    """Examine the distinct rows, and report them under the numbers that they had in the table."""
-    suggested = np.full(len(distinct) + 1, -1)  # The last entry stands for rows of weight zero.
+def _suggested_classes(ensemble: Ensemble, dataset: Dataset, scored: Indices) -> Indices:
+    """Give the likeliest class of each row that looks mislabelled, and -1 for every other row."""
     tested = ensemble._labels.scored > 0
-    rest = np.setdiff1d(np.flatnonzero(distinct.y >= 0), rows)
-    checked, p = np.concatenate([rows[tested], rest]), ensemble._stack.held_out[tested]
-    if len(rest):  # Among so many, a row's own label counts for little.
-        p = np.vstack([p, replace(ensemble, _shift=0.0)._average(distinct[rest])[0]])
-    is_suspect = looks_mislabelled(p, distinct.y[checked], distinct.weight[checked])
+    rest = np.setdiff1d(np.flatnonzero(dataset.y >= 0), scored)
+    checked, p = np.concatenate([scored[tested], rest]), ensemble._stack.held_out[tested]
+    if len(rest):  # These were not held out, but among so many labels a row's own matters little.
+        p = np.vstack([p, replace(ensemble, _shift=0.0)._average(dataset[rest]).p])
+    is_suspect = looks_mislabelled(p, dataset.y[checked], dataset.weight[checked])
+    suggested = np.full(len(dataset), -1)
     suggested[checked] = np.where(is_suspect, p.argmax(1), -1)
-    names = distinct.classes.tolist()
-    suspects = {
-        int(i): names[suggested[destination[i]]]
-        for i in np.flatnonzero(suggested[destination] >= 0)
-    }
-
-    distance = remoteness(distinct, rows) * (distinct.y < 0)
-    sample_is_far = distance[sampled] > 1
-    distance = np.append(distance, 0)[destination]
-    far = np.flatnonzero(distance > 1)
-    y = distinct.y[destination[destination >= 0]]
-    return RowFindings(
-        int((y >= 0).sum()),
-        int((y < 0).sum()),
-        suspects,
-        far[np.argsort(-distance[far])],
-        sample_is_far,
-    )
+    return suggested

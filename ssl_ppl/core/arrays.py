@@ -36,6 +36,6 @@ ColumnsLike: TypeAlias = slice | ArrayLike | Sequence[Hashable]
 
 
 def row_slices(X: Matrix, cells: int = 2**17) -> Iterator[slice]:
-    """Consecutive slices of about `cells` numbers, so that temporaries stay small."""
+    """Cut the rows into slices of about `cells` numbers, so that temporaries stay small."""
     step = max(1, cells // X.shape[1])
     return (slice(start, start + step) for start in range(0, X.shape[0], step))

@@ -1,4 +1,4 @@
-"""`Model`: a program with a step that first learns from the training rows."""
+"""A `Model` is a program with a step that first learns from the training rows."""
 
 import pickle
 from abc import ABC, abstractmethod
@@ -38,7 +38,7 @@ class Accepts(NamedTuple):
 
     @classmethod
     def of(cls, *models: object) -> "Accepts":
-        """What these models accept together. A plain function makes no such promise."""
+        """Find what these models accept together. A plain function accepts none of it."""
         each = [inner.accepts if (inner := inner_model(model)) else cls() for model in models]
         return cls(
             all(own.missing_cells for own in each),
@@ -93,7 +93,7 @@ class Model(ABC):
         self.program(self.prepared(data) if data.state is None else data)
 
     def prepared(self, data: Data) -> Data:
-        """`data` after `prepare` and `encode`. A call from stock NumPyro does this by itself."""
+        """Run `prepare` and `encode` on `data`. A call from stock NumPyro does this by itself."""
         if "source" not in vars(data):
             raise ValueError(
                 f"{type(self).__name__} must study the rows before they are traced. Give fit the "
@@ -111,7 +111,7 @@ class Model(ABC):
 
 
 def inner_model(model: object) -> Model | None:
-    """The `Model` that this is, or that NumPyro's handlers wrap. A plain function has none."""
+    """Take any NumPyro handlers off a `Model`. A plain function gives None."""
     while isinstance(model, Messenger):
         model = model.fn
     return model if isinstance(model, Model) else None
@@ -125,13 +125,13 @@ class PreparedModel:
     model: ModelLike
     state: object  #: what `prepare` returned
     program_state: object  #: the part of it that the program sees
-    summary: ColumnSummary  #: of the encoded training rows
+    summary: ColumnSummary  #: the mean and scale of each encoded training column
     target_summary: ColumnSummary | None = None
-    fences: Fences | None = None  #: beyond which a cell counts as missing
+    fences: Fences | None = None  #: the bounds beyond which a cell counts as missing
 
     @cached_property
     def bound(self) -> "PreparedModel":
-        """The same, with a copy of the model as it was when this was first asked for."""
+        """A copy whose model no later change of the user's variables can reach."""
         if (pickled := pickle_if_self_contained(self.model)) is not None:
             return replace(self, model=pickle.loads(pickled))
         return replace(self, model=snapshot(self.model), state=snapshot(self.state))
@@ -160,7 +160,7 @@ class PreparedModel:
         return Program.of(self.model, self.pack(encoded.row_of_ones()))
 
     def __getstate__(self) -> dict[str, object]:
-        """Pickle finds a function by its name, which would undo the binding of a user's code."""
+        """Pickle the `bound` copy of a user's code by value. By name, it would follow changes."""
         state = dict(vars(self))
         if (bound := state.pop("bound", None)) and pickle_if_self_contained(self.model) is None:
             state["bound"] = cloudpickle.dumps(bound)
@@ -184,7 +184,7 @@ class Preparation(NamedTuple):
     prepared: PreparedModel
     program: Program
     rows: Dataset  #: the training rows that the program needs, encoded
-    positions: Indices | None  #: of those rows, unless they are all
+    positions: Indices | None  #: where they lie in the table; None if they are all of it
 
 
 def prepare(model: ModelLike, dataset: Dataset) -> Preparation:
@@ -214,6 +214,7 @@ def prepare(model: ModelLike, dataset: Dataset) -> Preparation:
         limit = POOL_SAMPLE if inner.pool_rows is None else inner.pool_rows
         needed, positions = dataset.sample(limit, keep_labelled=True)
     rows, seen = encoded(needed)
+    # Where the encoding leaves the cells as they are, the summary covers all rows, not the sample.
     summary = dataset.summary if rows.X is needed.X and positions is not None else rows.summary
     prepared = PreparedModel(model, state, seen, summary, rows.target_summary, fences)
     return Preparation(prepared, program, rows, positions)

@@ -24,7 +24,7 @@ _MANY, _TESTED = 64, 3  # rows in the batch, and how many of them are also tried
 
 
 def require_sound(program: Program, prepared: PreparedModel, dataset: Dataset) -> None:
-    """Refuse a program that has a fault, or whose own code breaks the rule."""
+    """Refuse a program that has a fault, or whose own code lets rows affect each other."""
     if program.faults:
         raise ValueError(program.faults[0])
     if program.traced_with is not None:
@@ -34,12 +34,12 @@ def require_sound(program: Program, prepared: PreparedModel, dataset: Dataset) -
 def _require_rowwise(program: Program, prepared: PreparedModel, dataset: Dataset) -> None:
     """Refuse a program that gives a row another answer by itself than among many."""
     many = dataset[_trial_rows(dataset)]
-    crowd, rng = prepared.pack(prepared.encode(many), tiled=True), dataset.rng()
+    batch, rng = prepared.pack(prepared.encode(many), tiled=True), dataset.rng()
     totals = []
     for row in np.linspace(len(many) - 1, 0, _TESTED).astype(int):
         free = {name: rng.normal(0, 0.5, site.free_shape) for name, site in program.sites.items()}
-        single = crowd.like(prepared.encode(many[row : row + 1]), 3 * crowd.num_rows // 2)
-        among, alone = jax.device_get(_answers(program, free, crowd, single))
+        single = batch.like(prepared.encode(many[row : row + 1]), 3 * batch.num_rows // 2)
+        among, alone = jax.device_get(_answers(program, free, batch, single))
         if program.mixture is None:
             among, alone = among[..., row], alone[..., 0]
         else:
@@ -57,7 +57,7 @@ def _require_rowwise(program: Program, prepared: PreparedModel, dataset: Dataset
 
 
 def _trial_rows(dataset: Dataset) -> Indices:
-    """A sample that ends in a row with missing cells, if any has them: they may be filled in."""
+    """Sample rows, ending in one with missing cells, which a program may fill from the others."""
     rows = dataset.sample(_MANY)[1]
     if not dataset.has_missing:
         return rows
@@ -66,7 +66,10 @@ def _trial_rows(dataset: Dataset) -> Indices:
 
 @partial(jit, static_argnums=0)
 def _answers(program: Program, free: Values, *batches: Data) -> list[Array]:
-    """For each batch, its rows' answers on the last axis; or a mixture's mass and parameters."""
+    """Run the program on each batch, and give its rows' answers on the last axis.
+
+    A mixture gives its total weight and its parameters instead, which no row may affect.
+    """
     program.require_unchanged()
 
     def answer(data: Data) -> Array:

@@ -1,4 +1,4 @@
-"""`check`: tell an author in words what is wrong with a program."""
+"""`check` tells an author in words what is wrong with a program."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,10 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from ssl_ppl.core.arrays import (
-    LabelsLike,
-    TableLike,
-)
+from ssl_ppl.core.arrays import LabelsLike, TableLike
 from ssl_ppl.core.model import prepare
 from ssl_ppl.core.row_rule import require_sound
 from ssl_ppl.core.rows.data import ModelLike
@@ -40,14 +37,12 @@ def check(model: ModelChoice, X: TableLike, y: LabelsLike, **data_options: Any) 
 
 
 def _explained(error: Exception) -> str:
+    """Reword an error from JAX as advice to the program's author."""
     text = str(error).partition("\n")[0]
     if isinstance(error, jax.errors.JAXTypeError | jax.errors.JAXIndexError):
         return f"It uses NumPy or Python control flow on traced arrays; use jax.numpy. ({text})"
-    return (
-        f"Shapes do not fit together: {text}"
-        if "broadcast" in text or "dot_general" in text
-        else text
-    )
+    is_about_shapes = "broadcast" in text or "dot_general" in text
+    return f"Shapes do not fit together: {text}" if is_about_shapes else text
 
 
 def _faults(model: ModelLike, dataset: Dataset) -> Iterator[str]:

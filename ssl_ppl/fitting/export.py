@@ -1,4 +1,4 @@
-"""A fit as ArviZ's DataTree, with named dimensions."""
+"""Export a fit as ArviZ's DataTree, with named dimensions."""
 
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
@@ -43,7 +43,7 @@ def to_data_tree(
 
 
 def _axes(program: Program, result: Result, labelled: Dataset) -> dict[str, Any]:
-    """The `dims` of each site, and the `coords` of those that stand for classes or columns."""
+    """Give the `dims` of each site, and the `coords` of those that stand for classes or columns."""
     if clash := {"chain", "draw"} & result.draws.keys():
         raise ValueError(f"ArviZ keeps the name '{min(clash)}' for an axis. Rename that site.")
     classes = list(labelled.classes) if labelled.target is None else ["target"]
@@ -66,7 +66,7 @@ def _axes(program: Program, result: Result, labelled: Dataset) -> dict[str, Any]
 
 
 def _free_name(dim: str, length: int, lengths: dict[str, int], taken: Collection[str]) -> str:
-    """An axis cannot share its name with a site, or with an axis of another length."""
+    """Add underscores to a name until no site has it, and no axis of another length."""
     while dim in taken or lengths.setdefault(dim, length) != length:
         dim += "_"
     return dim

@@ -1,21 +1,13 @@
-"""`Posterior`: what every back end returns."""
+"""`Posterior` is the fit of one model, whichever back end made it."""
 
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import jax
 import numpy as np
-from jax import random
 from numpy.typing import ArrayLike
 
-from ssl_ppl.core.arrays import (
-    Extras,
-    Floats,
-    HostArray,
-    Indices,
-    LabelsLike,
-    TableLike,
-)
+from ssl_ppl.core.arrays import Extras, Floats, HostArray, Indices, LabelsLike, TableLike
 from ssl_ppl.core.geometry.distances import dense
 from ssl_ppl.core.model import Accepts, PreparedModel, inner_model
 from ssl_ppl.core.programs import prediction, simulation
@@ -24,6 +16,7 @@ from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.programs.tracing import Values
 from ssl_ppl.core.rows.data import Data, ModelLike
 from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.rows.validation import read_seed
 from ssl_ppl.core.runtime.numerics import floor_power_of_two, full_precision, on_cpu
 from ssl_ppl.core.runtime.threads import interruptible
 from ssl_ppl.fitting.export import to_data_tree
@@ -54,18 +47,18 @@ class Posterior(Predictor):
     method: str
     _result: Result
     _prepared: PreparedModel
-    _positions: Indices  #: of the rows of `_sample` among the training rows
+    _positions: Indices  #: where the rows of `_sample` lie among the training rows
     _program: Program = transient()
 
     @classmethod
     def of(cls, found: Inferred, dataset: Dataset) -> Self:
-        """The posterior of what a back end found on these training rows."""
+        """Wrap what `infer` found on these training rows."""
         method, result, prepared, sample, positions, program = found
         schema = dataset[np.zeros(0, int)]
         return cls(method, result, prepared, positions, program, _schema=schema, _sample=sample)
 
     def __post_init__(self) -> None:
-        if self._program is None:  # It holds traces, which are neither saved nor pickled.
+        if self._program is None:  # A trace is neither saved nor pickled, so it is made again.
             with full_precision():
                 vars(self)["_program"] = self._prepared.bound.trace(self._sample)
 
@@ -75,7 +68,7 @@ class Posterior(Predictor):
 
     @property
     def draws(self) -> dict[str, HostArray]:
-        """`{site: array[chain, draw, ...]}`. A point estimate is one chain of one draw."""
+        """Each site's draws as `[chain, draw, ...]`. A point estimate is one chain of one draw."""
         return self._result.draws
 
     @property
@@ -96,7 +89,7 @@ class Posterior(Predictor):
     def evidence(self) -> float | None:
         """`log p(labels | all inputs)` of a diagnostic program, by Laplace's method.
 
-        None for a mixture, and for a program with a penalty on the pool or an improper prior.
+        It is None for a mixture, and for a program with a penalty on the pool or an improper prior.
         """
         return self._result.evidence
 
@@ -109,9 +102,9 @@ class Posterior(Predictor):
     def log_likelihood(
         self, X: "TableLike | None" = None, y: LabelsLike = None, *, extras: Extras = None
     ) -> Floats:
-        """`log p(label | row, draw)` of the labelled rows, as `[chain, draw, row]`.
+        """Give `log p(label | row, draw)` of the labelled rows, as `[chain, draw, row]`.
 
-        Without arguments, those of the training rows.
+        Without arguments, it evaluates the labelled training rows.
         """
         rows, _ = self._labelled(X, y, extras)
         return self._at_each_draw("label_log_probs", rows)[..., : len(rows)]
@@ -124,7 +117,7 @@ class Posterior(Predictor):
         seed: int = 0,
         extras: Extras = None,
     ) -> Simulation:
-        """Simulated data sets of the size of `X`, by default of up to 1,000 training rows.
+        """Simulate data sets of the size of `X`, by default of up to 1,000 training rows.
 
         A mixture draws new rows and their labels; a diagnostic model draws labels for `X`.
         """
@@ -141,7 +134,7 @@ class Posterior(Predictor):
         seed: int = 0,
         extras: Extras = None,
     ) -> Simulation:
-        """As `posterior_predictive`, with parameters drawn from the prior."""
+        """Simulate as `posterior_predictive` does, with parameters drawn from the prior."""
         return self._simulate(None, X, num_draws, seed, extras)
 
     def partial_fit(
@@ -155,7 +148,7 @@ class Posterior(Predictor):
         seed: int | None = None,
         **options: Any,
     ) -> "Posterior":
-        """A new fit by EM to all the rows so far and these, without visiting the earlier ones.
+        """Return a fit by EM to these rows and the earlier ones, without visiting those again.
 
         The earlier rows keep the responsibilities that they had. `options` are EM's, and the
         seed is by default that of the first fit.
@@ -167,7 +160,7 @@ class Posterior(Predictor):
             )
         batch = self._read(X, y, extras, sample_weight=sample_weight, unlabeled=unlabeled)[:]
         batch = replace(batch, encoding=self.columns, columns=self._schema.columns)
-        batch = batch if seed is None else replace(batch, seed=seed)
+        batch = batch if seed is None else replace(batch, seed=read_seed(seed))
         found = interruptible(infer)(self._prepared, batch, "em", init=self._result, **options)
         return replace(Posterior.of(found, batch), _device=self._device)
 
@@ -178,7 +171,7 @@ class Posterior(Predictor):
     def to_arviz(
         self, X: "TableLike | None" = None, y: LabelsLike = None, *, extras: Extras = None
     ) -> "DataTree":
-        """An xarray DataTree for ArviZ, whose log likelihood is that of `log_likelihood`."""
+        """Export the draws and the `log_likelihood` as an xarray DataTree for ArviZ."""
         rows, positions = self._labelled(X, y, extras)
         pointwise = self.log_likelihood(X, y, extras=extras) if len(rows) else None
         return to_data_tree(self._program, self._result, self.method, rows, positions, pointwise)
@@ -205,31 +198,32 @@ class Posterior(Predictor):
         return {name: site.shape for name, site in self._program.sites.items()}
 
     def _trial_outputs(self) -> list[ArrayLike]:
-        """What `load` compares, to tell whether the user's own code has changed since saving."""
+        """Compute a few outputs, by which `load` tells whether the user's own code has changed."""
         rows = self._sample[:: 1 + len(self._sample) // 64]
         p, _ = self._predict_encoded(rows)
         encoded = dense(self._prepared.bound.encode(self._schema.row_of_ones()).X)
         return [np.asarray(p), np.asarray(encoded)]
 
     def _renumbered(self, positions: Indices, num_rows: int) -> Self:
-        """The same fit, with its rows numbered as the `positions` in a table of `num_rows`."""
+        """Return a copy that knows its training rows as these `positions` in a larger table."""
         return replace(self, _positions=positions[self._positions])
 
     def _encode(self, rows: Dataset) -> Dataset:
+        """Turn rows into what the program sees, and refuse any that a mixture cannot have."""
         encoded = self._prepared.bound.encode(rows)
         if self._program.mixture is not None:
             self._program.mixture.family.validate(encoded.X)
         return encoded
 
     def _pack(self, encoded: Dataset) -> Data:
+        data = self._prepared.pack(encoded, tiled=not self._program.is_diagnostic)
         # In float64 a shared centre is accurate, and no finite row overflows.
-        return replace(
-            self._prepared.pack(encoded, tiled=not self._program.is_diagnostic), own_centres=False
-        )
+        return replace(data, own_centres=False)
 
     def _labelled(
         self, X: "TableLike | None", y: LabelsLike, extras: Extras
     ) -> tuple[Dataset, Indices]:
+        """Encode the labelled rows of `X`, or of the training table, and give their positions."""
         if (X is None) != (y is None):
             raise ValueError("Give both X and y, or neither.")
         if X is None:
@@ -243,6 +237,7 @@ class Posterior(Predictor):
         return self._result.flat(self._program)
 
     def _at_each_draw(self, question: str, encoded: Dataset) -> Floats:
+        """Call the observation site's method `question` at each draw: `[chain, draw, answer]`."""
         if not len(encoded):
             raise ValueError("There are no labelled rows to evaluate.")
         with full_precision():
@@ -253,7 +248,8 @@ class Posterior(Predictor):
 
     @property
     def _most_rows(self) -> int:
-        cells = max(self._sample.X.size // len(self._sample), 4 * len(self.classes))
+        columns = 0 if self._schema.is_sparse else self._schema.num_features
+        cells = max(columns, self._sample.X.size // len(self._sample), 4 * len(self.classes))
         return max(floor_power_of_two(_BLOCK_CELLS / cells), 256) * (1 if on_cpu() else 16)
 
     def _predict_block(self, block: Dataset) -> Prediction:
@@ -272,18 +268,16 @@ class Posterior(Predictor):
     def _simulate(
         self, draws: Values | None, X: "TableLike | None", num_draws: int, seed: int, extras: Extras
     ) -> Simulation:
-        rows = (
-            self._sample.sample(1000)[0]
-            if X is None
-            else self._encode(self._read(X, extras=extras)[:])
-        )
+        if X is None:
+            rows, _ = self._sample.sample(1000)
+        else:
+            rows = self._encode(self._read(X, extras=extras)[:])
         with full_precision():
-            data, keys = self._pack(rows), random.split(random.key(seed), (2, num_draws))
+            data, keys = self._pack(rows), jax.random.split(jax.random.key(seed), (2, num_draws))
             if draws is None:
                 draws = simulation.prior_draws(self._program, keys[0], data)
             simulated = simulation.replicate(self._program, keys[1], draws, data)
             cells, codes = jax.tree.map(lambda x: np.asarray(x)[:, : len(rows)], simulated)
         cells = None if cells is None else self._prepared.bound.decode(cells)
-        return Simulation(
-            cells, self.classes[codes] if rows.target is None else codes, jax.device_get(draws)
-        )
+        labels = self.classes[codes] if rows.target is None else codes
+        return Simulation(cells, labels, jax.device_get(draws))

@@ -1,4 +1,4 @@
-"""What a posterior and an ensemble of posteriors both offer: predictions for new rows."""
+"""`Predictor` reads new rows and predicts them, for a posterior and an ensemble alike."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -11,14 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import entr
 
-from ssl_ppl.core.arrays import (
-    Extras,
-    Floats,
-    HostArray,
-    LabelsLike,
-    SharesLike,
-    TableLike,
-)
+from ssl_ppl.core.arrays import Extras, Floats, HostArray, LabelsLike, SharesLike, TableLike
 from ssl_ppl.core.labels.shares import matching_shift, read_proportions
 from ssl_ppl.core.model import Accepts
 from ssl_ppl.core.programs.prediction import Prediction
@@ -45,12 +38,12 @@ class Uncertainty(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Predictor(ABC):
-    """Predicts for new rows. A subclass says how, for one block of them."""
+    """The base of every fit. A subclass says how to predict one block of rows."""
 
     _schema: Dataset  #: the training table without its rows
     _sample: Dataset  #: a bounded sample of the training rows; a posterior keeps them encoded
     _shift: Floats | float = 0.0  #: added to the log probability of each class
-    _device: jax.Device | None = transient()  #: the one that was chosen for the fit, if any
+    _device: jax.Device | None = transient()  #: the device that `fit` was given, if any
 
     @property
     def classes(self) -> HostArray:
@@ -76,13 +69,13 @@ class Predictor(ABC):
         return np.average(self._on_sample(), 0, self._sample.weight)
 
     def with_class_proportions(self, proportions: SharesLike) -> Self:
-        """The same fit, with its predictions shifted to have these shares on the pool."""
+        """Return a copy whose predictions are shifted to have these shares on the pool."""
         target = read_proportions(proportions, self.classes)
         change = matching_shift(self._on_sample(), self._sample.weight, target)
         return replace(self, _shift=self._shift + change)
 
     def predict_proba(self, X: TableLike, *, extras: Extras = None) -> Floats:
-        """`P(class | row)`, averaged over the draws, with columns in the order of `classes`."""
+        """Give `P(class | row)`, averaged over the draws, with columns ordered as `classes`."""
         return self._average(self._read(X, extras=extras))[0]
 
     def predict_proba_blocks(self, X: TableLike, *, extras: Extras = None) -> Iterator[Floats]:
@@ -92,7 +85,7 @@ class Predictor(ABC):
     def predict(
         self, X: TableLike, *, min_confidence: float = 0, extras: Extras = None
     ) -> HostArray:
-        """The most probable class of each row.
+        """Give the most probable class of each row.
 
         Where its probability is under `min_confidence`, the row stays unlabelled: -1 among whole
         numbers of zero or more, NaN among floats, and otherwise None.
@@ -101,9 +94,8 @@ class Predictor(ABC):
             raise ValueError(f"min_confidence must be from 0 to 1, not {min_confidence}.")
         averages = self._averages(self._read(X, extras=extras))
         codes = [np.where(p.max(1) >= min_confidence, p.argmax(1), -1) for p, _ in averages]
-        return (_with_blank(self.classes) if min_confidence else self.classes)[
-            np.concatenate(codes)
-        ]
+        names = _with_blank(self.classes) if min_confidence else self.classes
+        return names[np.concatenate(codes)]
 
     def uncertainty(self, X: TableLike, *, extras: Extras = None) -> Uncertainty:
         """Split each row's uncertainty into noise and the part that more labels could remove."""
@@ -117,7 +109,7 @@ class Predictor(ABC):
         save(self, path)
 
     def __getstate__(self) -> dict[str, object]:
-        """What a file leaves out, such as traces and devices, does not pickle either."""
+        """Leave the trace and the device out of a pickle, as they are left out of a saved file."""
         return {name: x for name, x in vars(self).items() if name not in ("_program", "_device")}
 
     @abstractmethod
@@ -125,9 +117,9 @@ class Predictor(ABC):
         """Predict a bounded number of rows. If they are `on_device`, the result stays there."""
 
     @property
-    def _most_rows(self) -> int | None:
-        """A limit on the rows of a block, if they are so wide that the usual one is too much."""
-        return None
+    @abstractmethod
+    def _most_rows(self) -> int:
+        """The most rows that a block may have. The wider they are, the fewer fit in memory."""
 
     @abstractmethod
     def _on_sample(self) -> Floats:
@@ -138,7 +130,7 @@ class Predictor(ABC):
         return Accepts()
 
     def _on(self, device: jax.Device) -> Self:
-        """The same fit, which predicts on this device."""
+        """Return a copy that predicts on this device."""
         return replace(self, _device=device)
 
     def _read(
@@ -163,40 +155,58 @@ class Predictor(ABC):
             seed=self._schema.seed,
             **options,
         )
-        return rows.like(self._schema, self._accepts.any_width, self._accepts.absent_extras)
+        return _matched(rows, self._schema, self._accepts)
 
     def _has_own_width(self, X: TableLike) -> bool:
-        """Sequences in an array may be of any length, whatever the columns of the fit."""
+        """Whether `X` is an array of sequences of another length than the training frame's."""
         if not (self._accepts.any_width and self.columns and isinstance(X, np.ndarray | list)):
             return False
         return np.shape(X)[1:] not in [(), (len(self.columns.entries),)]
 
     def _averages(self, rows: Dataset) -> Iterator[Prediction]:
-        """Predict the rows a block at a time, with a thread for each core."""
-
-        def one(item: tuple[Dataset, slice]) -> Prediction:
-            p, entropy = jax.device_get(self._predict_block(item[0]))
-            return Prediction(p[item[1]], entropy[item[1]])
-
-        blocks, size, done = rows.blocks(self._most_rows), 1, 0  # The first block compiles alone.
-        while True:
-            with jax.default_device(jax.default_device.value or self._device), full_precision():
-                if not (batch := list(islice(blocks, size))):
-                    return
-                with one_blas_thread:
-                    predictions, size = in_threads(one, batch), 4 * num_cores()
+        """Yield the prediction of each block. Only a few blocks are in memory at any time."""
+        blocks, done = rows.blocks(self._most_rows), 0
+        batch = list(islice(blocks, 1))  # The first goes alone, and compiles the code for the rest.
+        while batch:
+            device = jax.default_device.value or self._device
+            with jax.default_device(device), full_precision(), one_blas_thread:
+                predictions = in_threads(lambda item: self._predict_new_rows(*item), batch)
             for prediction in predictions:
                 _require_numbers(prediction.p, done)
                 done += len(prediction.p)
                 yield prediction
+            batch = list(islice(blocks, 4 * num_cores()))
+
+    def _predict_new_rows(self, block: Dataset, new: slice) -> Prediction:
+        """Predict a block, and bring the answers for its `new` rows to the host."""
+        if block.on_device:
+            block = replace(block)  # The features that it caches are then freed with this copy.
+        return Prediction(*(np.array(part)[new] for part in self._predict_block(block)))
 
     def _average(self, rows: Dataset) -> Prediction:
+        """Predict all the rows, and collect their blocks in one array."""
         width = len(self.classes) or 2  # Real targets have a mean and a variance.
         p, entropy, done = np.empty((len(rows), width)), np.empty(len(rows)), 0
         for part in self._averages(rows):
             own = slice(done, done := done + len(part.p))
             p[own], entropy[own] = part
         return Prediction(p, entropy)
+
+
+def _matched(rows: Dataset, training: Dataset, accepts: Accepts) -> Dataset:
+    """Check that new rows have the training table's form, and give them its column names."""
+    allowed = (*rows.extras, *accepts.absent_extras)
+    if absent := [name for name in training.extras if name not in allowed]:
+        raise ValueError(f"The fit had the extras {absent}. Pass them for these rows too.")
+    if rows.columns and training.columns and rows.columns != training.columns:
+        raise ValueError("Column names repeat, so X must have them in the fit's order.")
+    if rows.num_features == training.num_features:
+        return replace(rows, columns=training.columns or rows.columns)
+    if not accepts.any_width:
+        raise ValueError(
+            f"X has {rows.num_features} columns, but the fit had {training.num_features}."
+        )
+    return rows
 
 
 def _require_numbers(p: Floats, first_row: int) -> None:
@@ -209,10 +219,9 @@ def _require_numbers(p: Floats, first_row: int) -> None:
 
 
 def _with_blank(classes: HostArray) -> HostArray:
+    """Append the value that marks an unlabelled row, so that the class number -1 selects it."""
     if classes.dtype.kind in "iu" and classes.min() >= 0:
         return np.append(classes.astype(np.int64), -1)
-    return (
-        np.append(classes, np.nan)
-        if classes.dtype.kind == "f"
-        else np.array([*classes.tolist(), None])
-    )
+    if classes.dtype.kind == "f":
+        return np.append(classes, np.nan)
+    return np.array([*classes.tolist(), None])

@@ -4,11 +4,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from ssl_ppl.core.arrays import (
-    Extras,
-    Floats,
-    TableLike,
-)
+from ssl_ppl.core.arrays import Extras, Floats, TableLike
 from ssl_ppl.fitting.posterior import Posterior
 from ssl_ppl.fitting.predictor import Uncertainty
 from ssl_ppl.storage.forms import saved
@@ -21,7 +17,7 @@ class RegressionPosterior(Posterior):
     def predict(  # type: ignore[override]
         self, X: TableLike, *, return_std: bool = False, extras: Extras = None
     ) -> Floats | tuple[Floats, Floats]:
-        """Each row's mean target; with `return_std`, also its standard deviation."""
+        """Give each row's mean target and, with `return_std`, also its standard deviation."""
         moments, noise = self._average(self._read(X, extras=extras))
         return (moments[:, 0], np.sqrt(moments[:, 1] + noise)) if return_std else moments[:, 0]
 

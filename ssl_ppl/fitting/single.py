@@ -40,7 +40,7 @@ def fit_dataset(
 
 
 def resolve(model: ModelChoice) -> ModelLike:
-    """The program that a name or a class stands for."""
+    """Find the program that a name or a class stands for."""
     if isinstance(model, str):
         if model not in ZOO:
             raise ValueError(f"No model is named {model!r}. The zoo has {list(ZOO)}.")
@@ -65,7 +65,7 @@ def require_classes(dataset: Dataset) -> None:
 
 
 def model_name(model: object) -> str:
-    """Its name in the zoo, or else that of its function or class."""
+    """Give a model's name in the zoo, or else the name of its function or class."""
     if isinstance(model, str):
         return model
     model = inner_model(model) or model

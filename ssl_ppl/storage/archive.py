@@ -1,4 +1,4 @@
-"""The container: a zip file of one JSON manifest and numbered .npy arrays."""
+"""A saved fit is a zip file of one JSON manifest and numbered .npy arrays."""
 
 import io
 import json
@@ -33,7 +33,7 @@ def write(path: PathLike, contents: Manifest, arrays: Arrays) -> None:
 
 
 def read(path: PathLike) -> tuple[Manifest, Arrays]:
-    """The manifest, brought up to the current version, and the arrays."""
+    """Read the manifest and the arrays, and bring them up to the current version."""
     with open(path, "rb") as file:
         # The manifest comes first, so that even a cut-off file shows what it was.
         start = file.read(30 + len(_MANIFEST))

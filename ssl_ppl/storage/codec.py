@@ -1,4 +1,4 @@
-"""A fit as JSON values, a list of tagged objects and a list of arrays; and back."""
+"""Take a fit apart into JSON values, tagged objects and arrays, and put it together again."""
 
 import math
 from collections.abc import Mapping
@@ -37,12 +37,15 @@ class Writer:
         return [value for value, _ in self._written.values()]
 
     def tag_of(self, value: object) -> str | None:
-        """A subclass has no tag: it may behave differently, so it is the user's own code."""
+        """Find the tag of a value's class. A subclass has none, and counts as the user's code."""
         family = next((c for c in (np.generic, jax.Array) if isinstance(value, c)), type(value))
         return self._tags.get(id(value if isinstance(value, FunctionType) else family))
 
     def node(self, value: object, place: str = "model", is_setting: bool = False) -> Node:
-        """`value` as JSON. A setting is what the user gave, and so can give again at load."""
+        """Turn `value` into JSON. `place` names the field that holds it, for messages.
+
+        A setting is a value that the user gave, and so can give again to `load`.
+        """
         if value is None or type(value) is bool or type(value) is int or type(value) is str:
             return value
         if type(value) is float and math.isfinite(value):
@@ -87,7 +90,7 @@ class Writer:
         return {"object": len(self.objects) - 1}
 
     def _own(self, value: object, place: str) -> Node:
-        """Code goes by its own name, a model by its class's, and anything else by its place."""
+        """Record that `load` needs this value: by its name, its model's class, or its `place`."""
         name = getattr(type(value) if hasattr(value, "program") else value, "__name__", "")
         stem = name = name if name.isidentifier() else place
         count = 1

@@ -15,9 +15,9 @@ class Form(NamedTuple):
     """How the values of one class are taken apart, and put together again."""
 
     cls: Any
-    fields: tuple[str, ...]  #: as the file names them
+    fields: tuple[str, ...]  #: the names of the parts in the file
     split: Callable[[Any], Iterable[object]]  #: gives a value for each field
-    join: Callable[..., object]  #: takes them, in that order
+    join: Callable[..., object]  #: builds the value from its parts, in that order
     #: the fields that the user set and that may hold their code; None to follow the owner
     settings: tuple[str, ...] | None = None
     is_container: bool = False  #: whether its contents go by the name of the owner's field
@@ -28,7 +28,7 @@ DECLARED: dict[str, Form] = {}
 
 
 def attributes(cls: Any, *names: str) -> Form:
-    """The form of a class whose constructor takes the attributes that it keeps."""
+    """Make the form of a class whose constructor takes the attributes that it keeps."""
     return Form(
         cls,
         tuple(name.lstrip("_") for name in names),
@@ -38,7 +38,7 @@ def attributes(cls: Any, *names: str) -> Form:
 
 
 def record(cls: Any) -> Form:
-    """The form of a dataclass or a named tuple: all its fields, except the `transient` ones."""
+    """Make the form of a dataclass or named tuple: all its fields, except the `transient` ones."""
     if not dataclasses.is_dataclass(cls):
         return attributes(cls, *cls._fields)
     kept = (f for f in dataclasses.fields(cls) if f.init and not f.metadata.get("transient"))
@@ -46,12 +46,12 @@ def record(cls: Any) -> Form:
 
 
 def constant(function: object) -> Form:
-    """The form of one of the library's functions, for which the tag alone stands."""
+    """Make the form of one of the library's functions, for which the tag alone stands."""
     return Form(function, (), lambda _: [], lambda: function)
 
 
 def transient(default: object = None) -> Any:
-    """A dataclass field that is not saved, and so has its default in a loaded fit."""
+    """Declare a dataclass field that is not saved, and so has its default in a loaded fit."""
     return dataclasses.field(default=default, metadata={"transient": True})
 
 

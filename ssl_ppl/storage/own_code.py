@@ -23,7 +23,7 @@ class RunsModel(Protocol):
 
 
 def by_name(needs: list[str], given: object, path: PathLike) -> dict[str, object]:
-    """The code that a file needs, by name, from what the user passed to `load`."""
+    """Pick the code that a file needs, by name, out of what the user passed to `load`."""
     if not isinstance(given, Mapping):
         if given is not None and not needs:
             raise ValueError(f"The fit in {path} uses no code of your own. Pass no model with it.")
@@ -38,7 +38,7 @@ def by_name(needs: list[str], given: object, path: PathLike) -> dict[str, object
 
 
 def behaviours(writer: Writer) -> list[list[object]]:
-    """Each written object that runs the user's code, with a record of what that code does now."""
+    """Pair each written object that runs the user's code with a record of what that code does."""
     runners = [value for value in writer.written if isinstance(value, RunsModel)]
     return [
         [runner, {"sites": runner._site_shapes(), "outputs": runner._trial_outputs()}]
@@ -48,6 +48,7 @@ def behaviours(writer: Writer) -> list[list[object]]:
 
 
 def require_same(runner: RunsModel, then: Mapping[str, Any]) -> None:
+    """Refuse code that behaves otherwise than was recorded when the fit was saved."""
     if (sites := runner._site_shapes()) != then["sites"]:
         raise ValueError(f"it was saved with the sites {then['sites']}, and now has {sites}.")
     for new, old in zip(runner._trial_outputs(), then["outputs"], strict=True):

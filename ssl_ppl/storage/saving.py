@@ -20,7 +20,7 @@ def save(fitted: object, path: PathLike) -> None:
 
 
 def restore(path: PathLike, code: object) -> Any:
-    """What `save` wrote, given the user's own `code` again. Its classes must have been imported."""
+    """Read what `save` wrote, given the user's `code` again. Its classes must be imported first."""
     manifest, arrays = archive.read(path)
     own = own_code.by_name(manifest["needs"], code, path)
     try:

@@ -2,6 +2,8 @@
 
 import jax
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from cases import METHODS, blanked, blobs, error, heavy_tailed_means, point
@@ -195,3 +197,16 @@ def test_columns_are_matched_by_name():
         fitted.predict(frame[["a"]])
     with pytest.raises(ValueError, match="has 1 columns, but the fit had 2"):
         fitted.predict(X[:, :1])
+
+
+def test_a_program_is_traced_with_soft_labels_if_the_table_has_them():
+    def program(data):
+        slope = numpyro.sample("slope", dist.Normal())
+        if data.soft is not None:
+            slope += numpyro.sample("for_soft_labels", dist.Normal())
+        ssl_ppl.observe_labels(data, data.X * slope)
+
+    rows = np.array([[1.0, 0.0], [0.0, 1.0], [1.0, 1.0]])
+    fitted = ssl_ppl.fit(program, rows, np.array([[0.9, 0.1], [0.2, 0.8], [0.0, 0.0]]))
+    assert set(fitted.draws) == {"slope", "for_soft_labels"}
+    assert fitted.predict(rows[:2]).tolist() == [0, 1]

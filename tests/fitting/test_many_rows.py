@@ -4,8 +4,10 @@ import json
 import os
 import subprocess
 import sys
+import weakref
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from saved_fits import CASES, FOLDER
@@ -42,6 +44,35 @@ def test_the_features_of_a_block_never_leave_the_device():
     for member in fitted.members.values():
         assert isinstance(member._encode(block).X, jax.Array)
     assert isinstance(fitted._predict_block(block).p, jax.Array)
+
+
+def test_a_block_frees_its_features_before_the_next_is_predicted(monkeypatch):
+    fitted, features = ssl_ppl.load(FOLDER / "v2" / "gp.sslppl"), []
+    predict = ssl_ppl.Posterior._predict_block
+
+    def spy(self, block):
+        assert all(earlier() is None for earlier in features)
+        features.append(weakref.ref(block.cells))
+        return predict(self, block)
+
+    monkeypatch.setattr(ssl_ppl.Posterior, "_predict_block", spy)
+    monkeypatch.setattr("ssl_ppl.core.runtime.threads.num_cores", lambda: 1)
+    blocks = list(fitted.predict_proba_blocks(CASES["gp"].X[np.tile(ROWS, 2)]))
+    assert len(features) == 3
+    assert all(p.flags.writeable for p in blocks)
+
+
+def test_a_basis_of_ones_own_may_be_written_in_jax():
+    class Squashed(ssl_ppl.models.FeatureModel):
+        def prepare(self, dataset):
+            return lambda rows: jnp.tanh(rows.X - 1)
+
+        def prior(self, data, features, state):
+            return features, jnp.asarray(2.0)
+
+    X, y = CASES["gp"].X, CASES["gp"].y
+    fitted = ssl_ppl.fit(Squashed(), X, y)
+    np.testing.assert_allclose(fitted.predict_proba(X[ROWS]), fitted.predict_proba(X)[ROWS])
 
 
 def test_a_fit_predicts_on_the_device_that_was_chosen_for_it():

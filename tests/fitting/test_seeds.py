@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from cases import blobs
+from scipy import sparse
 
 import ssl_ppl
 from ssl_ppl import models
@@ -28,3 +29,12 @@ def test_what_a_part_learns_follows_the_seed(model):
     recent.forget()
     np.testing.assert_array_equal(predictions(1), first)
     assert np.abs(first - other).max() > 1e-6
+
+
+@pytest.mark.parametrize("seed", [None, np.int32(3), np.random.default_rng(0)])
+def test_every_kind_of_seed_becomes_a_number_that_repeats_the_fit(seed):
+    rows, model = sparse.csr_array(X[:60]), models.PrincipalPrior()
+    ssl_ppl.check(model, rows, y[:60], seed=seed)
+    first = ssl_ppl.fit(model, rows, y[:60], seed=seed)
+    again = ssl_ppl.fit(model, rows, y[:60], seed=first._schema.seed)
+    np.testing.assert_array_equal(first.predict_proba(rows), again.predict_proba(rows))

@@ -1,6 +1,5 @@
-"""Which rows to label next (Seeger 2002, sections 3.2 and 4.1). See docs/active-learning.md."""
+"""Choose rows to label next (Seeger 2002, sections 3.2 and 4.1). See docs/active-learning.md."""
 
-import secrets
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any, Protocol, runtime_checkable
@@ -20,7 +19,7 @@ __all__ = ["Shortlist", "choose", "require_strategy", "suggest"]
 
 @runtime_checkable
 class Suggester(Protocol):
-    """An estimator, which reads the rows by itself."""
+    """An estimator, to which `suggest` hands the work because it reads the rows in its own way."""
 
     def suggest(self, X: TableLike, k: int, **options: Any) -> Indices: ...
 
@@ -36,7 +35,7 @@ def suggest(
     column_types: Mapping[str, str] | None = None,
     seed: int | None = 0,
 ) -> Indices:
-    """The positions in `X` of the `k` rows most worth labelling next, the best first.
+    """Give the positions in `X` of the `k` rows most worth labelling next, the best first.
 
     No two are equal, and none equals a row whose label the fit has seen.
 
@@ -49,7 +48,7 @@ def suggest(
         labeled: a mask or the positions of more rows that have a label, or are about to get one.
         extras: as in `predict`.
         column_types: as in `fit`, for a frame that no fit has typed yet.
-        seed: of everything random; None for a fresh one.
+        seed: the seed of everything random, or None to draw a fresh one.
     """
     require_strategy(strategy)
     if isinstance(posterior, Suggester):
@@ -63,7 +62,6 @@ def suggest(
     if not isinstance(k, Integral) or k < 1:
         raise ValueError(f"k must be a whole number of rows, at least 1, not {k!r}.")
     if posterior is None:
-        seed = secrets.randbits(32) if seed is None else seed
         sample, whole, _ = read_training(X, None, column_types, (), extras=extras, seed=seed)
         rows = sample if whole is None else whole
     else:

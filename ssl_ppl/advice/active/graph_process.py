@@ -25,7 +25,7 @@ _OFFSET, _DECAY = 2e-3, 1.5  # An eigenfunction has variance (eigenvalue + offse
 
 @dataclass(frozen=True, eq=False)
 class GraphProcess:
-    """The function is `features @ w`. Given the labels so far, `w` is standard normal."""
+    """What is still unknown of a smooth function: `features @ w`, with `w` standard normal."""
 
     features: Floats  #: [row, basis]
     radius: Floats  #: each row's distance to its few closest neighbours
@@ -45,21 +45,21 @@ class GraphProcess:
         return squared_norms(self.features) + 1e-12
 
     def crowding(self, share: float) -> Floats:
-        """One for that share of the rows which has the closest neighbours, and less beyond."""
+        """Score each row's density: one for the densest `share` of the rows, less elsewhere."""
         return np.minimum(np.quantile(self.radius, share) / self.radius, 1) ** 2
 
     @property
     def typicality(self) -> Floats:
-        """Near zero for an outlier."""
+        """A weight that is one for most rows, and near zero for an outlier."""
         return self.crowding(0.9) ** 2
 
     def novelty(self, row: int) -> Floats:
-        """The share of each row's variance that the function's value at `row` leaves open."""
+        """Give the share of each row's variance that the function's value at `row` leaves open."""
         covariance = self.features @ self.features[row]
         return np.maximum(1 - covariance**2 / (self.variance * self.variance[row]), 1e-6)
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
-        """`[row, count]`: independent functions about the posterior mean."""
+        """Draw `count` departures from the posterior mean function, as `[row, count]`."""
         return self.features @ rng.normal(size=(self.features.shape[1], count))
 
 
@@ -74,23 +74,23 @@ class VarianceReduction:
         self._features, self._M = features, features.T * weight @ features
         self._S = np.eye(features.shape[1])
         self._variance = squared_norms(features)
-        self._reach = np.einsum("ij,ij->i", features @ self._M, features)
+        self._numerator = np.einsum("ij,ij->i", features @ self._M, features)
 
     @property
     def gain(self) -> Floats:
-        return np.maximum(self._reach, 0) / (self._variance + NOISE)
+        return np.maximum(self._numerator, 0) / (self._variance + NOISE)
 
     def observe(self, row: int) -> None:
-        # S <- S - s s^T
+        """Count `row` as labelled, by the update `S <- S - s s^T`."""
         s = self._S @ self._features[row] / np.sqrt(self._variance[row] + NOISE)
         change, cross = np.stack([s, self._S @ (self._M @ s)]) @ self._features.T
-        self._reach += change * (change * (s @ self._M @ s) - 2 * cross)
+        self._numerator += change * (change * (s @ self._M @ s) - 2 * cross)
         self._variance -= change**2
         self._S -= np.outer(s, s)
 
 
 def _spectrum(shortlist: Shortlist) -> tuple[Floats, Floats, Floats]:
-    """The graph's lowest eigenvalues, its eigenfunctions at each row, and each row's radius."""
+    """Give the graph's lowest eigenvalues, and each row's eigenfunction values and radius."""
     table, rows = shortlist.table, shortlist.rows
     if "graph" in table.extras and table.extras["graph"].shape == (len(table), len(table)):
         basis = GraphPrior().prepare(table)
@@ -102,6 +102,8 @@ def _spectrum(shortlist: Shortlist) -> tuple[Floats, Floats, Floats]:
 
 
 class _Graph(NamedTuple):
+    """A neighbour graph, with its lowest eigenvalues and its eigenfunctions at the nodes."""
+
     embed: Callable[[Dataset], Floats]
     neighbours: graphs.Neighbours
     values: Floats
@@ -114,9 +116,9 @@ class _Graph(NamedTuple):
             points, weight = embed(nodes), nodes.weight
             neighbours = graphs.Neighbours.of(points, nodes, _NEIGHBOURS)
             radius = _radius(neighbours, points)
-            if (is_tame := radius <= 5 * np.quantile(radius, 0.9)).all():
+            if (is_typical := radius <= 5 * np.quantile(radius, 0.9)).all():
                 break
-            nodes = nodes[np.flatnonzero(is_tame)]
+            nodes = nodes[np.flatnonzero(is_typical)]
         spectrum = neighbours.spectrum(neighbours.links(points), weight, _FUNCTIONS)
         return cls(embed, neighbours, *spectrum)
 

@@ -1,4 +1,4 @@
-"""What a fit thinks of the shortlist, and how far its plausible versions disagree."""
+"""Measure how unsure a fit is of each shortlisted row, and how far its draws disagree there."""
 
 import math
 from collections.abc import Iterator
@@ -18,17 +18,17 @@ from ssl_ppl.fitting.posterior import Posterior
 
 _COMMITTEE = 32
 _SPREAD = 3.0  # The standard deviation of a point estimate's logits, far from every label.
-_SURPRISE = 1e-3  # No fit to a few labels should be surer than this.
+_LEAST_PROBABILITY = 1e-3  # No fit to a few labels should be surer than this.
 
 
 class Disagreement(NamedTuple):
     votes: Floats  #: the entropy of the members' votes; for real targets, their variance
-    information: Floats  #: between a row's label and the member, in nats
+    information: Floats  #: the mutual information of a row's label and the member, in nats
 
 
 def closeness(shortlist: Shortlist) -> Floats:
-    """One less the margin between the two likeliest classes; or a real target's variance."""
-    p, noise = _fit(shortlist)._average(shortlist.rows)
+    """Give one less the margin between the two likeliest classes, or a real target's variance."""
+    p, noise = _thinned(shortlist)._average(shortlist.rows)
     return p[:, 1] + noise if _is_regression(shortlist) else 1 - np.diff(np.sort(p)[:, -2:])[:, 0]
 
 
@@ -37,29 +37,29 @@ class Forecast:
     """Each row's likely class. Without a fit, or without classes, all the rows are alike."""
 
     p: Floats  #: [row, class]
-    counts: Floats  #: of each class's labels, with those expected of the batch so far
+    counts: Floats  #: each class's number of labels, with those expected of the batch so far
 
     @classmethod
     def of(cls, shortlist: Shortlist) -> Self:
         fitted = shortlist.fitted
         if fitted is None or _is_regression(shortlist):
             return cls(np.full((len(shortlist.rows), 2), 0.5), np.ones(2))
-        p, y = _fit(shortlist)._average(shortlist.rows)[0], fitted._sample.y
+        p, y = _thinned(shortlist)._average(shortlist.rows)[0], fitted._sample.y
         return cls(p, np.bincount(y[y >= 0], minlength=p.shape[1]) + 1.0)
 
     @property
     def doubt(self) -> Floats:
-        """The squared odds of the runner-up against the likeliest class, and a floor.
+        """How unsure the fit is: the squared odds of the second likeliest class against the first.
 
-        While the classes have few labels each, one with none may lie where the fit is sure.
+        While labels are few it has a floor, as a class with none may lie where the fit is sure.
         """
         second, first = np.sort(self.p)[:, -2:].T
-        odds = (second / first + _SURPRISE) ** 2
+        odds = (second / first + _LEAST_PROBABILITY) ** 2
         return odds / odds.mean() + np.maximum(self.counts.mean() - 1, 1) ** -2
 
     @property
-    def room(self) -> Floats:
-        """Under one where a row's class has more of the labels than it has of the rows."""
+    def balance(self) -> Floats:
+        """A discount for the rows whose class has more of the labels than it has of the rows."""
         return self.p @ np.minimum(self._shares * self.counts.sum() / self.counts, 1)
 
     def observe(self, row: int) -> None:
@@ -67,12 +67,16 @@ class Forecast:
 
     @cached_property
     def _shares(self) -> Floats:
-        return np.bincount(self.p.argmax(1), minlength=len(self.counts)) / len(self.p) + _SURPRISE
+        return (
+            np.bincount(self.p.argmax(1), minlength=len(self.counts)) / len(self.p)
+            + _LEAST_PROBABILITY
+        )
 
 
 def disagreement(shortlist: Shortlist, process: GraphProcess) -> Disagreement:
+    """Measure at each row how far a committee of plausible versions of the fit disagrees."""
     if _is_regression(shortlist):
-        moments, noise = _fit(shortlist)._average(shortlist.rows)
+        moments, noise = _thinned(shortlist)._average(shortlist.rows)
         has_draws = isinstance(shortlist.fitted, Posterior) and _num_draws(shortlist.fitted) > 1
         variance = moments[:, 1] if has_draws else process.variance
         return Disagreement(variance, np.log1p(variance / (noise if has_draws else NOISE)) / 2)
@@ -102,7 +106,7 @@ def _committee(shortlist: Shortlist, process: GraphProcess) -> Iterator[tuple[fl
 def _versions(
     posterior: Posterior, power: float, count: int, shortlist: Shortlist, process: GraphProcess
 ) -> Iterator[Floats]:
-    """Predictions at evenly spaced draws. A point estimate's logits vary as the process does."""
+    """Predict at `count` evenly spaced draws, or add the process's noise to a point estimate."""
     encoded, draws = posterior._encode(shortlist.rows), posterior._flat_draws()
 
     def at(index: int) -> Floats:
@@ -111,13 +115,13 @@ def _versions(
 
     if (total := _num_draws(posterior)) > 1:
         return (at(index * total // count) for index in range(count))
-    logits = np.log(at(0) + _SURPRISE)
+    logits = np.log(at(0) + _LEAST_PROBABILITY)
     shifts = (process.draw(shortlist.rng, logits.shape[1]) for _ in range(count))
     return (softmax(logits + _SPREAD * shift, 1) for shift in shifts)
 
 
-def _fit(shortlist: Shortlist) -> Fitted:
-    """The fit, thinned so that predicting is quick."""
+def _thinned(shortlist: Shortlist) -> Fitted:
+    """Thin the shortlist's fit, so that predicting is quick."""
     fitted, count = shortlist.fitted, 2 * _COMMITTEE
     assert fitted is not None
     if isinstance(fitted, Posterior):

@@ -8,10 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ssl_ppl.auto.dispatch import Fitted
 from ssl_ppl.auto.ensemble import Ensemble
-from ssl_ppl.core.arrays import (
-    Indices,
-    Mask,
-)
+from ssl_ppl.core.arrays import Indices, Mask
 from ssl_ppl.core.geometry.distances import squared_norms
 from ssl_ppl.core.geometry.k_means import nearest_centre
 from ssl_ppl.core.rows.dataset import Dataset
@@ -39,19 +36,21 @@ class Shortlist:
     def of(
         cls, fitted: Fitted | None, table: Dataset, labelled: Mask | None, k: int, seed: int | None
     ) -> Self:
+        """Sample the table, and mark the rows that are `labelled` or that the fit saw labelled."""
         rng, hashes = np.random.default_rng(seed), _hashes(table)
         salt = rng.integers(2**64, dtype=np.uint64) | np.uint64(1)
-        order = np.unique(hashes * salt, return_index=True)[1]
+        order = np.unique(hashes * salt, return_index=True)[1]  # It shuffles and drops duplicates.
         source = _remembering_labels(fitted, is_optional=labelled is not None)
+        # `count` is the number of the fit's labelled rows that are yet to be found in the table.
         count = 0 if source is None else int((source._sample.y >= 0).sum())
-        told = hashes[:0] if labelled is None else hashes[labelled]
+        marked = hashes[:0] if labelled is None else hashes[labelled]
         if source and count and (places := _places(source, table)) is not None:
-            told, count = np.append(told, hashes[places]), 0
-        is_told = np.isin(hashes[order], told)
+            marked, count = np.append(marked, hashes[places]), 0
+        is_marked = np.isin(hashes[order], marked)
         kept = np.where(
-            is_told, is_told.cumsum() <= NODES, (~is_told).cumsum() <= max(_SAMPLE, k + count)
+            is_marked, is_marked.cumsum() <= NODES, (~is_marked).cumsum() <= max(_SAMPLE, k + count)
         )
-        positions, is_labelled = order[kept], is_told[kept]
+        positions, is_labelled = order[kept], is_marked[kept]
         rows, anchors = table[positions], np.flatnonzero(is_labelled)
         if source and count:
             is_seen, nearest = _recognised(source, rows)
@@ -60,6 +59,7 @@ class Shortlist:
 
 
 def read_mask(labeled: ArrayLike, size: int) -> Mask:
+    """Read the argument `labeled`, which is a mask or a list of positions."""
     values = np.asarray(labeled)
     if values.dtype == bool and values.shape == (size,):
         return values
@@ -73,7 +73,7 @@ def read_mask(labeled: ArrayLike, size: int) -> Mask:
 
 
 def _hashes(rows: Dataset) -> NDArray[np.uint64]:
-    """Extras tell rows apart too: beside a given graph, the cells may be all alike."""
+    """Hash each row's cells and extras. Beside a given graph, the cells may be all alike."""
     hashes = row_hashes(rows.X)
     for _, extra in sorted(rows.extras.items()):
         if extra.dtype.kind in "biuf" and extra.size:
@@ -83,7 +83,7 @@ def _hashes(rows: Dataset) -> NDArray[np.uint64]:
 
 
 def _remembering_labels(fitted: Fitted | None, is_optional: bool) -> Fitted | None:
-    """The fit, or a member of it, whose sample of the training rows holds every labelled one."""
+    """Find the fit, or a member of it, whose sample holds every labelled training row."""
     if fitted is None:
         return None
     if isinstance(fitted, Ensemble):
@@ -101,7 +101,7 @@ def _remembering_labels(fitted: Fitted | None, is_optional: bool) -> Fitted | No
 
 
 def _places(fitted: Fitted, table: Dataset) -> Indices | None:
-    """The positions of a posterior's labelled rows, if the table still has them there."""
+    """Give the positions of a posterior's labelled rows, if the table still has them there."""
     if isinstance(fitted, Ensemble):
         return None
     known, places = fitted._labelled(None, None, None)
@@ -116,9 +116,10 @@ def _places(fitted: Fitted, table: Dataset) -> Indices | None:
 
 
 def _recognised(fitted: Fitted, rows: Dataset) -> tuple[Mask, Indices]:
-    """Which rows the fit has seen with a label, and the row nearest to each of its labels.
+    """Find which rows the fit has seen with a label, and the row nearest to each of its labels.
 
-    A posterior keeps its rows as it encodes them, and rounding there can depend on the batch.
+    A posterior keeps its rows encoded, with rounding that can depend on the batch. So a row that
+    is very near to a labelled one counts as that row.
     """
     known = fitted._sample[np.flatnonzero(fitted._sample.y >= 0)]
     if not isinstance(fitted, Ensemble):  # A model may encode a row otherwise once it has a label.

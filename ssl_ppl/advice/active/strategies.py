@@ -1,4 +1,4 @@
-"""The strategies. Each ranks the shortlist lazily, the best first."""
+"""Each strategy ranks the shortlist lazily, the best first."""
 
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -21,7 +21,7 @@ def variance(shortlist: Shortlist) -> Ranking:
     """
     process, forecast = GraphProcess.of(shortlist), opinions.Forecast.of(shortlist)
     reduction = VarianceReduction(process.features, forecast.doubt * process.typicality)
-    for row in _diverse(shortlist, process, lambda: reduction.gain * forecast.room**4):
+    for row in _diverse(shortlist, process, lambda: reduction.gain * forecast.balance**4):
         yield row
         reduction.observe(row)
         forecast.observe(row)
@@ -49,7 +49,7 @@ def density(shortlist: Shortlist) -> Ranking:
 
 
 def margin(shortlist: Shortlist) -> Ranking:
-    """The closest calls, however alike or stray they are."""
+    """Take the rows nearest to a boundary, even if they are all alike or are outliers."""
     order = np.argsort(-opinions.closeness(shortlist), kind="stable")
     return iter(order[shortlist.is_open[order]])
 
@@ -67,7 +67,7 @@ def require_strategy(strategy: str) -> None:
 
 
 def choose(shortlist: Shortlist, k: int, strategy: str = "variance") -> Indices:
-    """The positions in the table of `k` rows, or of all that are open if those are fewer."""
+    """Give the positions in the table of `k` rows, or of all that are open if those are fewer."""
     rank = STRATEGIES[strategy]
     if shortlist.fitted is None:  # There is nothing to disagree about yet.
         rank = random if rank in (margin, random) else variance

@@ -13,7 +13,7 @@ def dense(X: Matrix) -> Floats:
 
 
 def comparable_rows(dataset: Dataset) -> Matrix:
-    """Rows on which Euclidean distance makes sense: standardised, or of unit length if sparse."""
+    """Standardise dense rows, or scale sparse ones to length one, so that distances make sense."""
     if dataset.is_sparse:
         return unit_rows(dataset.X.astype(float))
     Z = (dataset.X - dataset.summary.mean) / dataset.summary.scale
@@ -35,7 +35,7 @@ def squared_norms(X: Matrix) -> Floats:
 
 
 def relative_distances(X: Matrix, centres: Matrix) -> Floats:
-    """The squared distance of each row to each centre, less the row's own squared length.
+    """Give the squared distance of each row to each centre, less the row's own squared length.
 
     That is enough to rank the centres.
     """
@@ -52,5 +52,5 @@ def squared_distances(X: Matrix, centres: Matrix) -> Floats:
 
 @rowwise()
 def affine(X: Matrix, slopes: Matrix, offset: Floats | float) -> Floats:
-    """`X @ slopes - offset`. A number or a vector of `slopes` scales the columns instead."""
+    """Compute `X @ slopes - offset`. A number or vector of `slopes` scales the columns."""
     return dense(X @ slopes if np.ndim(slopes) == 2 else X * slopes) - offset

@@ -14,7 +14,7 @@ def nearest_centre(X: Matrix, centres: Floats) -> Indices:
 
 
 def group_means(X: Matrix, weight: Floats, group: Indices, count: int) -> tuple[Floats, Floats]:
-    """The mean row and the total weight of each group. Rows of group -1 are left out."""
+    """Give the mean row and the total weight of each group. Rows of group -1 are left out."""
     rows = np.flatnonzero(group >= 0)
     members = sparse.csr_array((weight[rows], (group[rows], rows)), (count, len(group)))
     sums, totals = dense(members @ X), members.sum(1)
@@ -41,7 +41,7 @@ def spread_seeds(
 
 
 def lloyd(X: Matrix, weight: Floats, centres: Floats, steps: int = 8) -> tuple[Indices, Floats]:
-    """Each row's cluster, and the centres, after a few rounds of k-means."""
+    """Run a few rounds of k-means, and give each row's cluster and the centres."""
     for _ in range(steps):
         cluster = nearest_centre(X, centres)
         means, totals = group_means(X, weight, cluster, len(centres))

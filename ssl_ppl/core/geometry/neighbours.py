@@ -31,9 +31,10 @@ def nearest(X: Floats, landmarks: Floats, count: int) -> Nearest:
 
 @rowwise(batch=128)
 def _nearest(X: Floats, landmarks: Floats, norms: Floats, *, count: int) -> Nearest:
-    """Each landmark's number replaces the last bits of its distance, so that plain minima find it.
+    """Find the nearest landmarks by taking minima, which is faster than sorting.
 
-    The nearest landmarks lie in the groups with the nearest members. Only those are searched.
+    Each landmark's number replaces the last bits of its distance, so a minimum says whose it is.
+    The nearest landmarks lie in the groups with the nearest members, and only those are searched.
     """
     xp, X = namespace(X), X.astype(float)
     squares = landmarks @ (-2 * X.T)
@@ -50,7 +51,7 @@ def _nearest(X: Floats, landmarks: Floats, norms: Floats, *, count: int) -> Near
 
 
 def _least(keys: Floats, count: int) -> Floats:
-    """The `count` least of each column's distinct keys, in order."""
+    """Give the `count` least of each column's distinct keys, in order."""
     if isinstance(keys, np.ndarray):
         return np.sort(keys, 0)[:count]
 

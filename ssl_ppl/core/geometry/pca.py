@@ -14,7 +14,7 @@ class PrincipalAxes(NamedTuple):
     """The directions in which rows vary most, the widest first."""
 
     axes: Floats  #: [column, axis]
-    mean: Floats  #: of the rows along each axis
+    mean: Floats  #: the mean of the rows along each axis
     variance: Floats
 
 
@@ -33,7 +33,7 @@ def principal_axes(X: Matrix, weight: Floats, size: int, seed: int) -> Principal
 
 
 def leading_subspace(X: Matrix, size: int, seed: int) -> Floats:
-    """Up to `size` leading right singular vectors `[column, axis]`. The rows are not centred."""
+    """Find up to `size` leading right singular vectors `[column, axis]` of uncentred rows."""
     from sklearn.utils.extmath import randomized_svd
 
     return randomized_svd(X, min(size, *X.shape), n_iter=4, random_state=seed % 2**32)[2].T

@@ -7,11 +7,11 @@ from ssl_ppl.core.arrays import Floats, Matrix
 
 
 def inverse_document_frequency(containing: Floats, num_documents: float) -> Floats:
-    """Each word's idf, from the number of documents that contain it."""
+    """Compute each word's idf from the number of documents that contain it."""
     return np.log((1 + num_documents) / (1 + containing)) + 1
 
 
 def tf_idf(counts: Matrix, idf: Floats) -> Matrix:
-    """Sparse rows of `log(1 + count) * idf`, from sparse counts."""
+    """Turn sparse counts into sparse rows of `log(1 + count) * idf`."""
     weights = np.log1p(counts.data, dtype=float) * idf[counts.indices]
     return sparse.csr_array((weights, counts.indices, counts.indptr), counts.shape)

@@ -1,4 +1,4 @@
-"""Prediction: rerun the program on new rows at each draw, and ask its observation site."""
+"""To predict, rerun the program on new rows at each draw, and ask its observation site."""
 
 from functools import partial
 from typing import NamedTuple
@@ -29,7 +29,7 @@ class Prediction(NamedTuple):
 
 @rowwise()
 def _adjusted(before: Prediction, power: float, shift: Floats | float) -> Prediction:
-    """The noise keeps its share of each row's entropy."""
+    """Adjust the probabilities, and scale the noise so that it keeps its share of their entropy."""
     xp = namespace(before.p)
     log_p = xp.log(xp.maximum(before.p, 1e-300))
     q = softmax(power * log_p + shift, 1)
@@ -39,7 +39,7 @@ def _adjusted(before: Prediction, power: float, shift: Floats | float) -> Predic
 
 @partial(jit, static_argnums=0)
 def average(program: Program, draws: Values, data: Data) -> tuple[Array, Array]:
-    """The fields of a `Prediction` for each row of `data`."""
+    """Average over the draws, to give the two fields of a `Prediction` for each row of `data`."""
     if data.target is not None:
         mean, noise = at_each_draw(program, "moments", draws, data).swapaxes(0, 1)
         return jnp.stack([mean.mean(0), mean.var(0)], 1), noise.mean(0)
@@ -57,6 +57,6 @@ def average(program: Program, draws: Values, data: Data) -> tuple[Array, Array]:
 
 @partial(jit, static_argnums=(0, 1))
 def at_each_draw(program: Program, question: str, draws: Values, data: Data) -> Array:
-    """The answer of the observation site's method `question`, with draws on the first axis."""
+    """Call the observation site's method `question` at each draw. Draws are on the first axis."""
     program.require_unchanged()
     return lax.map(lambda v: getattr(run_at(program.model, data, v).observation, question)(), draws)

@@ -1,4 +1,4 @@
-"""`Data`: the one argument of every program."""
+"""`Data` is the one argument of every program: the rows as they lie on the device."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -12,12 +12,7 @@ from jax.sharding import Mesh
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike, DTypeLike
 
-from ssl_ppl.core.arrays import (
-    HostArray,
-    LabelsLike,
-    Matrix,
-    TableLike,
-)
+from ssl_ppl.core.arrays import HostArray, LabelsLike, Matrix, TableLike
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.moments import ColumnSummary
 from ssl_ppl.core.rows.tiles import DenseRows, Rows, SparseRows, aligned_empty, static
@@ -25,7 +20,7 @@ from ssl_ppl.core.runtime.numerics import LEAST_ROWS, padded_size
 
 T = TypeVar("T")
 
-ROWS = "rows"  #: the axis of a mesh
+ROWS = "rows"  #: the name of the mesh axis along which several devices share the rows
 _LABELS = ("y", "weight", "soft", "extras", "clamp", "target")
 
 
@@ -46,17 +41,18 @@ class Data:
     soft: Float[Array, "row class"] | None = None
     extras: dict[str, Array] = field(default_factory=dict)
     state: Any = None  #: what the model's `prepare` step returned; None before it has run
-    clamp: Int[Array, " row"] | None = None  #: for starts: each row's component, or -1
-    own_centres: bool = static(default=True)  #: centre on each mean: slower, safer
+    clamp: Int[Array, " row"] | None = None  #: a start's component for each row, or -1 if free
+    #: Whether the kernel centres each component on its own mean, which is slower but rounds less.
+    own_centres: bool = static(default=True)
     target: Float[Array, " row"] | None = None  #: in regression; the mean where it is unknown
-    target_summary: ColumnSummary | None = None  #: of the training targets
+    target_summary: ColumnSummary | None = None  #: the training targets' mean and scale
     mesh: Mesh | None = static(default=None)  #: the devices that share the rows, if several do
 
     @classmethod
     def from_arrays(cls, X: TableLike, y: LabelsLike = None, **options: Any) -> "Data":
-        """Data for running a program under stock NumPyro.
+        """Make the data for running a program under stock NumPyro.
 
-        Takes `sample_weight`, `classes`, `unlabeled`, `extras` and `task`, as `ssl_ppl.fit` does.
+        It takes `sample_weight`, `classes`, `unlabeled`, `extras` and `task`, as `fit` does.
         """
         dataset = Dataset.from_arrays(X, y, **options)
         numeric = {name: x for name, x in dataset.extras.items() if x.dtype.kind in "biuf"}
@@ -77,11 +73,11 @@ class Data:
         piece: int | None = None,
         tiled: bool = True,
     ) -> Self:
-        """Pad the rows to `size` and put them on the device. Sparse ones go in `piece`s."""
+        """Put the rows on the device, padded to `size`. Sparse pieces are `piece` long."""
         size = size or padded_size(max(len(dataset), LEAST_ROWS))
 
         def put(arrays: T) -> T:
-            """A block is used once, and a compiled call moves its small arrays more quickly."""
+            """Move arrays to the device. For a block, the compiled call does so more quickly."""
             return arrays if dataset.on_device else jax.device_put(arrays)
 
         def pad(values: HostArray, dtype: DTypeLike, fill: ArrayLike) -> Matrix:
@@ -114,7 +110,7 @@ class Data:
         )
 
     def like(self, dataset: Dataset, size: int) -> Self:
-        """Other rows, laid out as these are."""
+        """Pack other rows in the layout of these, so that the same compiled code can take them."""
         piece = self.rows.values.shape[1] if isinstance(self.rows, SparseRows) else None
         learned = self.state, self.target_summary
         return self.pack(dataset, self.summary, self.rows.dtype, *learned, size, piece)
@@ -134,11 +130,11 @@ class Data:
         return self.rows.shape[1]
 
     def aligned(self) -> dict[str, object]:
-        """The fields that grow with the rows, along their first axes."""
+        """Give the fields that grow with the rows, along their first axes."""
         return {name: getattr(self, name) for name in ("rows", *_LABELS)}
 
     def map_labels(self, pick: Callable[[Array], Array]) -> Self:
-        """Apply `pick` to everything row-aligned but the rows themselves."""
+        """Apply `pick` to each field that has an entry a row, except for the rows themselves."""
         return replace(self, **jax.tree.map(pick, {name: getattr(self, name) for name in _LABELS}))
 
     def take(self, rows: Int[Array, " row"]) -> Self:
@@ -164,7 +160,7 @@ class Data:
         return replace(self, y=jnp.full_like(self.y, -1), soft=soft)
 
     def label_likelihood(self) -> Float[Array, "class row"]:
-        """How well each class explains each row's label; all zero for an unlabelled row."""
+        """Say how well each class explains each row's label. An unlabelled row has only zeros."""
         if self.soft is not None:
             return self.soft.T
         return (jnp.arange(self.num_classes)[:, None] == self.y).astype(self.weight.dtype)

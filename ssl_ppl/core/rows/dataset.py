@@ -1,6 +1,6 @@
-"""The user's rows on the host: validated, unpadded, in NumPy or SciPy form."""
+"""`Dataset` holds the user's rows on the host: validated, unpadded, in NumPy or SciPy form."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from threading import Lock
@@ -24,8 +24,9 @@ from ssl_ppl.core.arrays import (
     TableLike,
 )
 from ssl_ppl.core.labels.reading import Labels, read_labels, read_targets
+from ssl_ppl.core.rows import validation
 from ssl_ppl.core.rows.moments import ColumnSummary, summarise
-from ssl_ppl.core.rows.validation import OnDisk, column_numbers, read_matrix, read_weights
+from ssl_ppl.core.rows.validation import OnDisk
 from ssl_ppl.core.runtime.numerics import full_precision
 from ssl_ppl.core.runtime.rowwise import MANY_ROWS, block_rows, equal_parts
 from ssl_ppl.storage.forms import saved, transient
@@ -51,7 +52,7 @@ class Dataset:
     encoding: Any = None  #: the `tables.Columns` that made `X` from a frame
     #: In regression, each row's real target or NaN. Then `y` is 0 or -1, and there are no classes.
     target: Floats | None = None
-    seed: int = 0  #: of the fit, from which every sample and random start is drawn
+    seed: int = 0  #: the fit's seed, from which every sample and random start is drawn
     #: Whether this is one of the `blocks` of a large table, whose features stay on the device.
     on_device: bool = transient(False)
 
@@ -66,10 +67,11 @@ class Dataset:
         unlabeled: object = "auto",
         extras: Extras = None,
         task: str = "classification",
-        seed: int = 0,
+        seed: int | None = 0,
     ) -> Self:
+        """Validate the arguments of `fit` that describe the rows. A seed of None is drawn anew."""
         columns = tuple(map(str, X.columns)) if hasattr(X, "columns") else None
-        cells = X if isinstance(X, OnDisk) else read_matrix(X)
+        cells = X if isinstance(X, OnDisk) else validation.read_matrix(X)
         size = cells.shape[0]
         if task not in ("classification", "regression"):
             raise ValueError(f"task must be 'classification' or 'regression', not {task!r}.")
@@ -82,14 +84,10 @@ class Dataset:
             labels = Labels(np.full(size, -1, np.int32), declared)
         else:
             labels = read_labels(y, classes, unlabeled)
-        aligned = {
-            name: sparse.csr_array(value) if sparse.issparse(value) else np.asarray(value)
-            for name, value in (extras or {}).items()
-        }
-        for name, value in {"y": labels.codes, **aligned}.items():
-            if value.shape[:1] != (size,):
-                raise ValueError(f"X has {size} rows, but {name} has shape {value.shape}.")
-        weight, (codes, names, soft) = read_weights(sample_weight, size), labels
+        codes, names, soft = labels
+        validation.require_length("y", codes, size)
+        aligned = validation.read_extras(extras, size)
+        weight, seed = validation.read_weights(sample_weight, size), validation.read_seed(seed)
         return cls(cells, codes, weight, names, soft, aligned, columns, target=target, seed=seed)
 
     def __len__(self) -> int:
@@ -98,7 +96,7 @@ class Dataset:
     def __getitem__(self, rows: Indices | slice) -> Self:
         is_all = isinstance(rows, slice) and rows.indices(len(self)) == (0, len(self), 1)
         if is_all and len(self) and not self.is_on_disk:
-            return self  # It keeps the work that is shared.
+            return self  # A copy would lose what has been `cached`.
         return replace(
             self,
             X=self.X[rows],
@@ -110,7 +108,7 @@ class Dataset:
         )
 
     def rng(self) -> np.random.Generator:
-        """A new generator at the fit's seed, so that no step depends on those before it."""
+        """Make a new generator at the fit's seed, so that no step depends on those before it."""
         return np.random.default_rng(self.seed)
 
     @property
@@ -131,16 +129,17 @@ class Dataset:
 
     @property
     def cells(self) -> Matrix:
-        """`X` as `rowwise` functions should get it, which for a dense block is on the device."""
+        """`X`, to be passed to `rowwise` functions. For a dense block, it lies on the device."""
         if not self.on_device or self.is_sparse:
             return self.X
         with full_precision():
             return self.cached("cells", lambda: jax.device_put(self.X))
 
     def blocks(self, most: int | None = None) -> Iterator[tuple[Self, slice]]:
-        """Equally long runs of the rows, each with the part of it that no earlier one has.
+        """Yield blocks of up to `most` rows, each with a slice of its rows that are new.
 
-        Only the last one overlaps, so that they all share their compiled code.
+        All blocks have one length, so that they share compiled code. The last one therefore
+        overlaps the one before it.
         """
         is_many = self.on_device or len(self) >= MANY_ROWS
         step = block_rows(max(len(self), MANY_ROWS))
@@ -148,16 +147,18 @@ class Dataset:
             yield replace(self[rows], on_device=True) if is_many else self[rows], new
 
     def unpadded(self, result: jax.Array) -> Matrix:
-        """What compiled code found for these rows, on the host unless they are a full block."""
+        """Drop the padding from a compiled result. That of a full block stays on the device."""
         is_full = self.on_device and len(result) == len(self)
         return result if is_full else np.asarray(result)[: len(self)]
 
     @cached_property
     def summary(self) -> ColumnSummary:
+        """The weighted mean and scale of each column."""
         return summarise(self.X, self.weight, self.has_missing)
 
     @property
     def target_summary(self) -> ColumnSummary | None:
+        """The mean and scale of the known real targets, or None if the rows have classes."""
         if self.target is None:
             return None
         known = self.y >= 0
@@ -173,7 +174,7 @@ class Dataset:
         return results[0]
 
     def cached_in_block(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """As `cached`, for features, which are worth keeping only for one of the `blocks`."""
+        """Keep the result only in one of the `blocks`: a whole table's features are too large."""
         return self.cached(key, compute) if self.on_device else compute()
 
     @property
@@ -203,26 +204,31 @@ class Dataset:
         return {name: value for name, value in vars(self).items() if name != "_shared"}
 
     def column_numbers(self, columns: ColumnsLike) -> tuple[int, ...]:
-        """The positions in `X` of what the user's table had in these columns."""
+        """Find the columns of `X` that encode these columns of the user's table."""
         if self.encoding is not None and self.columns is not None:
             return self.encoding.features_of(columns)
-        return column_numbers(columns, self.num_features, self.columns)
+        return validation.column_numbers(columns, self.num_features, self.columns)
 
     def select(self, columns: Iterable[int]) -> Self:
         return replace(self, X=self.X[:, list(columns)], columns=None)
 
     def with_features(self, X: Matrix, **extras: Matrix) -> Self:
-        """The same rows and labels under other columns, with only the extras given here."""
+        """Give the same rows and labels other columns, and only the extras that are named here."""
+        if isinstance(X, jax.Array) and not self.on_device:  # A user's basis may use jax.numpy.
+            X = np.asarray(X)
         return replace(self, X=X, extras=extras, columns=None)
 
     def without(self, rows: Indices) -> Self:
-        """The same table with these rows weightless and unlabelled. No row changes its position."""
+        """Take the weight and the label from these rows. No row changes its position."""
         kept = ~np.isin(np.arange(len(self)), rows)
         soft = None if self.soft is None else self.soft * kept[:, None]
         return replace(self, weight=self.weight * kept, y=np.where(kept, self.y, -1), soft=soft)
 
     def without_weightless(self) -> tuple[Self, Indices | None]:
-        """Drop the rows of weight zero, unless an extra might refer to them; say which are left."""
+        """Drop the rows of weight zero, and give the positions of the rest if any were dropped.
+
+        A table with extras keeps all its rows, because an extra such as a graph may refer to them.
+        """
         if self.weight.all() or self.extras:
             return self, None
         kept = np.flatnonzero(self.weight)
@@ -233,7 +239,7 @@ class Dataset:
         return replace(self, y=blank, classes=self.classes[:0], soft=None, target=None)
 
     def row_of_ones(self) -> Self:
-        """One unlabelled row of this table's form. One is a valid count, flag, code and length."""
+        """Make up an unlabelled row of this form. One is a valid count, flag, code and length."""
 
         def ones(like: Matrix) -> Matrix:
             row = np.ones((1, *like.shape[1:]), like.dtype)
@@ -244,29 +250,13 @@ class Dataset:
             X=ones(self.X),
             y=np.full(1, -1, np.int32),
             weight=np.ones(1),
-            soft=None,
+            soft=None if self.soft is None else np.zeros((1, self.soft.shape[1])),
             extras={name: ones(extra) for name, extra in self.extras.items()},
             target=None if self.target is None else np.full(1, np.nan),
         )
 
-    def like(
-        self, training: "Dataset", any_width: bool = False, optional: Collection[str] = ()
-    ) -> Self:
-        """These rows under the names of the training features, which they must match."""
-        if absent := [name for name in training.extras if name not in (*self.extras, *optional)]:
-            raise ValueError(f"The fit had the extras {absent}. Pass them for these rows too.")
-        if self.columns and training.columns and self.columns != training.columns:
-            raise ValueError("Column names repeat, so X must have them in the fit's order.")
-        if self.num_features == training.num_features:
-            return replace(self, columns=training.columns or self.columns)
-        if not any_width:
-            raise ValueError(
-                f"X has {self.num_features} columns, but the fit had {training.num_features}."
-            )
-        return self
-
     def sample(self, limit: int, keep_labelled: bool = False) -> tuple[Self, Indices]:
-        """At most `limit` rows, weighted to stand for them all, and their positions.
+        """Draw at most `limit` rows, weighted to stand for them all, and give their positions.
 
         Labelled rows are all kept while they fit in half of the limit. With `keep_labelled`
         they always are, and do not count towards it.

@@ -1,4 +1,4 @@
-"""How rows lie on the device: dense tiles with rows on the last axis, or sparse pieces."""
+"""Rows lie on the device in dense tiles, with rows on the last axis, or in sparse pieces."""
 
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 def static(**options: Any) -> Any:
-    """A dataclass field that is part of the compiled program, not an argument to it."""
+    """Declare a dataclass field that is part of the compiled program, not an argument to it."""
     return field(metadata={"static": True}, **options)
 
 
@@ -34,7 +34,7 @@ class Static(Generic[T]):
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> HostArray:
-    """An array on a 64-byte boundary, which JAX on a CPU adopts without a copy."""
+    """Allocate an array on a 64-byte boundary, which JAX on a CPU adopts without a copy."""
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
     memory = np.empty(size + 64, np.uint8)
     start = -memory.ctypes.data % 64
@@ -85,6 +85,7 @@ class DenseRows:
         return min(size, self.tiles.shape[2]) if len(self.tiles) == 1 else size
 
     def block(self, index: Array, size: int) -> DenseBlock:
+        """Take the `index`th run of `size` rows, with missing cells as zeros beside a mask."""
         width = self.tiles.shape[2]
         if size >= width:
             tiles = lax.dynamic_slice_in_dim(self.tiles, index * (size // width), size // width)
@@ -110,7 +111,10 @@ def _tiles_on_device(X: Array, size: int, width: int, dtype: type[np.floating]) 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class SparseRows:
-    """Sparse rows, each `count` equal pieces from `first` on. Programs write `X @ weights`."""
+    """Sparse rows, cut into pieces of equal length. Programs write `X @ weights`.
+
+    Row `i` consists of the `count[i]` pieces that begin with piece number `first[i]`.
+    """
 
     values: Float[Array, "piece entry"]
     columns: Int[Array, "piece entry"]
@@ -121,6 +125,7 @@ class SparseRows:
 
     @classmethod
     def pack(cls, X: Matrix, size: int, dtype: DTypeLike, width: int | None = None) -> Self:
+        """Lay out `size` rows in pieces of `width` entries. Padding rows have no pieces."""
         lengths = np.diff(X.indptr)
         width = width or min(16, floor_power_of_two(X.nnz / len(lengths) / 2))
         count = np.pad(-(-lengths // width), (0, size - len(lengths))).astype(np.int32)
@@ -177,6 +182,7 @@ def _linear(rows: SparseRows, weights: Array) -> Scored:
 
 @jax.custom_vjp
 def _product(rows: SparseRows, weights: Array) -> Array:
+    """Multiply by `weights`. The gradient is the block's own transposed product."""
     return _linear(rows, weights)[0].T
 
 

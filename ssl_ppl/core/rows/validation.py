@@ -1,4 +1,4 @@
-"""Check the user's rows, weights and choices of columns, and bring them into one form."""
+"""Check the user's rows, extras, weights, seed and columns, and bring each into one form."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,18 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from ssl_ppl.core.arrays import (
-    ColumnsLike,
-    Floats,
-    Indices,
-    Matrix,
-    TableLike,
-)
+from ssl_ppl.core.arrays import ColumnsLike, Extras, Floats, Indices, Matrix, TableLike
 
 
 @dataclass(frozen=True)
 class OnDisk:
-    """Stands in for the `X` of a table on disk. Models see only rows taken from it."""
+    """This stands in for the `X` of a table on disk. Models see only rows taken from it."""
 
     read: Callable[[Indices | slice], TableLike]
     shape: tuple[int, int]
@@ -35,7 +29,7 @@ class OnDisk:
 def column_numbers(
     columns: ColumnsLike, num_columns: int, names: Sequence[str] | None = None
 ) -> tuple[int, ...]:
-    """A slice, range, mask, or list of numbers or `names`, as a tuple of column numbers."""
+    """Turn a slice, range, mask, or list of numbers or `names`, into column numbers."""
     try:
         index: Any = columns if isinstance(columns, slice) else np.array(columns, ndmin=1)
         if not isinstance(columns, slice) and index.dtype.kind in "OU":
@@ -82,6 +76,25 @@ def _read_dense(X: Matrix) -> Matrix:
         return values.astype(float)
     except (TypeError, ValueError) as error:
         raise ValueError(f"X must hold numbers, with NaN for missing cells: {error}.") from None
+
+
+def require_length(name: str, values: Matrix, size: int) -> None:
+    if values.shape[:1] != (size,):
+        raise ValueError(f"X has {size} rows, but {name} has shape {values.shape}.")
+
+
+def read_extras(extras: Extras, size: int) -> dict[str, Matrix]:
+    arrays = {}
+    for name, value in (extras or {}).items():
+        arrays[name] = sparse.csr_array(value) if sparse.issparse(value) else np.asarray(value)
+        require_length(name, arrays[name], size)
+    return arrays
+
+
+def read_seed(seed: int | None) -> int:
+    """Give the seed as a Python integer. None, or anything else that seeds NumPy, draws one."""
+    rng = np.random.default_rng(seed)  # It refuses negative numbers and fractions.
+    return int(seed if isinstance(seed, int | np.integer) else rng.integers(2**32))
 
 
 def read_weights(sample_weight: ArrayLike | None, size: int) -> Floats:

@@ -1,4 +1,4 @@
-"""Functions of each row by itself, written once for NumPy and JAX.
+"""Write a function of each row once, and let NumPy or JAX run it.
 
 Compiling takes longer than NumPy needs for a few thousand rows, so those stay on the host. More
 rows go through compiled code on the device, in blocks of one size that share a compilation.
@@ -27,12 +27,12 @@ MANY_ROWS = 8192
 
 
 def namespace(array: object) -> ModuleType:
-    """The module whose functions suit this array: `jax.numpy` or `numpy`."""
+    """Give the module whose functions suit this array: `jax.numpy` or `numpy`."""
     return jnp if isinstance(array, jax.Array) else np
 
 
 def softmax(logits: Rows, axis: int) -> Rows:
-    """The softmax on the host or on the device."""
+    """Compute the softmax where the logits lie, on the host or on the device."""
     xp = namespace(logits)
     least = np.log(np.finfo(xp.result_type(logits)).tiny) / 2  # Denormal numbers would be slow.
     odds = xp.exp(xp.maximum(logits - xp.max(logits, axis, keepdims=True), least))
@@ -40,12 +40,12 @@ def softmax(logits: Rows, axis: int) -> Rows:
 
 
 def block_rows(num_rows: int) -> int:
-    """How many of these rows the device takes at once."""
+    """Choose how many rows of a table of this length the device takes at once."""
     return MANY_ROWS if on_cpu() else min(floor_power_of_two(num_rows), 16 * MANY_ROWS)
 
 
 def equal_parts(size: int, step: int) -> Iterator[tuple[slice, slice]]:
-    """Slices of one length that cover `size` rows, each with the part of it that is new."""
+    """Cover `size` rows with slices of one length, each with the part that no earlier one has."""
     for start in range(0, size, step):
         first = max(0, min(start, size - step))
         yield slice(first, first + step), slice(start - first, None)
@@ -93,7 +93,7 @@ def _in_parts(function: Callable[[Rows], R], rows: Rows, step: int, threaded: bo
         result = function(jax.tree.map(lambda x: x[part[0]], rows))
         return jax.tree.map(lambda x: np.asarray(x)[part[1]], result)
 
-    first, *rest = equal_parts(size, step)  # The first part compiles, before threads set out.
+    first, *rest = equal_parts(size, step)  # The first goes alone, and compiles for the rest.
     results = [one(first), *in_threads(one, rest, in_turn=not threaded)]
     return jax.tree.map(lambda *parts: np.concatenate(parts), *results)
 
@@ -102,6 +102,7 @@ def _in_parts(function: Callable[[Rows], R], rows: Rows, step: int, threaded: bo
 def _compiled(
     function: Callable[..., R], batch: int, fixed: Any, rows: object, parameters: Any
 ) -> R:
+    """Apply `function` on the device, looping over batches of the rows."""
     size, batch = len(jax.tree.leaves(rows)[0]), batch if on_cpu() else 64 * batch
     if size <= batch:
         return function(rows, *parameters, **dict(fixed))
