@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from ssl_ppl.core.geometry.k_means import nearest_centre
+from ssl_ppl.core.geometry.distances import affine
 from ssl_ppl.core.geometry.neighbours import nearest
 from ssl_ppl.core.geometry.pca import principal_axes
 from ssl_ppl.core.geometry.tf_idf import inverse_document_frequency, tf_idf
@@ -30,7 +30,7 @@ def test_a_rowwise_function_gives_every_row_its_own_result(size):
 
 def test_few_rows_compile_nothing_and_many_compile_once(compilations):
     def run(size):
-        nearest_centre(np.ones((size, 7)), np.eye(7))
+        affine(np.ones((size, 7)), np.eye(7), 1.0)
         return compilations()
 
     assert [run(MANY_ROWS - 1), run(MANY_ROWS + 1), run(5 * MANY_ROWS // 2)] == [0, 1, 0]
@@ -38,8 +38,8 @@ def test_few_rows_compile_nothing_and_many_compile_once(compilations):
 
 def test_rows_on_the_device_stay_there():
     X = jax.device_put(np.eye(3, dtype=np.float32)[[2, 0] * 96])
-    found = nearest_centre(X, np.eye(3))
-    assert isinstance(found, jax.Array) and found.tolist() == [2, 0] * 96
+    found = nearest(X, np.eye(3), 1).landmark
+    assert isinstance(found, jax.Array) and found.tolist() == [[2], [0]] * 96
 
 
 def assert_nearest(X, landmarks, count):

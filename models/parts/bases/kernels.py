@@ -143,7 +143,7 @@ def _distances(Z: Matrix, landmarks: Matrix, variance: float, *, width: int) -> 
     return namespace(squares).pad(squares, padding, constant_values=_FAR)
 
 
-@rowwise(batch=512)
+@rowwise()
 def _features(Z: Matrix, landmarks: Matrix, length_scale: float, projection: Floats) -> Floats:
     return _rbf(squared_distances(Z, landmarks), length_scale) @ projection
 

@@ -123,7 +123,7 @@ def _scores(principal: PCA, dataset: Dataset) -> Floats:
     return unit_rows(scores + principal.offset) if principal.scaler.is_text else scores
 
 
-@rowwise(batch=512)
+@rowwise(batch=128)
 def _responsibilities(scores: Floats, limits: Floats, slopes: list[Floats]) -> Floats:
     xp = namespace(scores)
     points = xp.clip(scores, *limits).astype(np.float32).T

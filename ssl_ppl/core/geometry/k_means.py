@@ -5,12 +5,13 @@ from scipy import sparse
 
 from ssl_ppl.core.arrays import Floats, Indices, Matrix
 from ssl_ppl.core.geometry.distances import dense, relative_distances, squared_norms
-from ssl_ppl.core.runtime.rowwise import rowwise
 
 
-@rowwise(batch=256)
 def nearest_centre(X: Matrix, centres: Floats) -> Indices:
-    return relative_distances(X, centres).argmin(1)
+    """Give each row its nearest centre. The rows are a bounded sample, so the host does this."""
+    step = X.shape[0] if sparse.issparse(X) else max(1, 2**18 // len(centres))
+    parts = (X[start : start + step] for start in range(0, X.shape[0], step))
+    return np.concatenate([relative_distances(part, centres).argmin(1) for part in parts])
 
 
 def group_means(X: Matrix, weight: Floats, group: Indices, count: int) -> tuple[Floats, Floats]:
