@@ -89,5 +89,5 @@ def _moment(prior: Distribution, name: str) -> Array:
     try:  # With Python's own numbers as parameters, an infinite moment would raise an error.
         moment = getattr(jax.tree.map(jnp.asarray, prior), name)
         return jnp.broadcast_to(moment, prior.shape()).astype(float)
-    except NotImplementedError:
+    except NotImplementedError:  # This is how NumPyro says that a prior has no such moment.
         return jnp.full(prior.shape(), jnp.nan)

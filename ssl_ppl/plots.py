@@ -102,7 +102,7 @@ def calibration(
     """Plot accuracy against stated confidence, on labelled rows that the fit has not seen."""
     predictor: Fitted = getattr(fitted, "posterior_", fitted)
     rows = predictor._read(X, y)
-    rows = rows[np.flatnonzero(rows.y >= 0)]
+    rows = rows.labelled
     if not len(rows):
         raise ValueError("y has no labelled row to check the probabilities against.")
     p, _ = predictor._average(rows)

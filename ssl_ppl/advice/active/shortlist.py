@@ -121,7 +121,7 @@ def _recognised(fitted: Fitted, rows: Dataset) -> tuple[Mask, Indices]:
     A posterior keeps its rows encoded, with rounding that can depend on the batch. So a row that
     is very near to a labelled one counts as that row.
     """
-    known = fitted._sample[np.flatnonzero(fitted._sample.y >= 0)]
+    known = fitted._sample.labelled
     if not isinstance(fitted, Ensemble):  # A model may encode a row otherwise once it has a label.
         rows = fitted._encode(replace(rows, y=np.zeros_like(rows.y)))
     ours, theirs = _hashes(rows), _hashes(known)

@@ -115,7 +115,7 @@ def _judged(fitted: Posterior, scored: ScoredRows) -> tuple[Indices, Floats, boo
     if left_out is None or not is_same_table or len(positions) < scored.num_labeled:
         return positions, p, False
     y = scored.y[known]
-    tested = scored_rows(fitted._sample[np.flatnonzero(fitted._sample.y >= 0)])
+    tested = scored_rows(fitted._sample.labelled)
     has_peers = np.bincount(y)[y[tested]] > 1  # A class's only label cannot be left out.
     p[tested[has_peers]] = np.exp(left_out[has_peers])
     return positions, p, True
