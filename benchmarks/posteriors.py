@@ -1,4 +1,4 @@
-"""Three posteriors, each written for ssl_ppl, for stock NumPyro and for PyMC.
+"""Four posteriors, each written for ssl_ppl, for stock NumPyro and for PyMC.
 
 The peers start a mixture at its true parameters, and are handed the graph's features for free.
 """
@@ -17,6 +17,8 @@ ROWS = 10_000
 
 class Diagonal:
     """A diagonal Gaussian a class: 8 columns, 4 classes, 40 labels."""
+
+    extras = None
 
     def __init__(self):
         self.X, truth = blobs(ROWS, 8, 4)
@@ -105,6 +107,50 @@ class Separator(Diagonal):
         pm.Potential("pool", pm.math.logsumexp(joint(pool), 1).sum())
 
 
+class Batches(Diagonal):
+    """A batch effect: 20,000 rows of 20 columns, 5 classes, 50 labels, 4 batches.
+
+    The first batch is the reference, so that the peers' diagonal mass matrices meet no ridge.
+    """
+
+    def __init__(self, rows=20_000):
+        self.X, self.truth = blobs(rows, 20, 5, spread=0.7)
+        rng = np.random.default_rng(1)
+        shift, batch = rng.normal(0, 1.5, (3, 20)), rng.integers(4, size=rows, dtype=np.int32)
+        loc = np.stack([self.X[self.truth == k].mean(0) for k in range(5)])
+        self.X += np.vstack([np.zeros(20), shift])[batch]
+        self.y, self.extras = keep_labels(self.truth, 10), {"batch": batch}
+        self.start = {"weights": np.full(5, 0.2), "loc": loc, "shift": shift, "scale": np.ones(20)}
+
+    def rows(self):
+        return self.X, self.extras["batch"], (self.y[:, None] < 0) | (self.y[:, None] == range(5))
+
+    def parts(self, batch):
+        weights = numpyro.sample("weights", dist.Dirichlet(jnp.ones(5)))
+        loc = numpyro.sample("loc", dist.Normal(0.0, 5.0).expand([5, 20]).to_event(2))
+        shift = numpyro.sample("shift", dist.Normal(0.0, 5.0).expand([3, 20]).to_event(2))
+        scale = numpyro.sample("scale", dist.LogNormal(0.0, 1.0).expand([20]).to_event(1))
+        offset = jnp.vstack([jnp.zeros(20), shift])[batch]
+        return weights, dist.Normal(loc + offset[:, None], scale).to_event(1)
+
+    def ours(self, data):
+        ssl_ppl.observe_mixture(data, *self.parts(data.extras["batch"]))
+
+    def stock(self, X, batch, is_allowed):
+        weights, components = self.parts(batch)
+        joint = components.log_prob(X[:, None]) + jnp.log(weights)
+        numpyro.factor("rows", logsumexp(jnp.where(is_allowed, joint, -jnp.inf), 1))
+
+    def pymc(self, pm):
+        weights, scale = pm.Dirichlet("weights", np.ones(5)), pm.LogNormal("scale", 0, 1, shape=20)
+        loc, shift = pm.Normal("loc", 0, 5, shape=(5, 20)), pm.Normal("shift", 0, 5, shape=(3, 20))
+        X, batch, is_allowed = self.rows()
+        offset = pm.math.concatenate([np.zeros((1, 20)), shift])[batch]
+        joint = pm.logp(pm.Normal.dist(loc + offset[:, None], scale), X[:, None]).sum(-1)
+        known = np.where(is_allowed, 0, -1e30)
+        pm.Potential("rows", pm.math.logsumexp(joint + pm.math.log(weights) + known, 1).sum())
+
+
 def _lower(diagonal, below):
     places = np.eye(16)[np.ravel_multi_index(np.tril_indices(4, -1), (4, 4))]
     return diagonal[:, :, None] * np.eye(4) + (below @ places).reshape((6, 4, 4))
@@ -148,4 +194,4 @@ def _logits(features, eigenvalues, strength, offset, w):
     return features @ ((strength * scale / (scale**2).sum() ** 0.5)[:, None] * w[:-1]) + w[-1]
 
 
-POSTERIORS = {"diagonal": Diagonal, "separator": Separator, "graph": Graph}
+POSTERIORS = {"diagonal": Diagonal, "separator": Separator, "graph": Graph, "batches": Batches}

@@ -19,8 +19,8 @@ import ssl_ppl
 
 
 def ours(case):
-    model = case.ours
-    return lambda seed: ssl_ppl.fit(model, case.X, case.y, method="nuts", seed=seed).draws
+    model, options = case.ours, {"method": "nuts", "extras": case.extras}
+    return lambda seed: ssl_ppl.fit(model, case.X, case.y, seed=seed, **options).draws
 
 
 def stock(case):

@@ -60,7 +60,7 @@ def run_chains(
     total, is_sharded = num_warmup + num_samples, problem.data.mesh is not None
 
     def run(index: int) -> tuple[State, dict[str, HostArray]]:
-        slot, advance = problem.checkpoint.slot(f"chain {index}"), chains[index].advance
+        slot, advance = problem.slot(f"chain {index}"), chains[index].advance
         empty = jax.tree.map(lambda x: np.zeros((num_samples, *x.shape[1:]), x.dtype), like)
         done, state, records = slot.resume((0, chains[index].first, empty))
         bar.update(done)

@@ -1,7 +1,7 @@
 """The local shape of an energy, as coordinates in which it is close to a standard normal's."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import jax
@@ -56,6 +56,15 @@ class Whitening:
         kept = np.argsort(-np.abs(np.log(self.gain)))[:count]
         return Whitening(self.centre, self.scale, self.axes[kept], self.gain[kept])
 
+    def widened(self, factor: float) -> "Whitening":
+        return replace(self, scale=self.scale * factor)
+
+    def log_density(self, offsets: Floats) -> Floats:
+        """Give the Gaussian's log density at these offsets from its centre, less `log 2 pi`s."""
+        along = (scaled := offsets / self.scale) @ self.axes.T
+        squares = np.square(scaled).sum(1) + np.square(along) @ (self.gain**-2 - 1)
+        return -squares / 2 - self.log_volume
+
     def offsets(self, rng: np.random.Generator, count: int) -> Floats:
         """Draw from the Gaussian that is standard in `z`, less its centre."""
         return self(rng.normal(size=(count, len(self.centre)))) - self.centre
@@ -69,8 +78,8 @@ class Whitening:
         return self(signs / np.sqrt(count)) - self.centre
 
     def pull_back(self, gradient: Floats) -> Floats:
-        """Turn a gradient with respect to the vector into one with respect to `z`."""
-        along = self.axes @ (gradient := self.scale * gradient)
+        """Turn gradients with respect to the vector into those with respect to `z`."""
+        along = (gradient := self.scale * gradient) @ self.axes.T
         return (
             self.gain * along if self.is_dense else gradient + (along * (self.gain - 1)) @ self.axes
         )
@@ -86,7 +95,7 @@ def natural_scale(energy: Energy, at: Floats, guess: Floats | None = None) -> Fl
     scale = np.full(len(at), 0.01) if guess is None else guess
     ceiling = np.where(energy.is_real, np.inf, 1.0)  # A logarithm never needs a longer stride.
     for _ in range(8):
-        products = _by_differences(energy, at, scale)(rng.choice([-1.0, 1.0], (3, len(at))))
+        products = products_by_differences(energy, at, scale)(rng.choice([-1.0, 1.0], (3, len(at))))
         with np.errstate(over="ignore", invalid="ignore"):
             norms = np.nan_to_num(np.sqrt(np.mean(products**2, 0)), nan=1e4, posinf=1e4)
         change = np.clip(np.where(norms > 0, norms, 1) ** -0.5, 1e-3, 1e2)
@@ -104,7 +113,7 @@ def whiten(
     Up to `dense_limit` parameters it holds the whole Hessian; beyond, its diagonal and its most
     unusual directions. Differences of gradients need no new compilation; `exact` uses autodiff.
     """
-    multiplier = _by_autodiff if exact else _by_differences
+    multiplier = _by_autodiff if exact else products_by_differences
     if len(at) <= dense_limit:
         basis: Floats = np.eye(len(at))
         hessian = multiplier(energy, at, scale)(basis)
@@ -133,7 +142,9 @@ def _unusual_directions(multiply: HessianProduct, size: int, rng: np.random.Gene
     return basis
 
 
-def _by_differences(energy: Energy, at: Floats, scale: Floats, step: float = 0.1) -> HessianProduct:
+def products_by_differences(
+    energy: Energy, at: Floats, scale: Floats, step: float = 0.1
+) -> HessianProduct:
     def one(direction: Floats) -> Floats:
         ahead, behind = (
             energy.value_and_grad(at + h * scale * direction)[1] for h in (step, -step)

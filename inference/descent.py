@@ -14,6 +14,10 @@ from ssl_ppl.inference.curvature import natural_scale
 from ssl_ppl.inference.energy import Energy
 
 
+class NotFiniteError(ValueError):
+    """The energy or its gradient is not a number, where a back end needs one."""
+
+
 class Descent(NamedTuple):
     """The lowest point that a descent has reached."""
 
@@ -37,6 +41,8 @@ def descend(
     """
     scale = natural_scale(energy, start, scale)
     value, gradient = energy.value_and_grad(start)
+    if np.isfinite(value) and np.isnan(gradient).any():
+        require_finite(energy, start, np.nan)
     best = Descent(start, value, scale, float(np.abs(scale * gradient).max()))
 
     def scaled(z: Floats) -> tuple[float, Floats]:
@@ -101,11 +107,9 @@ def require_finite(energy: Energy, vector: Floats, value: float) -> None:
         return
     slopes = energy.split(energy.value_and_grad(vector)[1])
     suspects = [name for name, slope in slopes.items() if not np.isfinite(slope).all()]
-    cause = "ssl_ppl.check(model, X, y) may say why."
-    if energy.data.rows.has_missing and energy.program.mixture is None:
-        cause = "X has missing cells, which this program must fill in or sum out by itself."
+    cause = "Check init, the priors, and the scale of the columns."
     if energy.program.mixture is not None and not energy.program.mixture.family.is_exponential:
         cause = "A row may lie outside the support of every component that its label allows."
-    raise ValueError(
+    raise NotFiniteError(
         f"The log density is not finite at the sites {suspects or list(slopes)}. {cause}"
     )

@@ -12,7 +12,6 @@ from jax import Array, lax
 
 from ssl_ppl.core.arrays import Floats, HostArray, Mask
 from ssl_ppl.core.contract.kernel import Mixture, format_of
-from ssl_ppl.core.contract.observations import MixtureObservation
 from ssl_ppl.core.programs.coordinates import Coordinates, smooth, standard
 from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.programs.tracing import Run, Values, run_at, run_free, unconstrained
@@ -29,8 +28,7 @@ Vector = TypeVar("Vector", Floats, Array)
 
 
 def mixture_of(run: Run) -> Mixture:
-    assert isinstance(run.observation, MixtureObservation)
-    return run.observation.mixture
+    return run.generative.mixture
 
 
 @jax.tree_util.register_dataclass
@@ -55,11 +53,15 @@ class Energy:
 
     def __call__(self, vector: Array) -> Array:
         run, log_jacobian = self.run(vector)
+        return self.of_run(run) - (log_jacobian if self.jacobian else 0)
+
+    def of_run(self, run: Run) -> Array:
+        """Give the energy in the sites' own coordinates, and so without a Jacobian."""
         parts = [part(self.program, run) for part in self.surrogate]
         likelihood = sum(parts[1:], parts[0]) if parts else run.observation.log_likelihood()
         on_pool = [name for name, kind in self.program.pool_terms.items() if kind != "loss"]
         terms = (x * self.pool_weight if n in on_pool else x for n, x in run.terms().items())
-        return -(run.power * likelihood + sum(terms) + (log_jacobian if self.jacobian else 0))
+        return -(run.power * likelihood + sum(terms))
 
     def run(self, vector: Array) -> tuple[Run, Array]:
         """Run the program at `vector`, and also give the log Jacobian there."""
@@ -103,8 +105,26 @@ class Energy:
             both = np.mean([_value_and_grad(self, vector) for vector in vectors], 0)
         return float(both[0]), both[1:]
 
+    def each_value_and_grad(self, vectors: Floats) -> tuple[Floats, Floats]:
+        both = np.asarray(_each_value_and_grad(self, vectors))
+        return both[:, 0], both[:, 1:]
+
+    def at_each(self, vectors: Floats, batch: int = 1) -> Floats:
+        """Give only the values, by the code that `mean_value_and_grad` has for `batch` vectors."""
+        if not self.program.is_diagnostic or batch == 1:
+            return np.array([self.value_and_grad(vector)[0] for vector in vectors])
+        batches = np.resize(vectors, (-(-len(vectors) // batch), batch, vectors.shape[1]))
+        return np.concatenate([self.each_value_and_grad(own)[0] for own in batches])[: len(vectors)]
+
+    def at_draws(self, draws: Values) -> Floats:
+        """Give `of_run` at each draw `[draw, ...]`. Outside a site's support it is infinite."""
+        return np.asarray(_at_draws(self, {name: draws[name] for name in self.program.sites}))
+
     def vector(self, values: Values) -> Floats:
-        return np.asarray(_unconstrain(self, values))
+        return np.asarray(self.unconstrained(values))
+
+    def unconstrained(self, values: Values) -> Array:
+        return _unconstrain(self, values)
 
     def values(self, vector: Floats) -> dict[str, HostArray]:
         """Give the sites at one vector, the fixed ones included."""
@@ -116,6 +136,11 @@ class Energy:
         flat = jax.device_get(_constrain(self, vectors.reshape(-1, vectors.shape[-1])))
         order = (*self.program.sites, *self.program.reported)
         return {n: flat[n].reshape(*vectors.shape[:-1], *flat[n].shape[1:]) for n in order}
+
+    def holding(self, fixed: Values) -> Self:
+        """Give the energy of the other sites."""
+        names = tuple(name for name in self.names if name not in fixed)
+        return replace(self, names=names, fixed={**self.fixed, **fixed})
 
     def with_own_centres(self, own_centres: bool) -> Self:
         return replace(self, data=replace(self.data, own_centres=own_centres))
@@ -148,7 +173,19 @@ def _value_and_grad(energy: Energy, vector: Array) -> Array:
 
 @jit
 def _each_value_and_grad(energy: Energy, vectors: Array) -> Array:
-    return jax.vmap(_value_and_grad, (None, 0))(energy, vectors)
+    if energy.program.is_diagnostic:
+        return jax.vmap(_value_and_grad, (None, 0))(energy, vectors)
+    return lax.map(partial(_value_and_grad, energy), vectors)
+
+
+@jit
+def _at_draws(energy: Energy, draws: Values) -> Array:
+    def one(values: Values) -> Array:
+        run = run_at(energy.program.model, energy.data, values)
+        inside = [site["fn"].support.check(site["value"]).all() for site in run.latent.values()]
+        return jnp.where(jnp.stack(inside).all(), energy.of_run(run), jnp.inf)
+
+    return jnp.nan_to_num(lax.map(one, draws), nan=jnp.inf, posinf=jnp.inf)
 
 
 @jit

@@ -25,6 +25,7 @@ def place(
 
     `rows` are that sample of `encoded`, which may itself be a sample of `whole`.
     """
+    program.validate(encoded)
     if not reads_every_row(prepared.model, program):
         labelled = np.flatnonzero(encoded.y >= 0)
         needed = encoded if program.pool_terms else encoded[labelled if len(labelled) else slice(1)]
@@ -32,7 +33,6 @@ def place(
 
     family = program.mixture and program.mixture.family
     if family:
-        family.validate(encoded.X)
         wants_float64 = wants_float64 or family.strains_float32(encoded.summary.mean)
     elif not program.is_diagnostic and (len(encoded.classes) or encoded.target is not None):
         raise ValueError(
@@ -44,7 +44,7 @@ def place(
     if family and whole is not None:
 
         def encode(part: Dataset) -> Dataset:
-            family.validate((part := prepared.encode_more(part)).X)
+            program.validate(part := prepared.encode_more(part))
             return part
 
         return pack_all(whole, encode, sample, devices), sample

@@ -14,9 +14,12 @@ from ssl_ppl.core.programs.tracing import Values
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.memory import require_memory
-from ssl_ppl.inference.checkpoint import Checkpoint
+from ssl_ppl.core.runtime.numerics import padded_size
+from ssl_ppl.inference.checkpoint import Checkpoint, Slot
 from ssl_ppl.inference.energy import Draws, Energy
 from ssl_ppl.storage.forms import saved
+
+FEW_ROWS = 64
 
 
 class ConvergenceWarning(UserWarning):
@@ -27,7 +30,7 @@ class EarlierBatches(NamedTuple):
     """All that EM needs to know of the rows that earlier calls of `partial_fit` saw."""
 
     values: Values
-    statistics: list[HostArray]  #: the leaves of their statistics, taken at those values
+    statistics: list[HostArray]  #: the leaves of their statistics at those values, or an expansion
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ class Problem:
     exact_evidence: bool = True
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
     earlier: EarlierBatches | None = None
+    stage: str = ""  #: tells apart the checkpoints of a back end that runs several times in one fit
 
     @property
     def init_is_complete(self) -> bool:
@@ -53,6 +57,21 @@ class Problem:
     def on_sample(self) -> "Problem":
         """Give the same problem with only the rows of the sample."""
         return replace(self, data=self.sample)
+
+    def slot(self, name: str) -> Slot:
+        """Give the loop called `name` its place in the checkpoint."""
+        return self.checkpoint.slot(self.stage + name)
+
+    def few_rows(self) -> Data:
+        """Pack a few rows of the sample, on which to compare the predictions of many draws."""
+        sample, rows = self.sample, self.sample_rows.sample(FEW_ROWS)[0]
+        data = Data.pack(rows, sample.summary, np.float64, sample.state, sample.target_summary)
+        return replace(data, own_centres=False)
+
+    def with_sample_of(self, limit: int) -> "Problem":
+        """Give the same problem with a smaller sample."""
+        rows, _ = self.sample_rows.sample(limit)
+        return replace(self, sample=self.sample.like(rows, padded_size(limit)), sample_rows=rows)
 
     def energy(
         self, *, jacobian: bool = False, strengths: Values | None = None, data: Data | None = None
@@ -91,6 +110,10 @@ class Result:
     #: log probabilities [row, class] of the `stratified` labelled rows, each without its label
     left_out: HostArray | None = None
     statistics: list[HostArray] | None = None  #: from EM on a mixture, for `EarlierBatches`
+    #: from an approximation q, `log p - log q` at each draw, up to a constant
+    log_ratios: HostArray | None = None
+    seconds: float | None = None  #: how long the fit took, from the rows to these draws
+    has_earlier_batches: bool = False  #: whether it may rest on rows that its sample leaves out
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -104,7 +127,8 @@ class Result:
             {name: x[:, ::step] for name, x in own.items()}
             for own in (self.draws, self.sample_stats)
         )
-        return replace(self, draws=draws, sample_stats=stats)
+        ratios = None if self.log_ratios is None else self.log_ratios[:, ::step]
+        return replace(self, draws=draws, sample_stats=stats, log_ratios=ratios)
 
     def flat(self, program: Program) -> dict[str, HostArray]:
         """Give the draws of the latent sites as `[draw, ...]`, with one chain after another."""

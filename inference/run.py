@@ -1,12 +1,15 @@
 """Fit one program to a table: prepare the model, place its rows, and call a back end."""
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
+from numpyro.infer.mcmc import MCMCKernel
 
 from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.core.model import Preparation, PreparedModel, inner_model, prepare
@@ -17,11 +20,15 @@ from ssl_ppl.core.rows.data import ModelLike
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.numerics import full_precision
 from ssl_ppl.core.runtime.threads import one_blas_thread
-from ssl_ppl.inference import BACK_ENDS, options_of
+from ssl_ppl.inference import BACK_ENDS, MethodLike, back_end_of, name_of, options_of
 from ssl_ppl.inference.checkpoint import Checkpoint
+from ssl_ppl.inference.descent import NotFiniteError
+from ssl_ppl.inference.diagnosis import numerical_faults, report
 from ssl_ppl.inference.em.variants.objective import split_pool
+from ssl_ppl.inference.estimates import with_estimates
 from ssl_ppl.inference.placement import place
 from ssl_ppl.inference.problem import EarlierBatches, Problem, Result
+from ssl_ppl.inference.sampling.kernels import require_kernel
 from ssl_ppl.storage.files import PathLike
 
 #: A fit keeps a sample of up to this many training rows, and starts its search on them.
@@ -42,7 +49,7 @@ class Inferred(NamedTuple):
 def infer(
     model: ModelLike | PreparedModel,
     dataset: Dataset,
-    method: str = "auto",
+    method: MethodLike = "auto",
     *,
     init: Values | Result | None = None,
     progress: bool | None = None,
@@ -61,47 +68,76 @@ def infer(
         whole: this process's part of the table, if `dataset` is only a sample of it.
     """
     require_method(method, options)
-    dataset, latent = split_pool(dataset, options.get("pool_split"))
-    dataset, kept = dataset.without_weightless()
-    wants_float64 = jax.enable_x64.value  # This is the user's setting, before ours hides it.
+    began, (dataset, latent) = time.perf_counter(), split_pool(dataset, options.get("pool_split"))
+    prepared, problem, positions = pose(model, dataset, whole, devices)
+    program, rows, is_later_batch = problem.program, problem.sample_rows, prepared is model
+    fitting = prepared.bound if is_later_batch else prepared
     with full_precision():
-        prepared, program, encoded, needed = _prepare(model, dataset)
-        is_later_batch = prepared is model
-        fitting = prepared.bound if is_later_batch else prepared
-        rows, positions = encoded.sample(SAMPLE_ROWS)
-        data, sample = place(fitting, program, encoded, rows, wants_float64, whole, devices)
-        require_sound(program, fitting, dataset)
-
         method, options = _with_defaults(fitting.model, program, dataset, method, options)
         starts = _starts(init, program, fitting, dataset.rng())
         settings = program.fingerprint, method, dataset.seed, sorted(options.items())
-        saved = Checkpoint(checkpoint, checkpoint_every, settings, (data, starts), devices)
-        rows_seen = rows if latent is None else fitting.encode(latent)
-        problem = Problem(
-            program, data, sample, rows_seen, dataset.rng(), starts, progress, exact_evidence, saved
+        saved = Checkpoint(checkpoint, checkpoint_every, settings, (problem.data, starts), devices)
+        problem = replace(
+            problem,
+            sample_rows=rows if latent is None else fitting.encode(latent),
+            init=starts,
+            progress=progress,
+            exact_evidence=exact_evidence,
+            checkpoint=saved,
         )
         if is_later_batch and isinstance(init, Result):
             problem = replace(problem, earlier=EarlierBatches(starts[0], init.statistics or []))
 
-        with one_blas_thread:
-            result = BACK_ENDS[method](problem, **options)
+        back_end = partial(back_end_of(method), **options)
+        try:
+            with one_blas_thread:
+                result = with_estimates(problem, back_end, finds_mode=method in ("em", "map"))
+        except NotFiniteError as error:
+            raise report(faults) if (faults := numerical_faults(problem)) else error from None
         saved.discard()
         program = prepared.bound.trace(rows)  # Predictions use the model as it is at this moment.
+    result = replace(
+        result, seconds=time.perf_counter() - began, has_earlier_batches=is_later_batch
+    )
+    copy = replace(rows, X=rows.X.copy(), weight=np.array(rows.weight))
+    return Inferred(name_of(method), result, prepared, copy, positions, program)
+
+
+def pose(
+    model: ModelLike | PreparedModel,
+    dataset: Dataset,
+    whole: Dataset | None = None,
+    devices: Sequence[jax.Device] = (),
+) -> tuple[PreparedModel, Problem, Indices]:
+    """Prepare the model, check it and place its rows. Also say where the problem's sample lies."""
+    dataset, kept = dataset.without_weightless()
+    wants_float64 = jax.enable_x64.value  # This is the user's setting, before ours hides it.
+    with full_precision():
+        prepared, program, encoded, needed = _prepare(model, dataset)
+        fitting = prepared.bound if prepared is model else prepared
+        rows, positions = encoded.sample(SAMPLE_ROWS)
+        data, sample = place(fitting, program, encoded, rows, wants_float64, whole, devices)
+        require_sound(program, fitting, dataset)
     for selection in (needed, kept):  # Undo each selection, to number the rows as the table does.
         positions = positions if selection is None else selection[positions]
-    copy = replace(rows, X=rows.X.copy(), weight=np.array(rows.weight))
-    return Inferred(method, result, prepared, copy, positions, program)
+    return prepared, Problem(program, data, sample, rows, dataset.rng()), positions
 
 
-def require_method(method: str, options: Mapping[str, object]) -> None:
+def require_method(method: MethodLike, options: Mapping[str, object]) -> None:
     """Refuse an unknown back end, or an option that it does not take."""
     if method == "auto":
         return
-    if method not in BACK_ENDS:
-        raise ValueError(f"method must be 'auto' or one of {list(BACK_ENDS)}, not {method!r}.")
+    if callable(method) or isinstance(method, MCMCKernel):
+        require_kernel(method)
+    elif not isinstance(method, str) or method not in BACK_ENDS:
+        raise ValueError(
+            f"method must be 'auto', one of {list(BACK_ENDS)} or a NumPyro kernel, not {method!r}."
+        )
     known = options_of(method)
     if unknown := [name for name in options if name not in known]:
-        raise TypeError(f"method={method!r} has no option {unknown[0]!r}. It takes {known}.")
+        raise TypeError(
+            f"method={name_of(method)!r} has no option {unknown[0]!r}. It takes {known}."
+        )
 
 
 def _prepare(model: ModelLike | PreparedModel, dataset: Dataset) -> Preparation:
@@ -112,14 +148,18 @@ def _prepare(model: ModelLike | PreparedModel, dataset: Dataset) -> Preparation:
 
 
 def _with_defaults(
-    model: ModelLike, program: Program, dataset: Dataset, method: str, options: dict[str, object]
-) -> tuple[str, dict[str, object]]:
+    model: ModelLike,
+    program: Program,
+    dataset: Dataset,
+    method: MethodLike,
+    options: dict[str, object],
+) -> tuple[MethodLike, dict[str, object]]:
     """Choose the back end that "auto" stands for, and fill in the model's default options."""
     if method == "auto":
         method = "map" if program.mixture is None else "em"
         if dataset.target is not None and program.is_latent_gaussian:  # Laplace is then exact.
             method, options = "laplace", {"num_samples": 100, **options}
-    if (inner := inner_model(model)) is not None:
+    if (inner := inner_model(model)) is not None and isinstance(method, str):
         options = {**inner.options(method), **options}
     require_method(method, options)
     return method, options

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpyro import handlers
 from numpyro.distributions import Distribution, biject_to
 
 from ssl_ppl.core.arrays import Floats
@@ -26,6 +27,7 @@ _FOR_LARGE_POOLS = (1e-7, 1e-6, 1e-5, 1e-4)
 class Centre(NamedTuple):
     values: Values
     table: Floats | None  #: a mixture's `P(t | k)` at those values, if it has one
+    log_label: Floats | None  #: the program's own likelihood of the sample's labels, if it has one
 
 
 def prior_centre(problem: Problem, jitter: float = 0) -> Centre:
@@ -36,7 +38,8 @@ def prior_centre(problem: Problem, jitter: float = 0) -> Centre:
     """
     rng, sites = problem.rng if jitter else problem.sample_rows.rng(), problem.program.sites
     noise = {name: rng.normal(size=site.free_shape) for name, site in sites.items()}
-    centre = _prior_centre(problem.program, problem.sample, noise, float(jitter))
+    key = jax.random.key(rng.integers(2**31)) if problem.program.parameters else None
+    centre = _prior_centre(problem.program, problem.sample, noise, float(jitter), key)
     return Centre(*jax.device_get(centre))
 
 
@@ -65,8 +68,8 @@ def annealed_start(problem: Problem, jitter: float) -> Values:
 
 @partial(jit, static_argnums=0)
 def _prior_centre(
-    program: Program, data: Data, noise: Values, jitter: Array
-) -> tuple[Values, Array | None]:
+    program: Program, data: Data, noise: Values, jitter: Array, key: Array | None
+) -> tuple[Values, Array | None, Array | None]:
     unit = data.summary.scale.min()
 
     def choose(name: str, prior: Distribution) -> Array:
@@ -81,8 +84,10 @@ def _prior_centre(
         offset = jnp.maximum(jitter * spread, 0.1 * jnp.minimum(spread, unit) * may_be_saddle)
         return transform(mean + offset * noise[name])
 
-    result = run(program.model, data, choose)
-    return result.values, None if program.mixture is None else mixture_of(result).table
+    # A network draws its own starting values, and they follow the fit's seed.
+    result = run(program.model if key is None else handlers.seed(program.model, key), data, choose)
+    table = None if program.mixture is None else mixture_of(result).table
+    return result.values, table, result.observation.log_label
 
 
 def _moment(prior: Distribution, name: str) -> Array:

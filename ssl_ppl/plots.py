@@ -1,20 +1,26 @@
-"""Plots of fits and comparisons. Each draws on `ax`, or on new axes, and returns them."""
+"""Plots of fits and comparisons. Those with an `ax` draw on it, or on new axes, and return them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.stats import gaussian_kde
 
+from ssl_ppl.advice.contrast import aligned_draws, read_fits, shifts
 from ssl_ppl.auto.dispatch import Fitted
 from ssl_ppl.core.arrays import Floats, LabelsLike, TableLike
 from ssl_ppl.core.geometry.pca import principal_axes
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.wild_cells import without_wild_cells
+from ssl_ppl.fitting.axes import entry_name
+from ssl_ppl.fitting.posterior import Posterior
 
 try:
     import matplotlib.pyplot as plt
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
     from matplotlib.ticker import PercentFormatter
 except ImportError as error:
     raise ImportError("Plots need Matplotlib: install ssl_ppl with its [plot] extra.") from error
@@ -52,6 +58,45 @@ def learning_curve(curve: "pd.DataFrame", score: str = "error", ax: Axes | None 
         ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.legend()
     return ax
+
+
+def posteriors(
+    fits: Mapping[str, "Posterior | SemiSupervisedClassifier"],
+    sites: Sequence[str] | str | None = None,
+    *,
+    reference: str | None = None,
+    entries: int = 4,
+) -> Figure:
+    """Overlay fits of one model, in a row of panels for each site. A point estimate is a line.
+
+    A row shows the site's `entries` on which the fits differ most from the `reference`. Swapped
+    components are renumbered first, as in `ssl_ppl.contrast`. By default, it shows 8 sites at most.
+    """
+    found, reference = read_fits(fits, reference)
+    draws, trusted = aligned_draws(found, reference), found[reference]
+    known = list(draws[reference])
+    sites = known[:8] if sites is None else [sites] if isinstance(sites, str) else sites
+    if not sites or set(sites) - set(known):
+        raise ValueError(f"sites must be among {known}, not {list(sites)}.")
+    width = min(entries, max(draws[reference][site][0].size for site in sites))
+    size = max(2.9 * width, 4), 0.5 + 1.9 * len(sites)
+    figure, grid = plt.subplots(
+        len(sites), width, figsize=size, layout="constrained", squeeze=False
+    )
+    for site, panels in zip(sites, grid, strict=True):
+        each = [own[site].reshape(len(own[site]), -1) for own in draws.values()]
+        moved = np.max([shifts(own, each[list(draws).index(reference)]) for own in each], 0)
+        shown = np.sort(np.argsort(-moved, kind="stable")[:width])
+        for ax, entry in zip(panels, shown, strict=False):
+            lines = [_marginal(ax, own[:, entry], f"C{i}") for i, own in enumerate(each)]
+            title = entry_name(trusted._program, trusted._sample, site, entry)
+            ax.set(yticks=[], ylim=(0, None))
+            ax.set_title(_text(title), fontsize="medium")
+            ax.locator_params("x", nbins=4)
+        for ax in panels[len(shown) :]:
+            ax.set_axis_off()
+    figure.legend(lines, [*map(_text, draws)], loc="outside upper center", ncols=len(draws))
+    return figure
 
 
 def decision_regions(
@@ -116,6 +161,15 @@ def calibration(
     ax.set(xlabel="stated confidence", ylabel="observed accuracy")
     ax.legend()
     return ax
+
+
+def _marginal(ax: Axes, draws: Floats, colour: str) -> Line2D:
+    if np.ptp(draws) == 0:
+        return ax.axvline(draws[0], color=colour, linestyle="--")
+    grid = np.linspace(np.quantile(draws, 0.001), np.quantile(draws, 0.999), 200)
+    density = gaussian_kde(draws)(grid)
+    ax.fill_between(grid, density, color=colour, alpha=0.15, linewidth=0)
+    return ax.plot(grid, density, color=colour)[0]
 
 
 def _plane(rows: Dataset) -> tuple[Floats, Callable[[Floats], Floats], Sequence[str]]:

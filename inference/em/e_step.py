@@ -27,7 +27,7 @@ from ssl_ppl.core.runtime.threads import in_threads, num_cores
 from ssl_ppl.inference.energy import Surrogate, mixture_of
 
 GAUSSIAN = (families.Normal, families.MultivariateNormal)
-_DISCRETE = (families.Bernoulli, families.Categorical, families.Multinomial, families.Poisson)
+_DISCRETE = (families.Bernoulli, families.Categorical, families.discrete.Counts)
 
 #: One pass over some rows, from a mixture to their term of the objective and their statistics.
 Sweep: TypeAlias = Callable[[Mixture], tuple[Array, Statistics]]
@@ -106,8 +106,10 @@ def expect(program: Program, values: Values, data: Data, assignment: Assignment)
     return Expectation(values, total, scalars[:, 0].sum(), log_prior, power, data.own_centres)
 
 
-def keeps_statistics(family: families.Family) -> bool:
+def keeps_statistics(family: families.Family | Mixture) -> bool:
     """Whether statistics taken at some values can still serve at others."""
+    if isinstance(family, Mixture):
+        return family.by_row is None and keeps_statistics(family.family)
     if isinstance(family, ProductFamily):
         return all(map(keeps_statistics, family.parts))
     return isinstance(family, GAUSSIAN + _DISCRETE)

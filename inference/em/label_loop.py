@@ -18,7 +18,6 @@ from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.programs.tracing import Run, Values, run_at
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.runtime.compiling import jit
-from ssl_ppl.core.runtime.numerics import safe_log
 from ssl_ppl.inference.em.e_step import Assignment
 from ssl_ppl.inference.em.loop import Loop, Plan
 from ssl_ppl.inference.energy import as_draws
@@ -80,7 +79,11 @@ def class_log_probs(program: Program, values: Values, data: Data) -> Float[Array
 
 
 def _log_likelihood(pool: Data, targets: Array, program: Program, run: Run) -> Array:
-    return jnp.sum(targets * class_log_probs(program, run.values, pool))
+    return jnp.sum(targets * _with_labels(program, run.values, pool))
+
+
+def _with_labels(program: Program, values: Values, pool: Data) -> Float[Array, "class row"]:
+    return run_at(program.model, pool, values).observation.class_and_label_log_probs()
 
 
 @partial(jit, static_argnums=0)
@@ -88,7 +91,6 @@ def _impute(
     program: Program, values: Values, data: Data, pool: Data, assign: kernel.Assign
 ) -> tuple[Array, Float[Array, "class row"]]:
     """Give the objective, whose prior reads `data`, and the weight of each label of `pool`."""
-    given = jnp.where(pool.y >= 0, safe_log(pool.label_likelihood()), 0)
-    rows, targets = assign(class_log_probs(program, values, pool) + given, pool, jnp.int32(0))
+    rows, targets = assign(_with_labels(program, values, pool), pool, jnp.int32(0))
     run = run_at(program.model, data, values)
     return run.power * rows.sum() + run.log_prior(), targets

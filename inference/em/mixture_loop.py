@@ -18,8 +18,9 @@ from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.inference.descent import require_bounded
 from ssl_ppl.inference.em import conjugate, e_step
 from ssl_ppl.inference.em.e_step import Assignment, Expectation
+from ssl_ppl.inference.em.earlier import expanded, expansion
 from ssl_ppl.inference.em.loop import Loop, Plan
-from ssl_ppl.inference.energy import Energy, as_draws, mixture_of
+from ssl_ppl.inference.energy import Energy, Surrogate, as_draws, mixture_of
 from ssl_ppl.inference.evidence.solver import solve
 from ssl_ppl.inference.problem import Result
 
@@ -61,7 +62,11 @@ class MixtureLoop(Loop[Expectation]):
         """The rows of earlier batches count too, with the responsibilities that they had."""
         program, earlier = self.problem.program, self.problem.earlier
         for found in super().e_steps(data):
-            if earlier is not None:
+            if earlier is not None and not self._keeps_statistics:
+                term = Partial(expanded, *earlier.statistics)
+                likelihood = found.likelihood + float(_at(program, term, found.values, self.sample))
+                found = found._replace(likelihood=likelihood, remainder=term)
+            elif earlier is not None:
                 sums = jax.tree.unflatten(jax.tree.structure(found.statistics), earlier.statistics)
                 before = Expectation(earlier.values, sums)
                 found = found.plus(before.moved(program, self.sample, found.values))
@@ -84,15 +89,19 @@ class MixtureLoop(Loop[Expectation]):
             self.run(self.sample, plan.max_iter, plan.tol)
         if problem.data is not problem.sample:
             with problem.progress_bar("EM", plan.max_iter) as bar:
-                slot = problem.checkpoint.slot("all rows")
+                slot = problem.slot("all rows")
                 self.run(problem.data, plan.max_iter, plan.tol, bar.update, slot)
         values = jax.device_get(self.values)
         require_bounded(program, problem.data, values, self.history[-1])
         draws = as_draws(program, problem.sample, values)
         result = Result(draws, self.concerns(plan), np.array(self.history))
         found = self.latest
-        assert program.mixture is not None and found is not None
-        if found.remainder is not None or not e_step.keeps_statistics(program.mixture.family):
+        assert found is not None
+        if problem.earlier is not None and not self._keeps_statistics:
+            return replace(
+                result, statistics=expansion(problem, values, problem.earlier.statistics)
+            )
+        if found.remainder is not None or not self._keeps_statistics:
             return result
         return replace(result, statistics=[np.array(x) for x in jax.tree.leaves(found.statistics)])
 
@@ -101,12 +110,17 @@ class MixtureLoop(Loop[Expectation]):
         padded = _log_joint(self.problem.program, self.values, self.sample)
         return np.asarray(padded)[:, : len(self.problem.sample_rows)]
 
+    @property
+    def _keeps_statistics(self) -> bool:
+        assert self.problem.program.mixture is not None
+        return e_step.keeps_statistics(self.problem.program.mixture)
+
     def _energy(self, data: Data, names: tuple[str, ...], found: Expectation) -> Energy:
         """Build what a numerical M-step lowers over the sites `names`."""
         program = self.problem.program
         assert program.mixture is not None
         bound = Partial(_swept_again, self.stage.assignment)
-        if program.mixture.family.is_exponential:
+        if program.mixture.is_exponential:
             bound = Partial(_expected, found.values, found.statistics)
             data = data if program.pool_terms else self.sample
         terms = (bound,) if found.remainder is None else (bound, found.remainder)
@@ -127,6 +141,11 @@ def _swept_again(assignment: Assignment, program: Program, run: Run) -> Array:
     value, statistics = assignment.sweep(anchor, run.observation.data)
     bound = mixture.expected(statistics, anchor)
     return value + (bound - lax.stop_gradient(bound))
+
+
+@partial(jit, static_argnums=0)
+def _at(program: Program, term: Surrogate, values: Values, data: Data) -> Array:
+    return term(program, run_at(program.model, data, values))
 
 
 @partial(jit, static_argnums=0)

@@ -19,6 +19,8 @@ from ssl_ppl.inference.em.mixture_loop import MixtureLoop
 from ssl_ppl.inference.problem import Problem
 from ssl_ppl.inference.starts import Centre, prior_centre
 
+_START_ROWS = 3072
+
 
 def best_restart(problem: Problem, plan: Plan) -> MixtureLoop:
     """Run EM on the sample from each start, and return the run that ends highest."""
@@ -35,8 +37,18 @@ class Restarts:
     """
 
     def __init__(self, problem: Problem) -> None:
+        assert problem.program.mixture is not None
+        if (
+            not problem.program.mixture.is_exponential
+            and len(problem.sample_rows) > 2 * _START_ROWS
+        ):
+            problem = problem.with_sample_of(_START_ROWS)  # Each M-step sweeps the rows many times.
         self.problem, self.rows = problem, problem.sample_rows
         self.unclamped = self.clamped(-1)  # It shares compiled code with the guesses.
+        if problem.program.has_own_labels and not (self.rows.y >= 0).any():
+            # What the program knows of the labels, at the prior's centre, guides the guesses.
+            known = np.asarray(self.centre.log_label)[: len(self.rows)]
+            self.rows = replace(self.rows, y=np.where(np.ptp(known, 1) > 0.1, known.argmax(1), -1))
 
     @cached_property
     def centre(self) -> Centre:
@@ -65,13 +77,13 @@ class Restarts:
             tol = max(tol, 1e-4 if len(runs) > 1 else 1e-5)
         with problem.progress_bar("EM", len(runs) * plan.max_iter) as bar:
             for index, loop in enumerate(runs):
-                slot = problem.checkpoint.slot(f"start {index}")
+                slot = problem.slot(f"start {index}")
                 loop.run(self.unclamped, plan.max_iter, tol, bar.update, slot)
                 bar.update((index + 1) * plan.max_iter - bar.n)
         return sorted(runs, key=lambda loop: np.nan_to_num(-loop.history[-1], nan=np.inf))
 
     def start_from(self, guess: Data, stage: Stage = Stage()) -> MixtureLoop:  # noqa: B008
-        return self._loop(self.centre.values, stage).run(guess, max_iter=3, tol=0)
+        return self.loop_at(self.centre.values, stage).run(guess, max_iter=3, tol=0)
 
     def clamped(self, components: Indices | int) -> Data:
         """Hold each row of the sample in its component, or in none where that is -1."""
@@ -97,10 +109,15 @@ class Restarts:
         if count is not None:
             require_counts(restarts=count)
         if self.problem.init_is_complete:
-            return [self._loop(given, Stage()) for given in init]
+            loops = [self.loop_at(given) for given in init]
+            if self.problem.earlier is not None and self.problem.program.has_row_terms:
+                # The rows may come from a new group, whose effect the fit has yet to learn.
+                loops.append(self.loop_at(init[0]).run(self._spread(len(self.rows)), 3, tol=0))
+            return loops
         if init or (self.centre.table is None and (self.rows.y >= 0).all()):
             count = 1
-        guesses = islice(self._guesses(), count or (1 if self._labels_pin_components() else 3))
+        is_settled = self._labels_pin_components() and not self.problem.program.has_row_terms
+        guesses = islice(self._guesses(), count or (1 if is_settled else 3))
         stage = Stage(constrain=plan.stages[0].constrain)
         runs = [self.start_from(guess, stage) for guess in guesses]
         return [replace(runs[0], values={**runs[0].values, **given}) for given in init] or runs
@@ -111,15 +128,14 @@ class Restarts:
         With one component a class, the first trusts the labels alone and the second grows k-means
         from them. The rest cluster from random seeds, and match clusters to the labels.
         """
-        rows, points, sample = self.rows, self.points, self.problem.sample
+        rows, points = self.rows, self.points
         (count, num_classes), (class_means, totals) = self.table.shape, self._class_means()
         if self._labels_pin_components():
             # The pool adds about one row's weight to each class, so that no variance is zero.
-            pool = rows.weight[rows.y < 0].sum()
-            weight = np.zeros(sample.num_rows, sample.weight.dtype)
-            weight[: len(rows)] = rows.weight * np.where(rows.y >= 0, 1, num_classes / (pool or 1))
             nearest = distances.relative_distances(points, class_means).argmin(1)
-            yield replace(self._clamped_if_allowed(nearest), weight=jax.device_put(weight))
+            yield self._with_pool_worth(num_classes, nearest)
+        if self.problem.program.has_row_terms and (rows.y >= 0).any():
+            yield self._spread(rows.weight[rows.y >= 0].sum())
 
         seeds = class_means[totals > 0][:count]
         while True:
@@ -127,7 +143,22 @@ class Restarts:
             yield self.from_clusters(*k_means.lloyd(points, rows.weight, spread))
             seeds = seeds[:0]
 
-    def _loop(self, values: Values, stage: Stage) -> MixtureLoop:
+    def _spread(self, total: float) -> Data:
+        """Guess at random, because distances mislead where a covariate moves the rows.
+
+        The pool then shows what the covariate does, and the labels tell the components apart.
+        """
+        anywhere = self.problem.rng.integers(len(self.table), size=len(self.rows))
+        return self._with_pool_worth(total, anywhere)
+
+    def _with_pool_worth(self, total: float, component: Indices) -> Data:
+        """Guess these components, and scale the pool's weights to this total."""
+        rows, sample = self.rows, self.problem.sample
+        pool, weight = rows.weight[rows.y < 0].sum(), np.zeros(sample.num_rows, sample.weight.dtype)
+        weight[: len(rows)] = rows.weight * np.where(rows.y >= 0, 1, total / (pool or 1))
+        return replace(self._clamped_if_allowed(component), weight=jax.device_put(weight))
+
+    def loop_at(self, values: Values, stage: Stage = Stage()) -> MixtureLoop:  # noqa: B008
         return MixtureLoop(self.problem, self.unclamped, values, stage)
 
     def _labels_pin_components(self) -> bool:

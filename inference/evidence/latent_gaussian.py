@@ -59,7 +59,7 @@ class NormalMarginal(Marginal):
             return linalg.solve_triangular(root.T, rng.normal(size=(len(mean), count))).T
 
         energy = self.problem.energy(strengths=at.strengths)
-        return Approximation(energy, mean, offsets, float(at.log_prior + at.term), is_exact=True)
+        return Approximation(energy, mean, offsets, None, float(at.log_prior + at.term))
 
 
 def _regression(factor: Array, observed: TargetObservation) -> tuple[Array, tuple[Array, Array]]:
@@ -128,9 +128,15 @@ class SoftmaxMarginal(Marginal):
             draws, _ = spread(*(rng.normal(size=(count, *x.shape)) for x in (w, p)))
             return np.asarray(draws).mT.reshape(count, -1)
 
+        def log_density(offsets: Floats) -> Floats:
+            """The precision is the prior's, plus each row's covariance of its label."""
+            f = offsets.reshape(len(offsets), *w.T.shape).mT @ design.T
+            variance = (p * f * f).sum(1) - np.square((p * f).sum(1))
+            return -(np.square(offsets).sum(1) + variance @ weight) / 2
+
         energy = self.problem.energy(strengths=at.strengths)
         log_integral, left_out = float(log_evidence + at.log_prior), found.left_out[: self.count]
-        return Approximation(energy, w.T.ravel(), offsets, log_integral, left_out=left_out)
+        return Approximation(energy, w.T.ravel(), offsets, log_density, log_integral, left_out)
 
     def _evaluate(self, h: Floats) -> tuple[Floats, process.Evaluation]:
         """Give the design and its evaluation, both without the rows that are only padding."""

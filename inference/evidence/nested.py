@@ -52,7 +52,7 @@ class NestedMarginal(Marginal):
     def approximation(self, h: Floats) -> Approximation:
         energy, whitening, is_peak, log_density = self._mode(h)
         log_integral = log_density if is_peak else None
-        return Approximation(energy, whitening.centre, whitening.offsets, log_integral)
+        return Approximation.of(energy, whitening)._replace(log_integral=log_integral)
 
     def is_misleading(self) -> bool:
         """Whether the Gaussian is much wider than the prior in some direction.

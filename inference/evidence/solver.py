@@ -13,6 +13,7 @@ from numpyro.distributions import ImproperUniform
 from scipy import optimize
 
 from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.programs.parameters import Point
 from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.programs.tracing import Values
 from ssl_ppl.inference.evidence.approximation import Approximation
@@ -44,15 +45,18 @@ class Solution(NamedTuple):
 def has_evidence(program: Program) -> bool:
     """Whether the program gives its labels a normalised probability that we can work out."""
     is_tractable = program.is_latent_gaussian or program.size <= EXACT_LIMIT
-    is_improper = any(site.prior is ImproperUniform for site in program.sites.values())
+    is_improper = any(site.prior in (ImproperUniform, Point) for site in program.sites.values())
     is_unnormalised = program.is_generalised or program.is_tempered or is_improper
-    return program.is_diagnostic and is_tractable and not is_unnormalised
+    # The other terms are integrated by themselves on rows without labels, which a program's own
+    # likelihood of the labels would not notice.
+    is_entangled = program.is_diagnostic and program.has_own_labels and program.has_other_terms
+    return is_tractable and not (is_unnormalised or is_entangled)
 
 
 def solve(problem: Problem, start: Values | None = None) -> Solution:
     """Choose the strengths. A program that may have several modes sets out from `start`."""
     program, solution = problem.program, _solve(problem, start)
-    if not has_evidence(program):
+    if not (program.is_diagnostic and has_evidence(program)):
         return solution._replace(evidence=None)
     if program.has_other_terms and solution.evidence is not None:
         # That integral holds the inputs' density, or the like, so take away the one with no labels.

@@ -1,5 +1,7 @@
 """A Gaussian with the curvature of the posterior mode, in unconstrained coordinates."""
 
+from dataclasses import replace
+
 from ssl_ppl.core.runtime.arguments import require_counts
 from ssl_ppl.inference.curvature import whiten
 from ssl_ppl.inference.evidence.approximation import Approximation
@@ -26,13 +28,17 @@ def laplace(problem: Problem, *, num_samples: int = 500, restarts: int | None = 
     problem.require_memory(4 * num_samples + 100, "Lower num_samples, or use method='em' or 'map'.")
     if problem.program.is_latent_gaussian:  # It has one mode, whose Gaussian the solver has.
         _, gaussian, evidence, _ = solve(problem)
-        draws, misfit = gaussian.draw(problem.rng, num_samples)
-        return Result(draws, misfit, evidence=evidence, left_out=gaussian.left_out)
+        result = gaussian.draw(problem.rng, num_samples)
+        return replace(result, evidence=evidence, left_out=gaussian.left_out)
     modes = Modes.of(problem, restarts)
-    energy, mode = modes.holding_strengths(modes.found[0])
-    whitening, is_peak = whiten(energy, mode.vector, mode.scale, DENSE_LIMIT, exact=True)
-    gaussian = Approximation(energy, mode.vector, whitening.offsets)
-    draws, misfit = gaussian.draw(problem.rng, num_samples)
-    unsettled, flat = (_UNSETTLED,) if mode.slope > 0.5 else (), () if is_peak else (_NO_PEAK,)
-    concerns = unsettled + flat + misfit + modes.strength_concerns + modes.concerns(draws)
-    return Result(draws, concerns, evidence=modes.evidence)
+
+    def draw(problem: Problem, index: int, count: int) -> Result:
+        energy, mode = modes.holding_strengths(modes.found[index])
+        whitening, is_peak = whiten(energy, mode.vector, mode.scale, DENSE_LIMIT, exact=True)
+        result = Approximation.of(energy, whitening).draw(problem.rng, count)
+        unsettled, flat = (_UNSETTLED,) if mode.slope > 0.5 else (), () if is_peak else (_NO_PEAK,)
+        return replace(
+            result, concerns=unsettled + flat + result.concerns + modes.strength_concerns
+        )
+
+    return modes.in_proportion(num_samples, draw)

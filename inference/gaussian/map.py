@@ -66,7 +66,7 @@ def maximum_a_posteriori(
     own_centres = needs_own_centres(program, problem.sample, [start])
     energy = problem.energy(strengths=start).with_own_centres(own_centres)
     result = _optimise(problem, energy, start, optimizer, limit, tol)
-    if solution is None and has_evidence(program):
+    if solution is None and program.is_diagnostic and has_evidence(program):
         solution = solve(problem, {name: result.draws[name][0, 0] for name in program.sites})
     if solution is None:
         return result
@@ -93,7 +93,7 @@ def _optimise(
     limit: int,
     tol: float,
 ) -> Result:
-    program, slot, vector = problem.program, problem.checkpoint.slot("map"), energy.vector(start)
+    program, slot, vector = problem.program, problem.slot("map"), energy.vector(start)
     state = None if optimizer is None else optimizer.init(vector)
     units = np.full(len(vector), 0.01)
     now = slot.resume(_Progress(vector, units, state, np.zeros(0), energy.data.own_centres))

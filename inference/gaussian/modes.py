@@ -13,17 +13,20 @@ from ssl_ppl.inference.curvature import Whitening, natural_scale, whiten
 from ssl_ppl.inference.descent import Descent, minimise, require_finite
 from ssl_ppl.inference.em.loop import Plan
 from ssl_ppl.inference.em.restarts import Restarts
-from ssl_ppl.inference.energy import Draws, Energy, needs_own_centres
+from ssl_ppl.inference.energy import Energy, needs_own_centres
 from ssl_ppl.inference.evidence.marginal import strength_entries
 from ssl_ppl.inference.evidence.solver import Solution, solve
 from ssl_ppl.inference.gaussian import multimodality
-from ssl_ppl.inference.problem import Problem
+from ssl_ppl.inference.gaussian.proportion import DrawAtMode, in_proportion
+from ssl_ppl.inference.mass import masses
+from ssl_ppl.inference.problem import Problem, Result
 
 _NEGLIGIBLE = 20  # A mode this many nats below the best holds no mass to speak of.
 #: Up to this many parameters, the whole Hessian whitens a sampler's coordinates and weighs modes.
 DENSE_MASS_LIMIT = 1000
 #: Up to this many, it gives the covariance of the Laplace approximation and of the "full" guide.
 DENSE_LIMIT = 4000
+_MOST_TEMPERED = 100  # With more parameters, particles weigh modes no better than Laplace does.
 
 
 def start_by_em(problem: Problem, restarts: int | None = None) -> Values | None:
@@ -54,7 +57,7 @@ class Modes:
     found: list[Descent]  #: the modes that predict differently, the heaviest first
     evidence: float | None = None
     strength_concerns: tuple[str, ...] = ()  #: for a back end that holds the strengths
-    masses: tuple[float, ...] = (1.0,)  #: the share of each mode, by Laplace's method
+    masses: tuple[float, ...] = (1.0,)  #: the share of each mode
     predictions: Floats | None = None  #: at each mode, if there are several
 
     @classmethod
@@ -63,7 +66,11 @@ class Modes:
         if not (problem.program.is_diagnostic or problem.program.strengths):
             return cls.below(problem, starting_values(problem, restarts))
         energy, solution = problem.energy(jacobian=True), solve(problem, start_by_em(problem))
-        found = _given_strengths(problem, energy, solution, restarts)
+        if problem.program.is_latent_gaussian:  # It has one mode.
+            found = [_at(energy, solution.values)]
+        else:
+            candidates = [solution.values, *_other_starts(problem, solution, restarts)]
+            found = minima_given_strengths(energy, solution.values, candidates)
         return cls(problem, energy, found, solution.evidence, solution.concerns)._weighed()
 
     @classmethod
@@ -73,42 +80,55 @@ class Modes:
         energy = problem.energy(jacobian=True).with_own_centres(own_centres)
         return cls(problem, energy, _distinct_minima(energy, candidates))._weighed()
 
-    def allotted(self, num_chains: int) -> list[int]:
-        """Choose the mode at which each chain starts, in proportion to their masses."""
-        quantiles = (np.arange(num_chains) + 0.5) / num_chains
-        return np.searchsorted(np.cumsum(self.masses), quantiles).tolist()
-
-    def concerns(self, draws: Draws) -> tuple[str, ...]:
-        if self.predictions is None:
-            return ()
-        return multimodality.missed_mode(self.problem, self.predictions, self.masses, draws)
+    def in_proportion(self, num_samples: int, draw: DrawAtMode) -> Result:
+        """Draw from each mode as its mass asks, and give a concern if the draws then miss one."""
+        result = in_proportion(self.problem, self.masses, num_samples, draw)
+        concerns = result.concerns
+        if (p := self.predictions) is not None:
+            concerns += multimodality.missed_mode(self.problem, p, self.masses, result.draws)
+        return replace(result, concerns=concerns, evidence=self.evidence)
 
     def holding_strengths(self, mode: Descent) -> tuple[Energy, Descent]:
         """Give the energy of the other sites with the strengths of `mode`, and their part of it."""
         program, free = self.problem.program, ~strength_entries(self.problem.program)
-        strengths = self.energy.values(mode.vector) if program.strengths else None
-        energy = self.problem.energy(jacobian=True, strengths=strengths, data=self.energy.data)
+        values = self.energy.values(mode.vector) if program.strengths else {}
+        energy = self.energy.holding({name: values[name] for name in program.strengths})
         return energy, mode._replace(vector=mode.vector[free], scale=mode.scale[free])
 
     def whitening(self, mode: Descent, dense_limit: int = DENSE_MASS_LIMIT) -> Whitening:
         """Measure the curvature at `mode` on the bounded sample. Strengths keep their own axes."""
-        program, (held, others) = self.problem.program, self.holding_strengths(mode)
-        held = replace(held, data=self.problem.sample).with_own_centres(held.data.own_centres)
-        # Standard normal coefficients stay so, but for the few directions that labels inform.
-        units = np.ones(len(others.scale)) if program.is_latent_gaussian else others.scale
-        inner, _ = whiten(held, others.vector, units, dense_limit)
+        program = self.problem.program
+        inner = self._curvature(*self.holding_strengths(mode), dense_limit)
         free = ~strength_entries(program)
         scale, axes = mode.scale.copy(), np.zeros((len(inner.gain), len(free)))
         scale[free], axes[:, free] = inner.scale, inner.axes
         whole = Whitening(mode.vector, scale, axes, inner.gain)
         return whole.pruned() if program.is_latent_gaussian else whole
 
-    def _log_mass(self, mode: Descent) -> float:
-        """Beyond the dense limit the volume is too rough to help, and only the depth counts."""
-        if self.problem.program.size > DENSE_MASS_LIMIT:
-            return -mode.value
-        of_strengths = np.log(mode.scale[strength_entries(self.problem.program)]).sum()
-        return self.whitening(mode).log_volume - of_strengths - mode.value
+    def _log_masses(self, found: list[Descent]) -> Floats:
+        """Weigh modes by Laplace's method, and then by particles where that can add to it.
+
+        Beyond the dense limit the volume is too rough to help, and only the depth counts.
+        """
+        size, depths = self.problem.program.size, np.array([-mode.value for mode in found])
+        if size > DENSE_MASS_LIMIT:
+            return depths
+        held = [self.holding_strengths(mode) for mode in found]
+        gaussians = [self._curvature(energy, mode, DENSE_MASS_LIMIT) for energy, mode in held]
+        rough = depths + [gaussian.log_volume for gaussian in gaussians]
+        if size > _MOST_TEMPERED or len(rivals := np.flatnonzero(softmax(rough) > 1e-3)) == 1:
+            return rough
+        weighed = np.full(len(found), -np.inf)
+        weighed[rivals] = [
+            own.log_total for own in masses(held[0][0], [gaussians[i] for i in rivals])
+        ]
+        return rough if np.isnan(weighed).any() else weighed
+
+    def _curvature(self, held: Energy, mode: Descent, dense_limit: int) -> Whitening:
+        held = replace(held, data=self.problem.sample).with_own_centres(held.data.own_centres)
+        # Standard normal coefficients stay so, but for the few directions that labels inform.
+        units = np.ones(len(mode.scale)) if self.problem.program.is_latent_gaussian else mode.scale
+        return whiten(held, mode.vector, units, dense_limit)[0]
 
     def _weighed(self) -> "Modes":
         """Keep one mode for each way of predicting, and work out its share of the mass."""
@@ -118,10 +138,10 @@ class Modes:
         p = multimodality.predictions(self.problem, values)
         if len(kept := multimodality.distinct(p)) == 1:
             return replace(self, found=self.found[:1])
-        masses = softmax([self._log_mass(self.found[index]) for index in kept])
-        order = np.argsort(-masses, kind="stable")
+        shares = softmax(self._log_masses([self.found[index] for index in kept]))
+        order = np.argsort(-shares, kind="stable")
         found = [self.found[index] for index in kept[order]]
-        return replace(self, found=found, masses=tuple(masses[order]), predictions=p[kept[order]])
+        return replace(self, found=found, masses=tuple(shares[order]), predictions=p[kept[order]])
 
 
 def _distinct_minima(energy: Energy, candidates: list[Values]) -> list[Descent]:
@@ -137,20 +157,20 @@ def _distinct_minima(energy: Energy, candidates: list[Values]) -> list[Descent]:
     return modes
 
 
-def _given_strengths(
-    problem: Problem, energy: Energy, solution: Solution, restarts: int | None
+def minima_given_strengths(
+    energy: Energy, strengths: Values, candidates: list[Values]
 ) -> list[Descent]:
-    """Find modes at the chosen strengths, because the joint mode is far from typical."""
+    """Find modes with the strengths at these values, because the joint mode is far from typical."""
+    if not (names := energy.program.strengths):
+        return _distinct_minima(energy, candidates)
+    held = energy.holding({name: strengths[name] for name in names})
+    modes = _distinct_minima(held, candidates)
+    return [_at(energy, held.values(mode.vector), mode.value, mode.slope) for mode in modes]
 
-    def with_strengths(values: Values, value: float = 0.0, slope: float = 0.0) -> Descent:
-        vector = energy.vector(values)
-        return Descent(vector, value, natural_scale(energy, vector), slope)
 
-    if problem.program.is_latent_gaussian:  # It has one mode.
-        return [with_strengths(solution.values)]
-    held = solution.approximation.energy
-    modes = _distinct_minima(held, [solution.values, *_other_starts(problem, solution, restarts)])
-    return [with_strengths(held.values(mode.vector), mode.value, mode.slope) for mode in modes]
+def _at(energy: Energy, values: Values, value: float = 0.0, slope: float = 0.0) -> Descent:
+    vector = energy.vector(values)
+    return Descent(vector, value, natural_scale(energy, vector), slope)
 
 
 def _other_starts(problem: Problem, solution: Solution, restarts: int | None) -> Iterator[Values]:

@@ -1,7 +1,7 @@
 """Other modes of the posterior: where to look for them, and whether some draws leave one out."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -15,11 +15,13 @@ from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.numerics import padded_size
 from ssl_ppl.inference.em.restarts import Restarts
 from ssl_ppl.inference.energy import Draws
-from ssl_ppl.inference.problem import Problem
+from ssl_ppl.inference.problem import FEW_ROWS, Problem
+from ssl_ppl.inference.relabelling import stacked
 
 #: A change in the mean probability of a row's class that would matter to a user.
 _NOTICEABLE = 0.02
 _PLAUSIBLE = 6.0  # nats by which the labels may prefer the best matching of classes to another
+_MOST_MATCHINGS = 5  # These are all the other ways to match three classes.
 
 
 def relabelled(restarts: Restarts, log_joint: Floats) -> Iterator[Data]:
@@ -33,7 +35,7 @@ def relabelled(restarts: Restarts, log_joint: Floats) -> Iterator[Data]:
         return  # A table that is learned can exchange the classes by itself.
     owner = ties.argmax(1)
     log_p = log_softmax([logsumexp(log_joint[own], 0) for own in ties.T], 0)
-    for order in _close_matchings(_agreement(rows, log_p))[:2]:
+    for order in _close_matchings(_agreement(rows, log_p))[:_MOST_MATCHINGS]:
         moved = np.zeros_like(owner)
         for new, old in enumerate(order):
             moved[owner == old] = np.resize(np.flatnonzero(owner == new), np.sum(owner == old))
@@ -62,6 +64,11 @@ def _close_matchings(agreement: Floats) -> list[Indices]:
         barred[moved, moved] = np.inf
         order = linear_sum_assignment(barred)[1]
         found[tuple(order)] = loss[classes, order].sum()
+    moving = np.flatnonzero((np.array([classes, *found]) != classes).any(0))
+    for others in list(permutations(moving))[1:] if len(moving) <= 5 else ():
+        order = classes.copy()
+        order[moving] = others
+        found[tuple(order)] = loss[classes, order].sum()
     return [np.array(o) for o in sorted(found, key=found.__getitem__) if found[o] < _PLAUSIBLE]
 
 
@@ -70,17 +77,18 @@ def predictions(problem: Problem, draws: Values) -> Floats:
 
     A real target has one entry, in standard deviations.
     """
-    sample, rows = problem.sample, problem.sample_rows.sample(64)[0]
-    data = Data.pack(rows, sample.summary, np.float64, sample.state, sample.target_summary)
-    question = "class_log_probs" if sample.target_summary is None else "moments"
+    if (targets := problem.sample.target_summary) is None:
+        return np.exp(answers(problem, "class_log_probs", draws))
+    return answers(problem, "moments", draws)[..., :1] / float(targets.scale)
+
+
+def answers(problem: Problem, question: str, draws: Values) -> Floats:
+    """Call the observation site's method `question` on those rows: `[draw, row, answer]`."""
     count = len(next(iter(draws.values())))
     some = np.resize(np.arange(count), padded_size(count))  # Any few draws share compiled code.
     draws = {name: draws[name][some] for name in problem.program.sites}
-    padded = at_each_draw(problem.program, question, draws, replace(data, own_centres=False))
-    answers = np.asarray(padded)[:count, :, : len(rows)].mT
-    if sample.target_summary is None:
-        return np.exp(answers)
-    return answers[..., :1] / float(sample.target_summary.scale)
+    padded = at_each_draw(problem.program, question, draws, problem.few_rows())
+    return np.asarray(padded)[:count, :, : min(FEW_ROWS, len(problem.sample_rows))].mT
 
 
 def _distances(some: Floats, others: Floats) -> Floats:
@@ -97,8 +105,7 @@ def disagree(problem: Problem, candidates: Sequence[Values]) -> bool:
     """Whether some of these values predict noticeably otherwise than the first."""
     if len(candidates) == 1 or not problem.data.num_classes:
         return False
-    stacked = {name: np.stack([own[name] for own in candidates]) for name in problem.program.sites}
-    return len(distinct(predictions(problem, stacked))) > 1
+    return len(distinct(predictions(problem, stacked(problem.program, list(candidates))))) > 1
 
 
 def missed_mode(

@@ -49,26 +49,35 @@ def gibbs(
     Args:
         num_samples: draws to keep from each chain.
         num_warmup: steps to discard first.
-        num_chains: how many chains. They run side by side, from the modes that restarts find.
+        num_chains: how many chains. They run side by side, at each mode that restarts find.
         restarts: how many starts to try; by default one a chain, and at least 3.
     """
     program = problem.program
     require_chains(problem, num_samples, num_warmup, num_chains)
     _require_exact_conditionals(program, problem.data)
     restarts = max(num_chains, 3) if restarts is None else restarts
-    starts, allotted, modes = starting_values(problem, restarts), [0] * num_chains, None
+    starts = starting_values(problem, restarts)
     # A gradient, which weighs the modes, is worth compiling only when the starts disagree.
-    if multimodality.disagree(problem, starts):
-        modes = Modes.below(problem, starts)
-        starts = [modes.energy.values(mode.vector) for mode in modes.found]
-        allotted = modes.allotted(num_chains)
-    starts = [{name: np.asarray(own[name], float) for name in program.sites} for own in starts]
-    data = replace(problem.data, own_centres=needs_own_centres(program, problem.sample, starts))
+    if not multimodality.disagree(problem, starts):
+        return _sample(problem, starts[0], num_chains, num_warmup, num_samples)
+    modes = Modes.below(problem, starts)
+
+    def draw(problem: Problem, mode: int, count: int) -> Result:
+        start = modes.energy.values(modes.found[mode].vector)
+        return _sample(problem, start, num_chains, num_warmup, count)
+
+    return modes.in_proportion(num_samples, draw)
+
+
+def _sample(
+    problem: Problem, start: Values, num_chains: int, num_warmup: int, num_samples: int
+) -> Result:
+    program = problem.program
+    start = {name: np.asarray(start[name], float) for name in program.sites}
+    data = replace(problem.data, own_centres=needs_own_centres(program, problem.sample, [start]))
     advance = partial(_advance, program, bool(data.weight.max() > 1), data)
-    chains = [
-        Chain(advance, (starts[index], random.key(problem.rng.integers(2**31))))
-        for index in allotted
-    ]
+    keys = (random.key(problem.rng.integers(2**31)) for _ in range(num_chains))
+    chains: list[Chain[_State]] = [Chain(advance, (start, key)) for key in keys]
     _, draws = run_chains(problem, "Gibbs", chains, num_warmup, num_samples)
     if not np.isfinite(lp := draws[SITE]).all():
         raise ValueError(
@@ -79,9 +88,7 @@ def gibbs(
     # A draw from a conditional takes one step, is always accepted, and cannot diverge.
     constant = {"n_steps": 1, "acceptance_rate": 1.0, "diverging": False}
     stats = {"lp": lp} | {name: np.full(lp.shape, value) for name, value in constant.items()}
-    concerns = diagnostics.sampler_concerns(problem, draws, stats)
-    concerns += modes.concerns(draws) if modes else ()
-    return Result(draws, concerns, sample_stats=stats)
+    return Result(draws, diagnostics.sampler_concerns(problem, draws, stats), sample_stats=stats)
 
 
 def _require_exact_conditionals(program: Program, data: Data) -> None:
@@ -90,6 +97,8 @@ def _require_exact_conditionals(program: Program, data: Data) -> None:
         raise ValueError(
             "method='gibbs' needs a program that ends in observe_mixture. Use method='nuts'."
         )
+    if program.has_own_labels:
+        raise ValueError("method='gibbs' does not go with a log_label. Use method='nuts'.")
     if program.is_tempered:
         raise ValueError(
             "method='gibbs' cannot draw components for a likelihood under handlers.scale. "

@@ -14,12 +14,12 @@ from numpyro.infer.util import ParamInfo
 from ssl_ppl.core.runtime.arguments import require_counts
 from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.core.runtime.numerics import WIDE_VECTORS
-from ssl_ppl.inference.chains import Chain, Record, require_chains, run_chains, take_steps
+from ssl_ppl.inference.chains import Chain, Record, require_chains, take_steps
 from ssl_ppl.inference.curvature import Whitening
 from ssl_ppl.inference.energy import Energy
-from ssl_ppl.inference.gaussian.modes import DENSE_MASS_LIMIT, Modes
+from ssl_ppl.inference.gaussian.modes import DENSE_MASS_LIMIT
 from ssl_ppl.inference.problem import Problem, Result
-from ssl_ppl.inference.sampling import diagnostics
+from ssl_ppl.inference.sampling.whitened import sample_modes, start
 
 _ADAPT_MASS_FROM = 400  # Fewer draws measure the posterior's scales worse than its curvature does.
 
@@ -28,6 +28,8 @@ class _Settings(NamedTuple):
     num_warmup: int
     target_accept_prob: float
     max_tree_depth: int
+    adapts_mass: bool
+    dense_mass: bool
 
 
 def nuts(
@@ -38,9 +40,10 @@ def nuts(
     num_chains: int = 2,
     target_accept_prob: float | None = None,
     max_tree_depth: int = 10,
+    dense_mass: bool = False,
     restarts: int | None = None,
 ) -> Result:
-    """Draw from the posterior. Chains run side by side, from the modes that restarts find.
+    """Draw from the posterior. Chains run side by side, at each mode that restarts find.
 
     Args:
         num_samples: draws to keep from each chain.
@@ -50,62 +53,52 @@ def nuts(
         target_accept_prob: higher takes smaller steps, and diverges less. The default is 0.8,
             or 0.9 for a program with strengths, whose curvature changes as they do.
         max_tree_depth: a draw takes at most two to this power steps.
+        dense_mass: whether the warm-up tunes a dense mass matrix, for correlations that the
+            curvature at the mode does not show. It then takes 1,000 steps by default.
         restarts: how many starts to try; by default one a chain, and at least 3.
     """
     program = problem.program
+    if not isinstance(dense_mass, bool):
+        raise ValueError(
+            "dense_mass must be True or False: the sampler's coordinates mix the sites."
+        )
+    if dense_mass:
+        problem.require_memory(4 * num_chains * program.size, "Leave out dense_mass.")
     if num_warmup is None:
         is_small_mixture = program.mixture is not None and program.size <= DENSE_MASS_LIMIT
-        num_warmup = 200 if is_small_mixture else 500
+        num_warmup = 1000 if dense_mass else 200 if is_small_mixture else 500
     if target_accept_prob is None:
         target_accept_prob = 0.9 if program.strengths else 0.8
     require_chains(problem, num_samples, num_warmup, num_chains)
     require_counts(max_tree_depth=max_tree_depth)
     restarts = max(num_chains, 3) if restarts is None else restarts
 
-    modes = Modes.of(problem, restarts)
-    energy, allotted = modes.energy, modes.allotted(num_chains)
-    whitenings = {i: modes.whitening(modes.found[i]) for i in set(allotted)}
-    settings = _Settings(num_warmup, target_accept_prob, max_tree_depth)
-    chains = [
-        _chain(energy, whitenings[index], settings, rng)
-        for index, rng in zip(allotted, problem.rng.spawn(num_chains), strict=True)
-    ]
-    _, stats = run_chains(problem, "NUTS", chains, num_warmup, num_samples)
-    draws = energy.draws(stats.pop("vector"))
-    concerns = diagnostics.sampler_concerns(problem, draws, stats) + modes.concerns(draws)
-    return Result(draws, concerns, sample_stats=stats, evidence=modes.evidence)
+    adapts = dense_mass or num_warmup >= _ADAPT_MASS_FROM
+    settings = _Settings(num_warmup, target_accept_prob, max_tree_depth, adapts, dense_mass)
 
+    def chains(
+        energy: Energy, whitening: Whitening, rng: np.random.Generator
+    ) -> list[Chain[HMCState]]:
+        advance = partial(_advance, energy, whitening, settings)
+        starts = (
+            (start(energy, whitening, own), own.integers(2**31)) for own in rng.spawn(num_chains)
+        )
+        return [Chain(advance, _initial_state(settings, *each)) for each in starts]
 
-def _chain(
-    energy: Energy, whitening: Whitening, settings: _Settings, rng: np.random.Generator
-) -> Chain[HMCState]:
-    whitening = jax.device_put(whitening)
-    z, seed = _start(energy, whitening, rng), rng.integers(2**31)
-    return Chain(partial(_advance, energy, whitening, settings), _initial_state(settings, z, seed))
-
-
-def _start(energy: Energy, whitening: Whitening, rng: np.random.Generator) -> ParamInfo:
-    """Draw from the Gaussian at the mode, and pull the draw in if its energy is too high."""
-    whitening = jax.device_get(whitening)
-    z, floor = rng.normal(size=len(whitening.centre)), energy.value_and_grad(whitening.centre)[0]
-    for _ in range(20):
-        value, gradient = energy.value_and_grad(whitening(z))
-        if value - floor < 10 + len(z) and np.isfinite(gradient).all():
-            break
-        z /= 2
-    return ParamInfo(z, np.float64(value), whitening.pull_back(gradient))
+    return sample_modes(problem, "NUTS", chains, num_warmup, num_samples, restarts)
 
 
 def _kernels(
-    potential: Callable[[Array], Array], settings: _Settings, start: ParamInfo, seed: int | Array
+    potential: Callable[[Array], Array], settings: _Settings, first: ParamInfo, seed: int | Array
 ) -> tuple[HMCState, Callable[[HMCState], HMCState]]:
     """Build NumPyro's first state and its transition, which can only be had together."""
     initialise, transition = hmc(potential, algo="NUTS")
     state = initialise(
-        start,
+        first,
         settings.num_warmup,
-        step_size=len(start.z) ** -0.25,
-        adapt_mass_matrix=settings.num_warmup >= _ADAPT_MASS_FROM,
+        step_size=len(first.z) ** -0.25,
+        adapt_mass_matrix=settings.adapts_mass,
+        dense_mass=settings.dense_mass,
         target_accept_prob=settings.target_accept_prob,
         max_tree_depth=settings.max_tree_depth,
         trajectory_length=None,
@@ -115,16 +108,16 @@ def _kernels(
 
 
 @partial(jit, static_argnums=0)
-def _initial_state(settings: _Settings, start: ParamInfo, seed: Array) -> HMCState:
-    return _kernels(jnp.sum, settings, start, seed)[0]
+def _initial_state(settings: _Settings, first: ParamInfo, seed: Array) -> HMCState:
+    return _kernels(jnp.sum, settings, first, seed)[0]
 
 
 @partial(jit, static_argnums=2, compiler_options=WIDE_VECTORS)
 def _advance(
     energy: Energy, whitening: Whitening, settings: _Settings, state: HMCState, steps: Array
 ) -> tuple[HMCState, Record]:
-    start = ParamInfo(state.z, state.potential_energy, state.z_grad)
-    _, transition = _kernels(jax.jit(lambda z: energy(whitening(z))), settings, start, 0)
+    first = ParamInfo(state.z, state.potential_energy, state.z_grad)
+    _, transition = _kernels(jax.jit(lambda z: energy(whitening(z))), settings, first, 0)
 
     def step(state: HMCState) -> tuple[HMCState, Record]:
         state = transition(state)

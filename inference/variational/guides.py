@@ -12,6 +12,7 @@ import numpyro.distributions as dist
 from jax import Array, lax, random
 from numpyro import handlers
 from numpyro.infer import SVI, Trace_ELBO, init_to_value
+from numpyro.infer.util import log_density
 from numpyro.optim import SGD
 
 from ssl_ppl.core.arrays import Floats
@@ -20,7 +21,9 @@ from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.tiles import static
 from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.inference.curvature import Whitening
+from ssl_ppl.inference.descent import Descent
 from ssl_ppl.inference.energy import Draws, Energy
+from ssl_ppl.inference.evidence.approximation import affords_ratios, log_ratios
 from ssl_ppl.inference.gaussian.modes import DENSE_LIMIT, Modes
 
 KINDS = ("mean-field", "low-rank", "full")
@@ -38,8 +41,8 @@ class Guide(Protocol):
     def loss(self, parameters: Parameters, key: Array, batch: Data | None) -> Array:
         """Estimate the negative ELBO without bias, from `batch` or else from all the rows."""
 
-    def draws(self, parameters: Parameters, key: Array, count: int) -> Draws:
-        """Draw one chain of the program's sites."""
+    def draws(self, parameters: Parameters, key: Array, count: int) -> tuple[Draws, Floats | None]:
+        """Draw one chain of the program's sites, with their `Result.log_ratios`."""
 
 
 @jax.tree_util.register_dataclass
@@ -53,10 +56,11 @@ class GaussianGuide:
     kind: str = static()
 
     @classmethod
-    def start(cls, kind: str, modes: Modes, rank: int) -> tuple["GaussianGuide", Parameters]:
-        """Build the guide, with parameters that put it at the heaviest mode."""
-        energy, mode = modes.energy, modes.found[0]
-        size = len(mode.vector)
+    def start(
+        cls, kind: str, modes: Modes, mode: Descent, rank: int
+    ) -> tuple["GaussianGuide", Parameters]:
+        """Build the guide, with parameters that put it at `mode`."""
+        energy, size = modes.energy, len(mode.vector)
         whitening = Whitening.diagonal(mode.vector, mode.scale)
         parameters = {"loc": np.zeros(size), "log_scale": np.zeros(size)}
         if kind == "low-rank":
@@ -82,9 +86,10 @@ class GaussianGuide:
         shift = pair.mean(0) - self.whitening.centre
         return loss + self.at_mode[0] - value + (self.at_mode[1] - slope) @ shift
 
-    def draws(self, parameters: Parameters, key: Array, count: int) -> Draws:
-        noise = _sample(self, parameters, random.split(key, count))
-        return self.energy.draws(np.asarray(noise)[None])
+    def draws(self, parameters: Parameters, key: Array, count: int) -> tuple[Draws, Floats | None]:
+        vectors, log_q = jax.device_get(_sample(self, parameters, random.split(key, count)))
+        ratios = log_ratios(self.energy, vectors, log_q - self.whitening.log_volume)
+        return self.energy.draws(vectors[None]), ratios
 
     def _distribution(self, parameters: Parameters) -> dist.Distribution:
         loc, scale = parameters["loc"], jnp.exp(parameters["log_scale"])
@@ -97,9 +102,11 @@ class GaussianGuide:
 
 
 @jit
-def _sample(guide: GaussianGuide, parameters: Parameters, keys: Array) -> Array:
+def _sample(guide: GaussianGuide, parameters: Parameters, keys: Array) -> tuple[Array, Array]:
     with unvalidated():
-        return guide.whitening(jax.vmap(guide._distribution(parameters).sample)(keys))
+        distribution = guide._distribution(parameters)
+        z = jax.vmap(distribution.sample)(keys)
+        return guide.whitening(z), distribution.log_prob(z)
 
 
 @jax.tree_util.register_dataclass
@@ -111,10 +118,12 @@ class OwnGuide:
     svi: SVI = static()
 
     @classmethod
-    def start(cls, guide: GuideLike, modes: Modes, key: Array) -> tuple["OwnGuide", Parameters]:
+    def start(
+        cls, guide: GuideLike, modes: Modes, mode: Descent, key: Array
+    ) -> tuple["OwnGuide", Parameters]:
         energy, model = modes.energy, modes.energy.program.model
         if isinstance(guide, type):
-            at_mode = init_to_value(values=energy.values(modes.found[0].vector))
+            at_mode = init_to_value(values=energy.values(mode.vector))
             guide = guide(model, init_loc_fn=at_mode)
         svi = SVI(model, guide, SGD(0.0), Trace_ELBO())
         with unvalidated():
@@ -126,18 +135,18 @@ class OwnGuide:
         with unvalidated():
             return svi.loss.loss(key, svi.constrain_fn(parameters), svi.model, svi.guide, data)
 
-    def draws(self, parameters: Parameters, key: Array, count: int) -> Draws:
-        program, guide = self.energy.program, self.svi.guide
+    def draws(self, parameters: Parameters, key: Array, count: int) -> tuple[Draws, Floats | None]:
+        program, data = self.energy.program, self.energy.data
         names = *program.sites, *program.reported
 
-        def one(key: Array) -> dict[str, Array]:
+        def one(key: Array) -> tuple[dict[str, Array], Array | None]:
             own = self.svi.constrain_fn(parameters)
-            with handlers.seed(rng_seed=key), handlers.substitute(data=own):
-                guided = handlers.trace(guide).get_trace(self.energy.data)
-                replayed = handlers.replay(program.model, guided)
-                trace = handlers.trace(replayed).get_trace(self.energy.data)
-            return {name: trace[name]["value"] for name in names}
+            log_q, guided = log_density(handlers.seed(self.svi.guide, key), (data,), {}, own)
+            replayed = handlers.seed(handlers.replay(program.model, guided), key)
+            log_p, trace = log_density(replayed, (data,), {}, own)
+            ratio = log_p - log_q if affords_ratios(self.energy, count) else None
+            return {name: trace[name]["value"] for name in names}, ratio
 
         with unvalidated():
-            draws = jax.device_get(jit(partial(lax.map, one))(random.split(key, count)))
-        return {name: draws[name][None] for name in names}
+            draws, ratios = jax.device_get(jit(partial(lax.map, one))(random.split(key, count)))
+        return {name: draws[name][None] for name in names}, None if ratios is None else ratios[None]

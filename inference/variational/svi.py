@@ -61,20 +61,24 @@ def svi(
 
     modes = Modes.of(problem, restarts)
     batches = _Batches.of(modes.energy.data, batch_size)
-    init_key, fit_key, draw_key = random.split(random.key(problem.rng.integers(2**31)), 3)
-    family: guides.Guide
-    if isinstance(guide, str):
-        family, parameters = guides.GaussianGuide.start(guide, modes, rank)
-    else:
-        family, parameters = guides.OwnGuide.start(guide, modes, init_key)
 
-    advance = partial(_advance, family, optimizer, batches, fit_key, num_steps)
-    first: _State = 0, parameters, _optimizer(optimizer, num_steps).init(parameters)
-    [(_, parameters, _)], log = run_chains(problem, "SVI", [Chain(advance, first)], 0, num_steps)
-    history = log["elbo"][0]
-    draws = family.draws(parameters, draw_key, num_samples)
-    concerns = _concerns(history, problem.program.size) + modes.concerns(draws)
-    return Result(draws, concerns, history, evidence=modes.evidence)
+    def draw(problem: Problem, mode: int, count: int) -> Result:
+        init_key, fit_key, draw_key = random.split(random.key(problem.rng.integers(2**31)), 3)
+        family: guides.Guide
+        if isinstance(guide, str):
+            family, parameters = guides.GaussianGuide.start(guide, modes, modes.found[mode], rank)
+        else:
+            family, parameters = guides.OwnGuide.start(guide, modes, modes.found[mode], init_key)
+        advance = partial(_advance, family, optimizer, batches, fit_key, num_steps)
+        first: _State = 0, parameters, _optimizer(optimizer, num_steps).init(parameters)
+        [(_, parameters, _)], log = run_chains(
+            problem, "SVI", [Chain(advance, first)], 0, num_steps
+        )
+        draws, ratios = family.draws(parameters, draw_key, count)
+        history = log["elbo"][0]
+        return Result(draws, _concerns(history, problem.program.size), history, log_ratios=ratios)
+
+    return modes.in_proportion(num_samples, draw)
 
 
 class _Batches(NamedTuple):

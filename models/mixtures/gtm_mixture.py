@@ -11,7 +11,7 @@ import numpyro.distributions as dist
 from scipy import sparse
 
 from ssl_ppl.core.arrays import Floats, Indices, Matrix
-from ssl_ppl.core.contract.sites import observe_mixture
+from ssl_ppl.core.contract.mixture_sites import observe_mixture
 from ssl_ppl.core.geometry.distances import squared_norms
 from ssl_ppl.core.geometry.k_means import group_means
 from ssl_ppl.core.geometry.pca import principal_axes

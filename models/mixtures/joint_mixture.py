@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from ssl_ppl.core.contract.sites import observe_mixture
+from ssl_ppl.core.contract.mixture_sites import observe_mixture
 from ssl_ppl.models.parts import Data, saved
 from ssl_ppl.models.parts.densities.mixed_columns import MixedColumns
 from ssl_ppl.models.parts.densities.mixture import MixtureModel

@@ -8,7 +8,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 from ssl_ppl.core.arrays import Floats
-from ssl_ppl.core.contract.sites import observe_mixture
+from ssl_ppl.core.contract.mixture_sites import observe_mixture
 from ssl_ppl.core.geometry.distances import squared_distances
 from ssl_ppl.models.parts import POOL_SAMPLE, Accepts, Data, Dataset, Model, Values, saved
 from ssl_ppl.models.parts.bases.kernels import LANDMARKS

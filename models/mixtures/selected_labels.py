@@ -7,7 +7,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 from ssl_ppl.core.arrays import Floats
-from ssl_ppl.core.contract.sites import observe_selected
+from ssl_ppl.core.contract.mixture_sites import observe_selected
 from ssl_ppl.models.parts import Data, Dataset, Model, saved
 from ssl_ppl.models.parts.densities.mixture import MixtureModel, with_unlabeled_weight
 from ssl_ppl.models.parts.fields import Prior, parameter, proportions

@@ -6,7 +6,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 from ssl_ppl.core.arrays import Floats
-from ssl_ppl.core.contract.sites import observe_mixture
+from ssl_ppl.core.contract.mixture_sites import observe_mixture
 from ssl_ppl.models.parts import Accepts, Data, Dataset, Model, saved
 from ssl_ppl.models.parts.bases.words import (
     equally_long_documents,

@@ -10,7 +10,7 @@ from numpyro import handlers
 from scipy import sparse
 
 from ssl_ppl.core.arrays import ColumnsLike, Floats, Indices, Matrix
-from ssl_ppl.core.contract.sites import observe_mixture
+from ssl_ppl.core.contract.mixture_sites import observe_mixture
 from ssl_ppl.core.geometry.distances import dense
 from ssl_ppl.models.parts import Accepts, Data, Dataset, Model, Static, saved
 from ssl_ppl.models.parts.bases.basis import view_columns

@@ -9,19 +9,22 @@ import numpy as np
 import pandas as pd
 
 from ssl_ppl.auto.attempts import Attempts
-from ssl_ppl.auto.dispatch import fit_any
+from ssl_ppl.auto.dispatch import Fitted, fit_any
 from ssl_ppl.auto.ensemble import Ensemble
-from ssl_ppl.auto.held_out import held_out_log_probs, scored_rows
+from ssl_ppl.auto.held_out import held_out_log_densities, held_out_log_probs, scored_rows
 from ssl_ppl.auto.stacking import ScoredLabels
 from ssl_ppl.auto.weighing import Auto
 from ssl_ppl.core.arrays import Floats, Indices, LabelsLike, Mask, TableLike
 from ssl_ppl.core.labels.shares import stratified
-from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.model import Model, inner_model
+from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
 from ssl_ppl.fitting.single import ModelChoice, model_name, require_classes
+from ssl_ppl.inference import MethodLike, name_of
+from ssl_ppl.models.parts.densities.mixture import MixtureModel
 from ssl_ppl.tables.datasets import read_dataset
 
 _COLUMNS = (
-    *("evidence", "log_loss", "log_loss_se", "error"),
+    *("evidence", "log_loss", "log_loss_se", "error", "log_density", "log_density_se"),
     *("held_out", "seconds", "converged", "failure"),
 )
 
@@ -31,17 +34,17 @@ def compare(
     X: TableLike,
     y: LabelsLike,
     *,
-    methods: Sequence[str] | str = "auto",
+    methods: Sequence[MethodLike] | MethodLike = "auto",
     seed: int | None = 0,
     **data_options: object,
 ) -> pd.DataFrame:
     """Fit each model under each back end, and list them with the best held-out log loss first.
 
-    The columns are `evidence` (`log p(labels | all inputs)`; NaN for a mixture), the held-out
-    `log_loss` with its standard error, the held-out `error`, how rows were `held_out`, `seconds`
-    and `converged`. A fit that fails comes last, with its reason under `failure`; if all fail, the
-    first error is raised. `data_options` are `fit`'s `sample_weight`, `classes`, `unlabeled`,
-    `extras` and `column_types`.
+    The columns are `evidence`, which is `log p(labels | all inputs)`; the held-out `log_loss` with
+    its standard error; the held-out `error`; for a mixture, the held-out `log_density` of the mean
+    row, with its standard error; how labels were `held_out`; `seconds`; and `converged`. A fit that
+    fails comes last, with its reason under `failure`; if all fail, the first error is raised.
+    `data_options` are `fit`'s `sample_weight`, `classes`, `unlabeled`, `extras` and `column_types`.
     """
     dataset = _read(X, y, seed, data_options)
     if not isinstance(models, Mapping):
@@ -52,17 +55,17 @@ def compare(
         models = dict(zip(numbered, models, strict=True))
     records, attempts = [], Attempts()
     for name, model in models.items():
-        for method in [methods] if isinstance(methods, str) else methods:
-            record = attempts.make(f"{name} ({method})", _record, model, dataset, method)
+        for method in [methods] if isinstance(methods, str) or callable(methods) else methods:
+            record = attempts.make(f"{name} ({name_of(method)})", _record, model, dataset, method)
             found = {"converged": False, "failure": attempts.latest} if record is None else record
-            records.append({"model": name, "method": method, **found})
+            records.append({"model": name, "method": name_of(method), **found})
     attempts.report()
     table = pd.DataFrame(records, columns=["model", "method", *_COLUMNS])
     order = table.sort_values("log_loss").sort_values("failure", key=pd.notna, kind="stable")
     return order.set_index(["model", "method"])
 
 
-def _record(model: ModelChoice | Auto, dataset: Dataset, method: str) -> dict[str, object]:
+def _record(model: ModelChoice | Auto, dataset: Dataset, method: MethodLike) -> dict[str, object]:
     """Fit one model, and fill in its row of the comparison."""
     start = time.perf_counter()
     fitted = fit_any(model, dataset, method)
@@ -75,14 +78,30 @@ def _record(model: ModelChoice | Auto, dataset: Dataset, method: str) -> dict[st
         log_p, how = held_out_log_probs(fitted, dataset, 10)
     loss, tests = -labels.own(log_p), labels.scored
     return {
-        "method": method,
+        "method": name_of(method),
         "evidence": np.nan if fitted.evidence is None else fitted.evidence,
         "log_loss": _mean(loss, tests),
         "log_loss_se": np.sqrt(_mean((loss - _mean(loss, tests)) ** 2, tests) / (tests.sum() or 1)),
         "error": _mean(log_p.argmax(1) != labels.y, tests),
+        **_of_inputs(fitted, dataset),
         "held_out": how,
         "seconds": seconds,
         "converged": fitted.converged,
+    }
+
+
+def _of_inputs(fitted: Fitted, dataset: Dataset) -> dict[str, float]:
+    """Give the held-out log density of the mean row, for a mixture of the table's own cells."""
+    if isinstance(fitted, Ensemble) or fitted._program.mixture is None:
+        return {}
+    inner = inner_model(fitted.model)
+    if inner and not isinstance(inner, MixtureModel) and type(inner).encode is not Model.encode:
+        return {}  # A density of other features cannot be compared.
+    log_p, weight = held_out_log_densities(fitted, dataset), dataset.sample(POOL_SAMPLE)[0].weight
+    mean = _mean(log_p, weight)
+    return {
+        "log_density": mean,
+        "log_density_se": np.sqrt(_mean((log_p - mean) ** 2, weight) / len(log_p)),
     }
 
 

@@ -18,6 +18,7 @@ from ssl_ppl.core.runtime.devices import own_devices, resolve_devices
 from ssl_ppl.fitting.posterior import Posterior
 from ssl_ppl.fitting.regression import RegressionPosterior
 from ssl_ppl.fitting.single import ModelChoice, require_classes
+from ssl_ppl.inference import MethodLike
 from ssl_ppl.inference.problem import ConvergenceWarning
 from ssl_ppl.tables.datasets import read_training
 
@@ -44,7 +45,7 @@ def fit(  # type: ignore[misc]
     X: TableLike,
     y: LabelsLike,
     *,
-    method: str = "auto",
+    method: MethodLike = "auto",
     task: Literal["classification", "regression"] = "classification",
     seed: int | None = 0,
     sample_weight: ArrayLike | None = None,
@@ -71,7 +72,7 @@ def fit(  # type: ignore[misc]
         y: one label a row, with -1, None or NaN where it is unknown; or a matrix of soft labels.
             For a table with named columns, also the name of one.
         method: "em", "map", "laplace", "svi", "nuts" or "gibbs". "auto" is EM for a mixture, and
-            MAP for any other program.
+            MAP for any other program. Or the class of a NumPyro kernel, such as `HMC`.
         task: "regression" reads `y` as real targets, with NaN where they are unknown.
         seed: the seed of everything random, or None to draw a fresh one.
         sample_weight: how many times each row counts.

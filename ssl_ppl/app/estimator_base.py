@@ -23,6 +23,7 @@ from ssl_ppl.auto.dispatch import Fitted
 from ssl_ppl.auto.weighing import Auto
 from ssl_ppl.core.arrays import Extras, Indices, LabelsLike, TableLike
 from ssl_ppl.core.rows.data import ModelLike
+from ssl_ppl.inference import MethodLike
 from ssl_ppl.models import ZOO
 from ssl_ppl.models.parts.densities.mixture import FAMILIES
 from ssl_ppl.storage.files import PathLike
@@ -40,7 +41,7 @@ class Estimator(BaseEstimator):
     """The base of the classifier and the regressor. Its fields are the parameters of both."""
 
     model: ModelLike | Auto | str = "auto"
-    method: str = "auto"
+    method: MethodLike = "auto"
     _: KW_ONLY
     random_state: int | RandomState | None = 0
     column_types: Mapping[str, str] | None = None

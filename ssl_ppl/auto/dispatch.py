@@ -15,6 +15,7 @@ from ssl_ppl.core.rows.duplicates import merge_duplicates
 from ssl_ppl.core.runtime.threads import interruptible
 from ssl_ppl.fitting.posterior import Posterior
 from ssl_ppl.fitting.single import ModelChoice, fit_dataset, resolve
+from ssl_ppl.inference import MethodLike
 
 #: What `fit` returns: one model's posterior, or a weighted average of several.
 Fitted: TypeAlias = Posterior | Ensemble
@@ -25,7 +26,7 @@ Inputs: TypeAlias = Literal["plugin", "averaged", "joint"]
 def fit_any(
     model: ModelChoice | Auto,
     dataset: Dataset,
-    method: str,
+    method: MethodLike,
     inputs: Inputs | None = None,
     whole: Dataset | None = None,
     devices: Sequence[jax.Device] = (),

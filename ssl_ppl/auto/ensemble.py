@@ -48,7 +48,9 @@ class Ensemble(Predictor):
     @classmethod
     def of(cls, members: dict[str, Member], labels: ScoredLabels, sample: Dataset) -> Self:
         """Weigh the members by their held-out predictions of the `labels`."""
-        evidence = np.array([member.posterior.evidence for member in members.values()], float)
+        evidence = np.array(
+            [member.posterior._result.evidence for member in members.values()], float
+        )
         held_out = np.array([member.held_out for member in members.values()])
         stack = Stack.of(held_out, evidence, labels)
         return cls(members, labels, stack, _schema=sample[:0], _sample=sample)
@@ -66,8 +68,9 @@ class Ensemble(Predictor):
 
     @property
     def evidence(self) -> float:
-        """`log p(labels | all inputs)` under an even prior over the members that have one."""
-        known = [member.evidence for member in self.members.values() if member.evidence is not None]
+        """`log p(labels | all inputs)` under an even prior over the diagnostic members."""
+        each = (member._result.evidence for member in self.members.values())
+        known = [evidence for evidence in each if evidence is not None]
         return float(np.logaddexp.reduce(known) - np.log(len(known)))
 
     @property

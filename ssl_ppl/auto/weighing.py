@@ -25,6 +25,7 @@ from ssl_ppl.core.rows.duplicates import merge_duplicates
 from ssl_ppl.core.runtime.memory import require_memory_for_labels
 from ssl_ppl.core.runtime.threads import side_by_side
 from ssl_ppl.fitting.single import ModelChoice, fit_dataset, model_name, resolve
+from ssl_ppl.inference import MethodLike
 from ssl_ppl.inference.run import require_method
 from ssl_ppl.storage.forms import saved
 
@@ -53,7 +54,7 @@ class Auto:
     def fit(
         self,
         dataset: Dataset,
-        method: str,
+        method: MethodLike,
         init: object = None,
         progress: bool | None = None,
         **options: Any,

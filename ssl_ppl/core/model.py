@@ -175,7 +175,8 @@ class PreparedModel:
 def reads_every_row(model: ModelLike, program: Program) -> bool:
     """Whether the program needs all the unlabelled rows, and not just a sample or none of them."""
     is_sampled = getattr(inner_model(model), "pool_rows", None) is not None
-    return not program.is_diagnostic or bool(program.pool_terms and not is_sampled)
+    has_pool_terms = bool(program.pool_terms and not is_sampled)
+    return not program.is_diagnostic or program.has_own_labels or has_pool_terms
 
 
 class Preparation(NamedTuple):

@@ -39,11 +39,10 @@ def _require_rowwise(program: Program, prepared: PreparedModel, dataset: Dataset
     for row in np.linspace(len(many) - 1, 0, _TESTED).astype(int):
         free = {name: rng.normal(0, 0.5, site.free_shape) for name, site in program.sites.items()}
         single = batch.like(prepared.encode(many[row : row + 1]), 3 * batch.num_rows // 2)
-        among, alone = jax.device_get(_answers(program, free, batch, single))
-        if program.mixture is None:
-            among, alone = among[..., row], alone[..., 0]
-        else:
-            totals.append(among[0])
+        answers = jax.device_get(_answers(program, free, batch, single))
+        (among, parameters, total), (alone, again, _) = answers
+        among, alone = np.append(among[..., row], parameters), np.append(alone[..., 0], again)
+        totals.extend(total[: len(many)])
         if not np.allclose(among, alone, rtol=1e-4, atol=1e-5, equal_nan=True):
             raise ValueError(
                 "A row's prediction depends on the other rows of its batch, or on its place there. "
@@ -65,24 +64,29 @@ def _trial_rows(dataset: Dataset) -> Indices:
 
 
 @partial(jit, static_argnums=0)
-def _answers(program: Program, free: Values, *batches: Data) -> list[Array]:
+def _answers(program: Program, free: Values, *batches: Data) -> list[tuple[Array, Array, Array]]:
     """Run the program on each batch, and give its rows' answers on the last axis.
 
-    A mixture gives its total weight and its parameters instead, which no row may affect.
+    A mixture also gives its shared parameters, which no row may affect, and its total weights.
     """
     program.require_unchanged()
 
-    def answer(data: Data) -> Array:
+    def answer(data: Data) -> tuple[Array, Array, Array]:
         _require_same_sites(program, data)
-        observation = run_free(program.model, data, free, {})[0].observation
+        observation, none = run_free(program.model, data, free, {})[0].observation, jnp.zeros(0)
+        own = [] if observation.log_label is None else [observation.log_label.T]
         if isinstance(observation, MixtureObservation):
-            parts = observation.class_proportions().sum(), observation.mixture
-            return jnp.concatenate([jnp.ravel(x) for x in jax.tree.leaves(parts)])
+            terms, table = observation.row_terms, observation.population.table
+            answers = jnp.zeros((0, data.num_rows)) if terms is None else terms.log_joint
+            shared = jax.tree.leaves(observation.with_terms(None).mixture)
+            weights = (observation.given or observation.population).weights
+            totals = jnp.atleast_2d(weights if table is None else weights @ table).sum(1)
+            return jnp.vstack([answers, *own]), jnp.hstack([x.ravel() for x in shared]), totals
         if isinstance(observation, TargetObservation):
-            return observation.moments()
+            return observation.moments(), none, none
         if program.is_diagnostic:
-            return observation.class_log_probs()
-        return observation.input_log_probs()
+            return jnp.vstack([observation.class_log_probs(), *own]), none, none
+        return observation.input_log_probs(), none, none
 
     return [answer(data) for data in batches]
 

@@ -1,90 +1,122 @@
 """Export a fit as ArviZ's DataTree, with named dimensions."""
 
-from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Any
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from ssl_ppl.core.arrays import Floats, HostArray, Indices
-from ssl_ppl.core.programs.latent_sites import Site
+import jax
+import numpy as np
+
+from ssl_ppl.core.arrays import HostArray, Indices
+from ssl_ppl.core.geometry.distances import dense
+from ssl_ppl.core.programs.prediction import at_each_draw
 from ssl_ppl.core.programs.program import Program
+from ssl_ppl.core.programs.simulation import log_priors
+from ssl_ppl.core.programs.tracing import Values
+from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.runtime.numerics import full_precision
+from ssl_ppl.fitting.axes import axes_of
+from ssl_ppl.fitting.simulating import from_prior, simulate
 from ssl_ppl.inference import Result
 
 if TYPE_CHECKING:
     from xarray import DataTree
 
-
-def to_data_tree(
-    program: Program,
-    result: Result,
-    method: str,
-    labelled: Dataset,
-    positions: Indices,
-    pointwise: Floats | None,
-) -> "DataTree":
-    """Export the draws, and any `pointwise` log likelihood of the `labelled` rows."""
-    try:
-        from arviz_base import from_dict
-    except ImportError as error:
-        raise ImportError(
-            "to_arviz needs ArviZ: install ssl_ppl with its [arviz] extra."
-        ) from error
-
-    tree = from_dict({"posterior": result.draws}, **_axes(program, result, labelled))
-    tree["posterior"].attrs.update(inference_library="ssl_ppl", method=method)
-    groups: dict[str, Mapping[str, HostArray]] = (
-        {"sample_stats": result.sample_stats} if result.sample_stats else {}
-    )
-    if pointwise is not None:
-        observed = labelled.classes[labelled.y] if labelled.target is None else labelled.target
-        groups |= {"log_likelihood": {"y": pointwise}, "observed_data": {"y": observed}}
-    # These get their axes apart from the posterior, where a site may also be called y.
-    tree.update(from_dict(groups, coords={"row": positions}, dims={"y": ["row"]}).children)
-    return tree
+GROUPS = ("prior", "prior_predictive", "posterior_predictive", "log_prior")
+_PRIOR_DRAWS = 500
+_MOST_CELLS = 2**24  # of simulated inputs, over all the draws
 
 
-def _axes(program: Program, result: Result, labelled: Dataset) -> dict[str, Any]:
-    """Give the `dims` of each site, and the `coords` of those that stand for classes or columns."""
-    if clash := {"chain", "draw"} & result.draws.keys():
-        raise ValueError(f"ArviZ keeps the name '{min(clash)}' for an axis. Rename that site.")
-    classes = list(labelled.classes) if labelled.target is None else ["target"]
-    sizes = {"class": len(classes), "feature": labelled.num_features}
-    if program.mixture is not None and program.mixture.table is not None:
-        sizes["component"] = program.mixture.weights.shape[0]
-    labels = {"class": classes, "feature": labelled.columns, "feature2": labelled.columns}
+@dataclass(frozen=True)
+class Export:
+    """What the groups of a DataTree are worked out from."""
 
-    lengths: dict[str, int] = {}
-    dims, taken = {}, {"chain", "draw", *result.draws}
-    for name, site in program.sites.items():
-        wanted = zip(_dims(name, site, sizes), site.shape, strict=True)
-        dims[name] = [_free_name(dim, length, lengths, taken) for dim, length in wanted]
-    # Where a mixture gives categories sites of their own, the other columns come first.
-    has_categories = any(name.startswith("categories.") for name in program.sites)
-    if labelled.columns and has_categories:
-        labels |= dict.fromkeys(["feature", "feature2"], labelled.columns[: lengths.get("feature")])
-    coords = {dim: list(own) for dim, own in labels.items() if own and len(own) == lengths.get(dim)}
-    return {"dims": dims, "coords": coords}
+    program: Program
+    result: Result
+    sample: Dataset  #: of the training rows
+    pack: Callable[[Dataset], Data]
+    seed: int
 
+    def tree(
+        self,
+        method: str,
+        rows: Dataset,
+        positions: Indices,
+        of_inputs: bool,
+        groups: str | Sequence[str],
+    ) -> "DataTree":
+        """Export the draws, with the labels of `rows` as what is observed, or else their cells."""
+        try:
+            from arviz_base import from_dict
+        except ImportError as error:
+            raise ImportError(
+                "to_arviz needs ArviZ: install ssl_ppl with its [arviz] extra."
+            ) from error
+        wanted = GROUPS if groups == "all" else [groups] if isinstance(groups, str) else groups
+        if unknown := [name for name in wanted if name not in GROUPS]:
+            raise ValueError(f"groups must be 'all' or among {list(GROUPS)}, not {unknown[0]!r}.")
+        if clash := {"chain", "draw"} & self.result.draws.keys():
+            raise ValueError(f"ArviZ keeps the name '{min(clash)}' for an axis. Rename that site.")
+        if of_inputs:
+            limit = _MOST_CELLS // (
+                rows.num_features * max(math.prod(self.result.shape), _PRIOR_DRAWS)
+            )
+            kept = np.sort(rows.rng().permutation(len(rows))[: max(limit, 1)])
+            rows, positions = rows[kept], positions[kept]
 
-def _free_name(dim: str, length: int, lengths: dict[str, int], taken: Collection[str]) -> str:
-    """Add underscores to a name until no site has it, and no axis of another length."""
-    while dim in taken or lengths.setdefault(dim, length) != length:
-        dim += "_"
-    return dim
+        data, flat = (
+            self.pack(rows if len(rows) else self.sample[:1]),
+            self.result.flat(self.program),
+        )
+        sites: dict[str, Mapping[str, HostArray]] = {"posterior": self.result.draws}
+        others = {"sample_stats": self.result.sample_stats} if self.result.sample_stats else {}
+        prior: Values = {}
+        if {"prior", "prior_predictive"} & set(wanted):
+            prior = from_prior(self.program, data, flat, _PRIOR_DRAWS, self.seed)
+        if "prior" in wanted:
+            sites["prior"] = {name: x[None] for name, x in prior.items()}
+        if "log_prior" in wanted:
+            with full_precision():
+                terms = jax.device_get(log_priors(self.program, flat, data))
+            others["log_prior"] = {name: x.reshape(self.result.shape) for name, x in terms.items()}
 
+        reserved = ["component"] if "log_prior" in wanted else []  # by ArviZ's `psense_summary`
+        tree = from_dict(sites, **axes_of(self.program, self.sample, reserved))
+        tree["posterior"].attrs.update(inference_library="ssl_ppl", method=method)
+        tree.update(from_dict(others).children)
+        if len(rows):  # These get their axes apart from the sites, of which one may be called y.
+            name, dims = ("X", ["row", "feature"]) if of_inputs else ("y", ["row"])
+            coords = {
+                "row": positions,
+                "feature": np.array(rows.columns or range(rows.num_features)),
+            }
+            pointwise, observed = self._observed(rows, data, of_inputs, wanted, prior)
+            for found, own in ({"log_likelihood": pointwise}, ["row"]), (observed, dims):
+                named = {group: {name: x} for group, x in found.items()}
+                tree.update(from_dict(named, coords=coords, dims={name: own}).children)
+        return tree
 
-def _dims(name: str, site: Site, sizes: Mapping[str, int]) -> list[str]:
-    """Name a site's axes as the program does, or else by the site's role or by their lengths."""
-    each, group = "component" if "component" in sizes else "class", name.rpartition(".")[0]
-    by_role = {"weights": [each], "table": [each, "class"], "loc": [each, "feature"]}
-    known = by_role.get(site.role.field, []) if site.role else []
-    has_role = [sizes[dim] for dim in known] == list(site.shape)
-    names: list[str] = []
-    for axis, length in enumerate(site.shape):
-        matches = [known[axis]] if has_role else [d for d, n in sizes.items() if n == length]
-        if axis < len(site.dims) and (own := site.dims[axis]):
-            # A group of columns has features of its own.
-            dim = f"{group}.{own}" if group and own not in ("class", "component") else own
-        else:
-            dim = matches[0] if len(matches) == 1 else f"{name}_dim_{axis}"
-        names.append(f"{dim}2" if dim in names else dim)
-    return names
+    def _observed(
+        self, rows: Dataset, data: Data, of_inputs: bool, wanted: Sequence[str], prior: Values
+    ) -> tuple[HostArray, dict[str, HostArray]]:
+        """Give the pointwise log likelihood, and what was observed and predicted, by group."""
+        flat, shape = self.result.flat(self.program), self.result.shape
+        with full_precision():
+            question = "input_log_densities" if of_inputs else "label_log_probs"
+            pointwise = np.asarray(at_each_draw(self.program, question, flat, data))[:, : len(rows)]
+        labels: HostArray
+        if rows.target is not None:
+            labels = rows.target
+        else:  # ArviZ's predictive checks need numbers.
+            labels = rows.y if wanted else rows.classes[rows.y]
+        found = {"observed_data": dense(rows.X) if of_inputs else labels}
+        sources = {"prior_predictive": (prior, (1, -1)), "posterior_predictive": (flat, shape)}
+        for group, (draws, leading) in sources.items():
+            if group in wanted:
+                X, y, _ = simulate(self.program, data, len(rows), draws, self.seed, not of_inputs)
+                if (drawn := X if of_inputs else y) is None:
+                    raise ValueError("A program that ends in observe_joint cannot simulate inputs.")
+                found[group] = drawn.reshape(*leading, *drawn.shape[1:])
+        return pointwise.reshape(*shape, -1), found

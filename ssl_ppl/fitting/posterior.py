@@ -1,7 +1,10 @@
 """`Posterior` is the fit of one model, whichever back end made it."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from functools import cached_property, partial
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 import jax
 import numpy as np
@@ -10,33 +13,34 @@ from numpy.typing import ArrayLike
 from ssl_ppl.core.arrays import Extras, Floats, HostArray, Indices, LabelsLike, TableLike
 from ssl_ppl.core.geometry.distances import dense
 from ssl_ppl.core.model import Accepts, PreparedModel, inner_model
-from ssl_ppl.core.programs import prediction, simulation
+from ssl_ppl.core.programs import prediction
 from ssl_ppl.core.programs.prediction import Prediction
 from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.programs.tracing import Values
 from ssl_ppl.core.rows.data import Data, ModelLike
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.validation import read_seed
+from ssl_ppl.core.runtime.memory import require_memory
 from ssl_ppl.core.runtime.numerics import floor_power_of_two, full_precision, on_cpu
-from ssl_ppl.core.runtime.threads import interruptible
-from ssl_ppl.fitting.export import to_data_tree
+from ssl_ppl.core.runtime.threads import interruptible, one_blas_thread
+from ssl_ppl.fitting.export import Export
 from ssl_ppl.fitting.predictor import Predictor
-from ssl_ppl.inference import Result
+from ssl_ppl.fitting.simulating import Simulation, from_prior, simulate
+from ssl_ppl.inference.em.e_step import keeps_statistics
+from ssl_ppl.inference.em.earlier import expansion
+from ssl_ppl.inference.gaussian.mixture_evidence import mixture_evidence
+from ssl_ppl.inference.placement import place
+from ssl_ppl.inference.problem import FEW_ROWS, Problem, Result
+from ssl_ppl.inference.relabelling import Relabelling
 from ssl_ppl.inference.run import Inferred, infer
 from ssl_ppl.storage.forms import saved, transient
 
 if TYPE_CHECKING:
     from xarray import DataTree
 
+T = TypeVar("T")
+
 _BLOCK_CELLS = 2**22  # Wide rows come in shorter blocks, of about this many numbers.
-
-
-class Simulation(NamedTuple):
-    """Simulated data sets, and the parameters from which each was drawn."""
-
-    X: Floats | None  #: [draw, row, column]; None from a model that has no density over rows
-    y: HostArray  #: [draw, row]
-    parameters: dict[str, HostArray]  #: {site: [draw, ...]}
 
 
 @saved("posterior", settings=())
@@ -85,17 +89,23 @@ class Posterior(Predictor):
         """The sampler's statistics under ArviZ's names, each `[chain, draw]`."""
         return self._result.sample_stats
 
-    @property
+    @cached_property
     def evidence(self) -> float | None:
-        """`log p(labels | all inputs)` of a diagnostic program, by Laplace's method.
+        """`log p(labels | all inputs)`, or None where it is unknown. A mixture's takes some time.
 
-        It is None for a mixture, and for a program with a penalty on the pool or an improper prior.
+        docs/writing-models.md says how it is worked out, and which programs have none.
         """
-        return self._result.evidence
+        if self._program.mixture is None or self._result.has_earlier_batches:
+            return self._result.evidence
+        draws = self._flat_draws()
+        picked = np.unique(np.linspace(0, np.prod(self._result.shape) - 1, 4).astype(int))
+        starts = [{name: x[index] for name, x in draws.items()} for index in picked]
+        return self._on_training_rows(mixture_evidence, starts)
 
     @property
     def class_proportions(self) -> Floats:
-        if self._program.mixture is not None and not np.any(self._shift):
+        is_shared = self._program.mixture is not None and not self._program.has_row_terms
+        if is_shared and not np.any(self._shift):
             return self._at_each_draw("class_proportions", self._sample).mean((0, 1))
         return super().class_proportions
 
@@ -108,6 +118,34 @@ class Posterior(Predictor):
         """
         rows, _ = self._labelled(X, y, extras)
         return self._at_each_draw("label_log_probs", rows)[..., : len(rows)]
+
+    def responsibilities(self, X: TableLike, *, extras: Extras = None) -> Floats:
+        """Give a mixture's `P(component | row)`, averaged over the draws, as `[row, component]`.
+
+        Where draws have swapped components, they are first numbered as in the first draw.
+        """
+        self._require_mixture("responsibilities")
+        draws = self._flat_draws()
+        if self._result.shape != (1, 1) and self._relabelling is not None:
+            draws = self._relabelling.aligned(draws)
+        return self._for_rows(prediction.mean_responsibilities, self._read(X, extras=extras), draws)
+
+    def log_density(self, X: TableLike, *, extras: Extras = None) -> Floats:
+        """Give the log of each row's `p(x)` under a mixture, averaged over the draws."""
+        self._require_mixture("log_density")
+        return self._log_density(self._read(X, extras=extras))
+
+    def deterministic(self, X: TableLike, *, extras: Extras = None) -> dict[str, HostArray]:
+        """Give each deterministic site that has an entry a row, as `[draw, row, ...]`.
+
+        The chains follow one another. Sites that do not depend on the rows are among the `draws`.
+        """
+        rows, draws = self._read(X, extras=extras), self._flat_draws()
+        with full_precision():
+            axes, numbers = prediction.row_axes(self._program, draws, self._pack(self._sample[:1]))
+        require_memory(2 * numbers * len(rows), f"{len(rows):,} rows at every draw", "Use thin(n).")
+        found = self._for_rows(partial(prediction.row_sites, axes), rows, draws)
+        return {name: x.swapaxes(0, 1) for name, x in found.items()}
 
     def posterior_predictive(
         self,
@@ -153,15 +191,19 @@ class Posterior(Predictor):
         The earlier rows keep the responsibilities that they had. `options` are EM's, and the
         seed is by default that of the first fit.
         """
-        if self._result.statistics is None:
-            raise ValueError(
-                "partial_fit needs a mixture that was fitted by EM, and whose components have "
-                "sufficient statistics. Student t and factor components have none."
+        so_far, mixture = self._result, self._program.mixture
+        if self.method == "em" and mixture and not (so_far.statistics or keeps_statistics(mixture)):
+            mode = {name: x[0] for name, x in self._flat_draws().items()}
+            so_far = replace(
+                so_far,
+                statistics=self._on_training_rows(partial(expansion, values=mode, before=[])),
             )
+        if so_far.statistics is None:
+            raise ValueError("partial_fit needs a mixture that was fitted by EM.")
         batch = self._read(X, y, extras, sample_weight=sample_weight, unlabeled=unlabeled)[:]
         batch = replace(batch, encoding=self.columns, columns=self._schema.columns)
         batch = batch if seed is None else replace(batch, seed=read_seed(seed))
-        found = interruptible(infer)(self._prepared, batch, "em", init=self._result, **options)
+        found = interruptible(infer)(self._prepared, batch, "em", init=so_far, **options)
         return replace(Posterior.of(found, batch), _device=self._device)
 
     def thin(self, num_draws: int) -> Self:
@@ -169,12 +211,34 @@ class Posterior(Predictor):
         return replace(self, _result=self._result.thinned(num_draws))
 
     def to_arviz(
-        self, X: "TableLike | None" = None, y: LabelsLike = None, *, extras: Extras = None
+        self,
+        X: "TableLike | None" = None,
+        y: LabelsLike = None,
+        *,
+        groups: str | Sequence[str] = (),
+        of: Literal["labels", "inputs"] = "labels",
+        seed: int = 0,
+        extras: Extras = None,
     ) -> "DataTree":
-        """Export the draws and the `log_likelihood` as an xarray DataTree for ArviZ."""
-        rows, positions = self._labelled(X, y, extras)
-        pointwise = self.log_likelihood(X, y, extras=extras) if len(rows) else None
-        return to_data_tree(self._program, self._result, self.method, rows, positions, pointwise)
+        """Export the draws and the log likelihood of some rows as an xarray DataTree for ArviZ.
+
+        Args:
+            X, y: the rows; by default those of the fit.
+            groups: any of "prior", "prior_predictive", "posterior_predictive" and "log_prior" to
+                add, or "all". With any, the observed labels are class numbers.
+            of: what counts as observed: the "labels" given their rows, or a mixture's "inputs".
+            seed: that of the simulations.
+        """
+        if of not in ("labels", "inputs"):
+            raise ValueError(f"of must be 'labels' or 'inputs', not {of!r}.")
+        if of == "labels":
+            rows, positions = self._labelled(X, y, extras)
+        else:
+            self._require_mixture("of='inputs'")
+            rows = self._sample if X is None else self._encode(self._read(X, y, extras)[:])
+            positions = self._positions if X is None else np.arange(len(rows))
+        export = Export(self._program, self._result, self._sample, self._pack, seed)
+        return export.tree(self.method, rows, positions, of == "inputs", groups)
 
     def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state)
@@ -209,14 +273,13 @@ class Posterior(Predictor):
         return replace(self, _positions=positions[self._positions])
 
     def _encode(self, rows: Dataset) -> Dataset:
-        """Turn rows into what the program sees, and refuse any that a mixture cannot have."""
-        encoded = self._prepared.bound.encode(rows)
-        if self._program.mixture is not None:
-            self._program.mixture.family.validate(encoded.X)
+        """Turn rows into what the program sees, and refuse any that it cannot take."""
+        self._program.validate(encoded := self._prepared.bound.encode(rows))
         return encoded
 
     def _pack(self, encoded: Dataset) -> Data:
-        data = self._prepared.pack(encoded, tiled=not self._program.is_diagnostic)
+        with full_precision():
+            data = self._prepared.pack(encoded, tiled=not self._program.is_diagnostic)
         # In float64 a shared centre is accurate, and no finite row overflows.
         return replace(data, own_centres=False)
 
@@ -235,6 +298,49 @@ class Posterior(Predictor):
 
     def _flat_draws(self) -> dict[str, HostArray]:
         return self._result.flat(self._program)
+
+    @cached_property
+    def _relabelling(self) -> Relabelling | None:
+        """How to renumber the components, if some can swap without changing a prediction."""
+        if self._program.mixture is None or self._program.mixture.table is None:
+            return None
+        first = {name: x[0] for name, x in self._flat_draws().items()}
+        with full_precision():
+            return Relabelling.find(
+                self._program, self._pack(self._sample.sample(FEW_ROWS)[0]), first
+            )
+
+    @interruptible
+    def _on_training_rows(self, work: Callable[[Problem], T], init: Sequence[Values] = ()) -> T:
+        """Pose the problem again, on the sample of the rows that the fit keeps."""
+        program, rows = self._program, self._sample
+        with jax.default_device(self._device), full_precision(), one_blas_thread:
+            program.require_unchanged()
+            data, sample = place(self._prepared.bound, program, rows, rows, False, None, ())
+            return work(Problem(program, data, sample, rows, rows.rng(), init, progress=False))
+
+    def _require_mixture(self, what: str) -> None:
+        if self._program.mixture is None:
+            raise ValueError(
+                f"{what} needs a model of the rows, one that ends in observe_mixture or "
+                "observe_joint. This one models only the labels."
+            )
+
+    def _log_density(self, rows: Dataset) -> Floats:
+        return self._for_rows(prediction.log_mean_density, rows, self._flat_draws())
+
+    def _for_rows(
+        self, function: Callable[[Program, Values, Data], Any], rows: Dataset, draws: Values
+    ) -> Any:
+        """Call `function` on each block of rows, and join the arrays that it gives, rows first."""
+        parts = []
+        with jax.default_device(jax.default_device.value or self._device), full_precision():
+            for block, new in rows.blocks(self._most_rows):
+                found = function(self._program, draws, self._pack(self._encode(block)))
+                parts.append(
+                    jax.tree.map(itemgetter(np.arange(len(block))[new]), jax.device_get(found))
+                )
+        return jax.tree.map(lambda *blocks: np.concatenate(blocks), *parts)
 
     def _at_each_draw(self, question: str, encoded: Dataset) -> Floats:
         """Call the observation site's method `question` at each draw: `[chain, draw, answer]`."""
@@ -272,12 +378,8 @@ class Posterior(Predictor):
             rows, _ = self._sample.sample(1000)
         else:
             rows = self._encode(self._read(X, extras=extras)[:])
-        with full_precision():
-            data, keys = self._pack(rows), jax.random.split(jax.random.key(seed), (2, num_draws))
-            if draws is None:
-                draws = simulation.prior_draws(self._program, keys[0], data)
-            simulated = simulation.replicate(self._program, keys[1], draws, data)
-            cells, codes = jax.tree.map(lambda x: np.asarray(x)[:, : len(rows)], simulated)
+        data = self._pack(rows)
+        draws = draws or from_prior(self._program, data, self._flat_draws(), num_draws, seed)
+        cells, codes, draws = simulate(self._program, data, len(rows), draws, seed)
         cells = None if cells is None else self._prepared.bound.decode(cells)
-        labels = self.classes[codes] if rows.target is None else codes
-        return Simulation(cells, labels, jax.device_get(draws))
+        return Simulation(cells, self.classes[codes] if rows.target is None else codes, draws)

@@ -10,6 +10,7 @@ from ssl_ppl.core.rows.data import ModelLike
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.fitting.posterior import Posterior
 from ssl_ppl.fitting.regression import RegressionPosterior
+from ssl_ppl.inference import MethodLike, kind_of, name_of
 from ssl_ppl.inference.run import infer, require_method
 from ssl_ppl.models import ZOO
 
@@ -25,7 +26,7 @@ _NEEDS = {
 def fit_dataset(
     model: ModelLike,
     dataset: Dataset,
-    method: str = "auto",
+    method: MethodLike = "auto",
     init: Values | Posterior | None = None,
     **options: Any,
 ) -> Posterior:
@@ -73,9 +74,10 @@ def model_name(model: object) -> str:
     return next(in_zoo, getattr(model, "__name__", type(model).__name__))
 
 
-def _require_applicable(model: ModelLike, dataset: Dataset, method: str) -> None:
-    reason = _NEEDS.get(method, "")
-    if (inner := inner_model(model)) is not None and method not in ("auto", *inner.back_ends):
+def _require_applicable(model: ModelLike, dataset: Dataset, method: MethodLike) -> None:
+    kind, method = kind_of(method), name_of(method)
+    reason = _NEEDS.get(kind, "")
+    if (inner := inner_model(model)) is not None and kind not in ("auto", *inner.back_ends):
         raise ValueError(
             f"method={method!r} does not apply to {model_name(model)}{reason}. "
             f"Use one of {list(inner.back_ends)}."

@@ -61,6 +61,10 @@ class Variant(ABC):
     def require_labels_missing_at_random(self) -> None:
         is_selected = isinstance(self.require_mixture(), SelectedMixture)
         self.require(not is_selected, "needs labels that are missing at random")
+        self.require_given_labels()
+
+    def require_given_labels(self) -> None:
+        self.require(not self.program.has_own_labels, "does not go with a program's own log_label")
 
     def require_diagnostic(self) -> None:
         reason = "applies to diagnostic programs, and this one is a mixture"

@@ -64,7 +64,7 @@ class MStepAnnealing(_Gradual):
 
     def check(self) -> None:
         require_number(self.option, self.value, "a probability above 0", lambda x: 0 < x <= 1)
-        self.require_mixture()
+        self.require(self.require_mixture().by_row is None, "needs a mixture that all rows share")
 
     def in_early_stage(self, stage: Stage, index: int, count: int) -> Stage:
         wrapper = Partial(self._sweep, np.float64(self.value * (1 - index / count)))

@@ -44,7 +44,7 @@ class SplitAndMerge(Variant):
 
     def _search(self, problem: Problem, plan: Plan) -> MixtureLoop:
         best, restarts = best_restart(problem, plan), Restarts(problem)
-        weight = problem.sample_rows.weight
+        problem, weight = restarts.problem, restarts.rows.weight
         worthwhile = max(100 * plan.tol, 1e-4) * weight.sum()
 
         def trial(cluster: Indices) -> MixtureLoop:
@@ -99,6 +99,7 @@ class Quota(Variant):
         others = "hard", "keep", "e_anneal", "m_anneal", "admit", "broaden"
         self.require_without(*others, why="a quota is its own schedule of hard labels")
         self.require_diagnostic()
+        self.require_given_labels()
 
     def in_plan(self, plan: Plan) -> Plan:
         return plan._replace(search=self._search, max_iter=30)

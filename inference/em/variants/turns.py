@@ -42,7 +42,7 @@ class Sequential(Variant):
     def check(self) -> None:
         require_counts(shares=self.value)
         self.require_without("co_teach", why="each has its own way of taking turns")
-        self.require(keeps_statistics(self.require_mixture().family), _NO_STATISTICS)
+        self.require(keeps_statistics(self.require_mixture()), _NO_STATISTICS)
 
     def in_every_stage(self, stage: Stage) -> Stage:
         return stage._replace(e_steps=self._e_steps, turns=self.value) if self.value > 1 else stage
@@ -66,7 +66,7 @@ class CoTeaching(Switch):
     def check(self) -> None:
         reason = "needs components that are a product over two or more views"
         self.require(len(self._views) > 1, reason)
-        self.require(all(map(keeps_statistics, self._views)), _NO_STATISTICS)
+        self.require(keeps_statistics(self.require_mixture()), _NO_STATISTICS)
 
     def in_every_stage(self, stage: Stage) -> Stage:
         return stage._replace(e_steps=self._e_steps, turns=len(self._views))

@@ -8,7 +8,7 @@ import numpy as np
 from numpyro import handlers
 
 from ssl_ppl.core.arrays import ColumnsLike, Floats
-from ssl_ppl.core.contract.sites import observe_mixture
+from ssl_ppl.core.contract.mixture_sites import observe_mixture
 from ssl_ppl.core.families.base import ComponentsLike
 from ssl_ppl.core.runtime.arguments import require_counts
 from ssl_ppl.models.parts import Accepts, Data, Dataset, Model, Static, saved

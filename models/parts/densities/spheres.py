@@ -13,7 +13,7 @@ from jax import Array
 from jaxtyping import Float
 
 from ssl_ppl.core.arrays import Floats, Indices, Matrix
-from ssl_ppl.core.contract.sites import observe_mixture
+from ssl_ppl.core.contract.mixture_sites import observe_mixture
 from ssl_ppl.core.geometry.distances import squared_norms, unit_rows
 from ssl_ppl.core.geometry.k_means import lloyd
 from ssl_ppl.core.programs.program import Program

@@ -35,8 +35,8 @@ class SamplerDiagnostics:
     def __init__(self, posterior: Posterior) -> None:
         stats, program = posterior.sample_stats, posterior._program
         self.divergences = int(stats["diverging"].sum())
-        self.acceptance = float(stats["acceptance_rate"].mean())
-        self.steps = float(stats["n_steps"].mean())  #: leapfrog steps a draw
+        self.acceptance = float(np.mean(stats.get("acceptance_rate", np.nan)))
+        self.steps = float(np.mean(stats.get("n_steps", 1)))  #: leapfrog steps a draw
         self.trace = lines(stats["lp"][:_MOST_CHAINS])
         watched = {"log density": stats["lp"]} | {n: posterior.draws[n] for n in program.sites}
         mixing = [found for name, draws in watched.items() if (found := _mixing(name, draws))]

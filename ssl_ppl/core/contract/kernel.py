@@ -6,7 +6,7 @@ complete log likelihood at fixed `S`, so no derivative has to visit the rows aga
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self, TypeAlias, TypeVar
 
 import jax
@@ -14,10 +14,17 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, PyTree, Scalar
 
+from ssl_ppl.core.contract.row_terms import ByRow, RowTerms
 from ssl_ppl.core.families.base import Family, RowFormat
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.tiles import SparseRows
-from ssl_ppl.core.runtime.numerics import exact_products, rounded, safe_log
+from ssl_ppl.core.runtime.numerics import (
+    exact_products,
+    floor_power_of_two,
+    on_cpu,
+    rounded,
+    safe_log,
+)
 
 T = TypeVar("T")
 #: `(i, n)` stands for the i-th of n equal parts of the rows, so that threads can share a pass.
@@ -33,6 +40,7 @@ class Statistics(NamedTuple):
     counts: Float[Array, " component"]
     table: Float[Array, "component class"] | None  #: the labels that each component explains
     family: PyTree  #: of the type that the family declares
+    by_row: PyTree = None  #: the gradient in the parameters of any terms that differ by row
 
 
 @jax.tree_util.register_dataclass
@@ -43,12 +51,21 @@ class Mixture:
     weights: Float[Array, " component"]
     table: Float[Array, "component class"] | None
     family: Family
+    by_row: ByRow | None = None  #: the weights, densities and label likelihoods of single rows
+
+    @property
+    def is_exponential(self) -> bool:
+        """Whether `expected` is a bound at all parameters, and not only right to first order."""
+        return self.by_row is None and self.family.is_exponential
 
     def expected(self, statistics: Statistics, anchor: Self) -> Scalar:
         """EM's objective, from statistics taken at `anchor`. It visits no rows."""
         value = statistics.counts @ safe_log(self.weights)
         if self.table is not None and statistics.table is not None:
             value += jnp.sum(statistics.table * safe_log(self.table))
+        if self.by_row is not None:
+            slopes = jax.tree.map(jnp.vdot, statistics.by_row, self.by_row.parameters)
+            value += sum(jax.tree.leaves(slopes))
         return value + self.family.expected(statistics.family, anchor.family)
 
 
@@ -57,7 +74,8 @@ class Mixture:
 class SelectedMixture(Mixture):
     """A mixture whose rows get their labels at a rate that depends on their class.
 
-    The kernel weighs a component by its weight, and for a labelled row also by the table. So these
+    A label t then has the likelihood `rates[t]`, and no label has `1 - rates[t]` under class t.
+    All rows share these numbers, so they fold into the parameters and keep the kernel fast: these
     weights are `P(k, no label)`, and this table is `P(k, label t) / P(k, no label)`.
     """
 
@@ -65,7 +83,8 @@ class SelectedMixture(Mixture):
     def of(cls, population: Mixture, rates: Array) -> Self:
         table = jnp.eye(len(rates)) if population.table is None else population.table
         missed = jnp.maximum(table @ (1 - rates), 1e-30)  # Zero would not cancel in a labelled row.
-        return cls(population.weights * missed, table * rates / missed[:, None], population.family)
+        weights, table = population.weights * missed, table * rates / missed[:, None]
+        return cls(weights, table, population.family, population.by_row)
 
 
 def format_of(data: Data) -> RowFormat:
@@ -94,20 +113,22 @@ def sweep(
         scorer = mixture.family.scorer(format_of(data))
         exact_bias = scorer.bias + safe_log(mixture.weights)
         bias = rounded(exact_bias, data.rows.dtype)
-        size = data.rows.block_size(scorer.width + len(bias))
+        size = _block_size(mixture, scorer.width, data)
 
-        def visit(index: Array) -> tuple[Scalar, Array, Array | None, PyTree]:
-            labels = _labels_of_block(data, index, size)
+        def visit(index: Array) -> tuple[Scalar, Statistics]:
+            labels = data.block(index, size)
             logits, collect = scorer.score(data.rows.block(index, size))
             logits += bias.astype(logits.dtype)[:, None]
-            logits, collect_table = _admit_labels(logits, mixture.table, labels)
+            logits, given, collect_slopes = _add_row_terms(logits, mixture, labels)
+            logits, collect_table = _admit_labels(logits, mixture.table, given)
             rows, r = assign(logits, labels, device * (data.num_rows // size) + index)
-            r = r.astype(data.rows.dtype)
-            return rows.sum(dtype=bias.dtype), r.sum(1), collect_table(r), collect(r)
+            slopes, r = collect_slopes(r), r.astype(data.rows.dtype)
+            sums = Statistics(r.sum(1), collect_table(r), collect(r), slopes)
+            return rows.sum(dtype=bias.dtype), sums
 
-        value, counts, table, sums = _sum_over_blocks(visit, data.num_rows // size, part)
-        value += counts @ (exact_bias - bias)  # Undo the rounding, which every row repeats.
-        return value, Statistics(counts, table, scorer.finish(sums, counts))
+        value, sums = _sum_over_blocks(visit, data.num_rows // size, part)
+        value += sums.counts @ (exact_bias - bias)  # Undo the rounding, which every row repeats.
+        return value, sums._replace(family=scorer.finish(sums.family, sums.counts))
 
     with exact_products():
         return data.sum_over_devices(on_device)
@@ -129,30 +150,68 @@ def _log_likelihood_jvp(primals: tuple[Mixture, Data], tangents: PyTree) -> tupl
     return value, slope.astype(value.dtype)
 
 
-def log_base(family: Family, data: Data) -> Scalar:
-    """The part of the log likelihood that no parameter touches, which optimisers skip."""
+def log_base(family: Family, data: Data) -> Float[Array, " row"]:
+    """The part of each row's log density that no parameter touches, which optimisers skip."""
     size = data.rows.block_size(1 if isinstance(data.rows, SparseRows) else data.num_features)
 
     def visit(index: Array) -> Array:
-        weight = _labels_of_block(data, index, size).weight
-        return jnp.sum(weight * family.log_base(data.rows.block(index, size)))
+        return jnp.broadcast_to(family.log_base(data.rows.block(index, size)), size)
 
-    return _sum_over_blocks(visit, data.num_rows // size, (0, 1))
+    return lax.map(visit, jnp.arange(data.num_rows // size)).ravel()
 
 
 def log_joint(mixture: Mixture, data: Data) -> Float[Array, "component row"]:
     """`log p(x_i, k)`, less `log_base`, for every row. Labels play no part."""
+
+    def visit(index: Array) -> Array:
+        logits = scorer.score(data.rows.block(index, size))[0]
+        if mixture.by_row is None:
+            return logits
+        return logits + mixture.by_row(data.block(index, size)).log_joint
+
     with exact_products():
         scorer = mixture.family.scorer(format_of(data))
-        size = data.rows.block_size(scorer.width + len(scorer.bias))
-        blocks = jnp.arange(data.num_rows // size)
-        logits = lax.map(lambda index: scorer.score(data.rows.block(index, size))[0], blocks)
+        size = _block_size(mixture, scorer.width, data)
+        logits = lax.map(visit, jnp.arange(data.num_rows // size))
     bias = scorer.bias + safe_log(mixture.weights)
     return logits.transpose(1, 0, 2).reshape(len(bias), -1) + bias[:, None]
 
 
-def _labels_of_block(data: Data, index: Array, size: int) -> Data:
-    return data.map_labels(lambda values: lax.dynamic_slice_in_dim(values, index * size, size))
+def _block_size(mixture: Mixture, width: int, data: Data) -> int:
+    count = len(mixture.weights)
+    if mixture.by_row is None:
+        return data.rows.block_size(width + count)
+    if mixture.by_row.rerun is None:
+        return data.num_rows
+    cells = count * data.num_features  # A program may fill an array [row, component, column].
+    most = max(floor_power_of_two(2**14 / cells), 32) if on_cpu() else data.num_rows
+    return min(most, data.rows.block_size(4 * cells))
+
+
+def _add_row_terms(
+    logits: Float[Array, "component #row"], mixture: Mixture, block: Data
+) -> tuple[Float[Array, "component row"], Data, Callable[[Array], PyTree]]:
+    """Add the `RowTerms`. Also give the labels, and a map from responsibilities to the gradient.
+
+    A program's own likelihood of a label becomes a soft label, times a factor for the row.
+    """
+    if (by_row := mixture.by_row) is None:
+        return logits, block, lambda r: None
+    terms, pull_back = jax.vjp(lambda p: replace(by_row, parameters=p)(block), by_row.parameters)
+    logits += terms.log_joint
+    if terms.log_label is None:
+        return logits, block, lambda r: pull_back(RowTerms(r, None))[0]
+    top = lax.stop_gradient(terms.log_label.max(0))
+    likelihood, says_something = jnp.exp(terms.log_label - top), terms.log_label.min(0) < top
+
+    def collect(r: Array) -> PyTree:
+        if (table := mixture.table) is None:
+            return pull_back(RowTerms(r, r))[0]
+        of_classes = likelihood * (table.T @ (r / jnp.maximum(table @ likelihood, 1e-30)))
+        return pull_back(RowTerms(r, of_classes))[0]
+
+    soft = (likelihood * says_something).T
+    return logits + top, replace(block, y=says_something - jnp.int32(1), soft=soft), collect
 
 
 def _admit_labels(
@@ -171,9 +230,9 @@ def _admit_labels(
         logits = jnp.where(clamped.max(0) > -jnp.inf, clamped, logits)
     if table is None and labels.soft is None:
         return only(labels.y, logits), lambda r: None
-    evidence = labels.label_likelihood()
     if table is None:
-        return logits + jnp.where(labels.y >= 0, safe_log(evidence), 0), lambda r: None
+        return logits + labels.log_label.T, lambda r: None
+    evidence = labels.label_likelihood()
     beta = table.astype(evidence.dtype)
     mask = jnp.where(labels.y >= 0, safe_log(beta @ evidence), 0)
     return logits + mask, lambda r: beta * ((r * jnp.exp(jnp.minimum(-mask, 70))) @ evidence.T)

@@ -1,4 +1,4 @@
-"""The observation sites in which a program ends."""
+"""The observation sites of diagnostic programs and of input models, and the terms on the pool."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,17 +11,14 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float
 
-from ssl_ppl.core.contract import kernel
 from ssl_ppl.core.contract.observations import (
     InputObservation,
     LabelObservation,
-    MixtureObservation,
     Observation,
     TargetObservation,
 )
-from ssl_ppl.core.families import as_family, with_axes
-from ssl_ppl.core.families.base import ComponentsLike
 from ssl_ppl.core.rows.data import Data
+from ssl_ppl.core.runtime.numerics import LOG_ZERO
 
 #: What a factor on the rows stands for. Only a density is normalised, and so allows an evidence.
 TermKind: TypeAlias = Literal["penalty", "loss", "density"]
@@ -32,53 +29,18 @@ SITE = "observed"  #: the name of the observation site
 COEFFICIENTS = "coefficients"  #: the name of the site that `observe_features` samples
 #: A real target's standard deviation in logits, so that the same strengths suit both tasks.
 TARGET_SPREAD = 5.0
-_CLASSES_ONLY = (
+CLASSES_ONLY = (
     "This model predicts classes, and the targets are real. Use one that ends in observe_features, "
     "such as 'gp' or 'graph-prior', or give observe_labels a distribution over the target."
 )
 
 
-def observe_mixture(
-    data: Data, weights: ArrayLike, components: ComponentsLike, table: ArrayLike | None = None
-) -> None:
-    """End a generative program: `p(x, t) = sum_k weights[k] components[k](x) table[k, t]`.
-
-    Labels are observed where known and summed out elsewhere (Seeger 2002, eq. 4 and 12), and
-    missing cells are marginalised.
-
-    Args:
-        weights: `P(k)`, of shape `[components]`.
-        components: `P(x | k)`, a distribution with batch shape `[components]` and event shape
-            `[columns]`; or a list of `(columns, distribution)` pairs, for their product.
-        table: `P(t | k)`, of shape `[components, classes]`. Without it, component k is class k.
-    """
-    mixture = _mixture(data, weights, components, table)
-    _observe(MixtureObservation(data, mixture, mixture, components))
-
-
-def observe_selected(
-    data: Data,
-    weights: ArrayLike,
-    components: ComponentsLike,
-    rates: ArrayLike,
-    table: ArrayLike | None = None,
-) -> None:
-    """As `observe_mixture`, where a row of class t gets its label with probability `rates[t]`.
-
-    Having no label is then evidence too (Seeger 2002, section 5.3). Predictions are for rows of
-    the whole population.
-    """
-    if (rates := jnp.asarray(rates)).shape != (data.num_classes,):
-        raise ValueError(
-            f"The rates must have shape ({data.num_classes},), one a class, not {rates.shape}."
-        )
-    population = _mixture(data, weights, components, table)
-    selected = kernel.SelectedMixture.of(population, rates)
-    _observe(MixtureObservation(data, selected, population, components))
-
-
 def observe_labels(
-    data: Data, prediction: PredictionLike, views: Sequence[PredictionLike] = ()
+    data: Data,
+    prediction: PredictionLike,
+    views: Sequence[PredictionLike] = (),
+    *,
+    log_label: ArrayLike | None = None,
 ) -> None:
     """End a diagnostic program: only labelled rows add to the likelihood.
 
@@ -87,14 +49,15 @@ def observe_labels(
             `[rows]`; or a distribution over class numbers with batch shape `[rows]`. For real
             targets, a distribution over them.
         views: each view's own prediction, for EM with quotas.
+        log_label: as in `observe_mixture`. Every row then adds to the likelihood.
     """
     if data.target is not None:
-        if not isinstance(prediction, dist.Distribution):
-            raise ValueError(_CLASSES_ONLY)
+        if not isinstance(prediction, dist.Distribution) or log_label is not None:
+            raise ValueError(CLASSES_ONLY)
         _require_one_a_row("observe_labels", data, prediction.log_prob(data.target))
-        return _observe(TargetObservation(data, prediction))
+        return observe(TargetObservation(data, prediction))
     logits = [_as_logits(data, one) for one in (prediction, *views)]
-    _observe(LabelObservation(data, logits[0], logits[1:]))
+    observe(LabelObservation(data, logits[0], logits[1:], log_label=as_log_label(data, log_label)))
 
 
 def observe_loss(data: Data, logits: PredictionLike, loss: Float[Array, "#row #class"]) -> None:
@@ -137,10 +100,10 @@ def observe_features(
     design = jnp.column_stack([features * scale, jnp.full(data.num_rows, bias_scale)])
     logits = [seen @ slopes + bias for seen in (features, *views)]
     if data.target is None:
-        _observe(LabelObservation(data, logits[0], logits[1:], design))
+        observe(LabelObservation(data, logits[0], logits[1:], design))
     else:
         normal, unit = normal_target(data, logits[0][:, 0])
-        _observe(TargetObservation(data, normal, unit * design))
+        observe(TargetObservation(data, normal, unit * design))
     return jnp.vstack([slopes, bias])
 
 
@@ -158,7 +121,7 @@ def observe_inputs(data: Data, density: Array | dist.Distribution) -> None:
     if isinstance(density, dist.Distribution):
         density = density.log_prob(data.X)
     _require_one_a_row("observe_inputs", data, density)
-    _observe(InputObservation(data, density))
+    observe(InputObservation(data, density))
 
 
 def pool_factor(name: str, data: Data, log_terms: Float[Array, " row"]) -> None:
@@ -181,30 +144,18 @@ def add_row_terms(name: str, total: Array, kind: TermKind) -> None:
     numpyro.sample(name, dist.Unit(total), obs=jnp.zeros(0), infer={"pool": kind})
 
 
-def _observe(observation: Observation) -> None:
+def observe(observation: Observation) -> None:
     numpyro.sample(SITE, observation, obs=jnp.zeros(()))
 
 
-def _mixture(
-    data: Data, weights: ArrayLike, components: ComponentsLike, table: ArrayLike | None
-) -> kernel.Mixture:
-    if data.target is not None:
-        raise ValueError(_CLASSES_ONLY)
-    weights = with_axes(weights, 1)
-    count = data.num_classes if table is None and data.num_classes else weights.shape[-1]
-    if weights.shape != (count,):
+def as_log_label(data: Data, log_label: ArrayLike | None) -> Float[Array, "row class"] | None:
+    if log_label is None:
+        return None
+    if jnp.shape(log_label) != (shape := (data.num_rows, data.num_classes)):
         raise ValueError(
-            f"The weights must have shape ({count},), but they have {weights.shape}. "
-            "Unless there is one component a class, pass table=."
+            f"log_label must have shape {shape}, rows by classes, not {jnp.shape(log_label)}."
         )
-    if table is not None:
-        table = with_axes(table, 2)
-        if table.shape != (count, data.num_classes):
-            raise ValueError(
-                f"The table must have shape {(count, data.num_classes)}, components by classes, "
-                f"but it has {table.shape}."
-            )
-    return kernel.Mixture(weights, table, as_family(components, (count, data.num_features)))
+    return jnp.maximum(jnp.asarray(log_label, jnp.result_type(float)), LOG_ZERO)
 
 
 def _require_one_a_row(name: str, data: Data, terms: Array) -> None:

@@ -8,11 +8,13 @@ import numpyro.distributions as dist
 from jax import Array
 from jax.typing import ArrayLike
 
-from ssl_ppl.core.families.base import ComponentsLike, Family
+from ssl_ppl.core.families.base import ComponentsLike, Family, unwrap
+from ssl_ppl.core.families.by_row import NEGATIVE_BINOMIALS, RowDependent, depends_on_rows
 from ssl_ppl.core.families.discrete import Bernoulli, Categorical, Multinomial, Poisson
 from ssl_ppl.core.families.factors import FactorNormal, LowRankNormal
 from ssl_ppl.core.families.generic import GenericFamily
 from ssl_ppl.core.families.multivariate import MultivariateNormal
+from ssl_ppl.core.families.negative_binomial import NegativeBinomial
 from ssl_ppl.core.families.normal import Normal
 from ssl_ppl.core.families.product import ProductFamily
 from ssl_ppl.core.rows.validation import column_numbers
@@ -25,6 +27,7 @@ __all__ = [
     "LowRankNormal",
     "Multinomial",
     "MultivariateNormal",
+    "NegativeBinomial",
     "Normal",
     "Poisson",
     "as_family",
@@ -39,6 +42,7 @@ _KNOWN: dict[type, tuple[Callable[..., Family], dict[str, int]]] = {
     dist.LowRankMultivariateNormal: (LowRankNormal, {"loc": 2, "cov_factor": 3, "cov_diag": 2}),
     FactorNormal: (LowRankNormal, {"loc": 2, "cov_factor": 3, "noise": 2}),
     dist.Poisson: (Poisson, {"rate": 2}),
+    **dict.fromkeys(NEGATIVE_BINOMIALS, (NegativeBinomial, {"concentration": 2, "rate": 2})),
     dist.BernoulliProbs: (Bernoulli, {"probs": 2}),
     dist.BernoulliLogits: (Bernoulli, {"probs": 2}),
     dist.CategoricalProbs: (Categorical, {"probs": 3}),
@@ -48,25 +52,26 @@ _KNOWN: dict[type, tuple[Callable[..., Family], dict[str, int]]] = {
 }
 
 
-def unwrap(distribution: dist.Distribution) -> dist.Distribution:
-    """The distribution inside any `.expand()` and `.to_event()`."""
-    while type(distribution) in (dist.Independent, dist.ExpandedDistribution):
-        distribution = distribution.base_dist
-    return distribution
-
-
-def as_family(components: ComponentsLike, shape: tuple[int, int]) -> Family:
+def as_family(components: ComponentsLike, shape: tuple[int, int], num_rows: int = 1) -> Family:
     """Choose the family that scores these `shape[0]` components over `shape[1]` columns."""
     if isinstance(components, Sequence):
-        return _product(components, shape)
-    actual = (components.batch_shape, components.event_shape)
-    if actual != (shape[:1], shape[1:]):
+        return _product(components, shape, num_rows)
+    if not isinstance(components, dist.Distribution):
         raise ValueError(
-            f"The components must have batch shape {shape[:1]} (one a weight) and event shape "
-            f"{shape[1:]} (the columns), but they have {actual[0]} and {actual[1]}. "
-            "A distribution over single cells needs .to_event(1)."
+            f"The components must be a NumPyro distribution, not {type(components).__name__}. To "
+            "give each row's log density under each component, use observe_joint."
+        )
+    batch, event = components.batch_shape, components.event_shape
+    if batch not in (shape[:1], (num_rows, shape[0]), (num_rows, 1)) or event != shape[1:]:
+        raise ValueError(
+            f"The components must have batch shape {shape[:1]} (one a weight), or "
+            f"{(num_rows, shape[0])} if they depend on the row, and event shape {shape[1:]} (the "
+            f"columns), but they have {batch} and {event}. A distribution over single cells needs "
+            ".to_event(1)."
         )
     base = unwrap(components)
+    if depends_on_rows(components):
+        return RowDependent.of(base, shape)
     if type(base) not in _KNOWN:
         return GenericFamily.of(base, shape)
     family, axes = _KNOWN[type(base)]
@@ -82,7 +87,7 @@ def with_axes(value: ArrayLike, ndim: int) -> Array:
     return array.reshape((1,) * (ndim - array.ndim) + array.shape)
 
 
-def _product(pairs: ComponentsLike, shape: tuple[int, int]) -> Family:
+def _product(pairs: ComponentsLike, shape: tuple[int, int], num_rows: int) -> Family:
     groups = tuple(column_numbers(columns, shape[1]) for columns, _ in pairs)
     uses = np.bincount(np.concatenate(groups).astype(int), minlength=shape[1])
     if (uses != 1).any():
@@ -90,5 +95,6 @@ def _product(pairs: ComponentsLike, shape: tuple[int, int]) -> Family:
             "Each column must be in exactly one group, but columns "
             f"{np.flatnonzero(uses != 1).tolist()} are in none or in several."
         )
-    parts = (as_family(d, (shape[0], len(g))) for (_, d), g in zip(pairs, groups, strict=True))
+    each = zip(pairs, groups, strict=True)
+    parts = (as_family(part, (shape[0], len(group)), num_rows) for (_, part), group in each)
     return ProductFamily(tuple(parts), groups, shape=shape)

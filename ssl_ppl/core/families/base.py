@@ -28,6 +28,13 @@ ComponentsLike: TypeAlias = dist.Distribution | Sequence[tuple[ColumnsLike, dist
 S = TypeVar("S", default=PyTree)
 
 
+def unwrap(distribution: dist.Distribution) -> dist.Distribution:
+    """The distribution inside any `.expand()` and `.to_event()`."""
+    while type(distribution) in (dist.Independent, dist.ExpandedDistribution):
+        distribution = distribution.base_dist
+    return distribution
+
+
 class RowFormat(NamedTuple):
     """What a family may know about the rows before it sees any."""
 

@@ -32,25 +32,29 @@ def require_range(
             raise ValueError(f"{kind}: the model needs {what}, but X holds {value}.")
 
 
-class _Counts(Family[S]):
+def count_totals(block: Block, num_columns: int) -> Float[Array, "2 row"]:
+    """Each row's `sum_j x_j` and `sum_j log x_j!`."""
+    pick = jnp.broadcast_to(jnp.eye(2)[..., None], (2, 2, num_columns))
+
+    def features(x: Array) -> list[Array]:
+        x = x.astype(pick.dtype)
+        return [x, jnp.where(x > 0, gammaln(x + 1), 0)]
+
+    return block.linear(pick, features)[0]
+
+
+class Counts(Family[S]):
     def strains_float32(self, mean: Floats) -> bool:
         return bool(mean.sum() > 5000)
 
     def validate(self, X: Matrix) -> None:
         require_range(X, "counts")
 
-    def _totals(self, block: Block) -> Float[Array, "2 row"]:
-        """Each row's `sum_j x_j` and `sum_j log x_j!`."""
-        pick = jnp.broadcast_to(jnp.eye(2)[..., None], (2, 2, self.shape[1]))
-
-        def features(x: Array) -> list[Array]:
-            x = x.astype(pick.dtype)
-            return [x, jnp.where(x > 0, gammaln(x + 1), 0)]
-
-        return block.linear(pick, features)[0]
+    def log_base(self, block: Block) -> Array:
+        return -count_totals(block, self.shape[1])[1]
 
 
-class Poisson(_Counts[FeatureSums]):
+class Poisson(Counts[FeatureSums]):
     rate: Float[Array, "#component #column"]
 
     def scorer(self, layout: RowFormat) -> Scorer[FeatureSums]:
@@ -60,9 +64,6 @@ class Poisson(_Counts[FeatureSums]):
     def expected(self, statistics: FeatureSums, anchor: Self) -> Scalar:
         count, sums = statistics
         return jnp.sum(sums[:, 0] * safe_log(self.rate) - count * self.rate)
-
-    def log_base(self, block: Block) -> Array:
-        return -self._totals(block)[1]
 
 
 class Bernoulli(Family[FeatureSums]):
@@ -111,7 +112,7 @@ class Categorical(Family[Array]):
         require_range(X, "category codes 0, 1, 2, ...", whole=True)
 
 
-class Multinomial(_Counts[Array]):
+class Multinomial(Counts[Array]):
     """Counts given their row's total. With missing cells, the total is that of the others."""
 
     probs: Float[Array, "#component column"]
@@ -137,5 +138,5 @@ class Multinomial(_Counts[Array]):
         return jnp.sum(statistics * safe_log(self.probs / self.probs.sum(-1, keepdims=True)))
 
     def log_base(self, block: Block) -> Array:
-        total, log_factorials = self._totals(block)
+        total, log_factorials = count_totals(block, self.shape[1])
         return gammaln(total + 1) - log_factorials

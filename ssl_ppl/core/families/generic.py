@@ -37,11 +37,7 @@ class GenericFamily(Family[list[Array]]):
         support, is_columnwise = distribution.support, distribution.event_shape == ()
 
         def log_prob(row: Array, seen: Array) -> Array:
-            inside, row = _within_support(distribution, row, seen > 0)
-            value = distribution.log_prob(row.astype(int) if support.is_discrete else row)
-            value = jnp.where(seen > 0, value, 0).sum(-1) if is_columnwise else value
-            value = jnp.where((inside | (seen == 0)).all(-1), value, -jnp.inf)
-            return jnp.broadcast_to(value, shape[:1])
+            return jnp.broadcast_to(log_density_of_rows(distribution, row, seen), shape[:1])
 
         row = jax.ShapeDtypeStruct(shape[1:], jnp.result_type(float))
         traced = jax.make_jaxpr(log_prob)(row, row)
@@ -58,11 +54,7 @@ class GenericFamily(Family[list[Array]]):
             require_range(X, "whole numbers", low=-np.inf, whole=True)
 
     def scorer(self, layout: RowFormat) -> Scorer[list[Array]]:
-        if layout.has_missing and not self.is_columnwise:
-            raise ValueError(
-                "X has missing cells, and these components cannot marginalise them. Use a "
-                "multivariate normal, or a distribution over single cells with .to_event(1)."
-            )
+        require_columnwise(self.is_columnwise, layout.has_missing)
 
         def score(block: Block) -> Scored:
             x = block.dense().x.astype(jnp.result_type(float))
@@ -90,6 +82,22 @@ class _LogProb:
 
     def __call__(self, parameters: list[Array], row: Array, seen: Array) -> Array:
         return jax.core.eval_jaxpr(self.jaxpr.jaxpr, self.jaxpr.consts, *parameters, row, seen)[0]
+
+
+def log_density_of_rows(distribution: Distribution, rows: Array, seen: Array) -> Array:
+    """Sum `log_prob` over the cells that are `seen`. Outside the support it is minus infinity."""
+    inside, rows = _within_support(distribution, rows, seen > 0)
+    value = distribution.log_prob(rows.astype(int) if distribution.support.is_discrete else rows)
+    value = jnp.where(seen > 0, value, 0).sum(-1) if distribution.event_shape == () else value
+    return jnp.where((inside | (seen == 0)).all(-1), value, -jnp.inf)
+
+
+def require_columnwise(is_columnwise: bool, has_missing: bool) -> None:
+    if has_missing and not is_columnwise:
+        raise ValueError(
+            "X has missing cells, and these components cannot marginalise them. Use a distribution "
+            "over single cells with .to_event(1), or a multivariate normal that all rows share."
+        )
 
 
 def bounds_of(components: ComponentsLike) -> list[Array]:

@@ -5,11 +5,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from jax.extend.core import Jaxpr, JaxprEqn
+from jax.lax import GatherScatterMode
 
 T = TypeVar("T")
 
 _RESHAPES = {"reshape", "broadcast_in_dim", "squeeze", "convert_element_type", "copy"}
 _ROOTS = {"sqrt", "cholesky"}
+_UNCHECKED = GatherScatterMode.PROMISE_IN_BOUNDS  # what plain indexing does
 
 
 class Origin(NamedTuple):
@@ -42,6 +44,27 @@ def origins(jaxpr: Jaxpr, names: Sequence[str | None]) -> list[Origin]:
 
     inputs = [Origin() if name is None else Origin(frozenset([name]), "same") for name in names]
     return propagate(jaxpr, inputs, Origin(), rule)
+
+
+def index_limits(jaxpr: Jaxpr, names: Sequence[str | None]) -> dict[str, int]:
+    """Find the named inputs that index an array as they are, and the length of that axis."""
+    limits: dict[str, int] = {}
+
+    def rule(equation: Any, operands: list[str | None]) -> list[str | None]:
+        primitive, name = equation.primitive.name, None
+        if primitive == "gather" and operands[1] and equation.params["mode"] is _UNCHECKED:
+            axis, *others = equation.params["dimension_numbers"].start_index_map
+            length = equation.invars[0].aval.shape[axis]
+            if not others:
+                limits[operands[1]] = min(length, limits.get(operands[1], length))
+        elif primitive in _RESHAPES:
+            name = operands[0]
+        elif primitive == "select_n":  # This is how an index that is negative counts from the end.
+            name = operands[1]
+        return [name] * len(equation.outvars)
+
+    propagate(jaxpr, names, None, rule)
+    return limits
 
 
 def _link(equation: JaxprEqn, link: str | None) -> str | None:

@@ -8,6 +8,7 @@ from numpyro.primitives import Message
 
 from ssl_ppl.core.families import unwrap
 from ssl_ppl.core.families.generic import cell_support
+from ssl_ppl.core.programs.parameters import Point
 
 
 class Role(NamedTuple):
@@ -47,6 +48,11 @@ class Site(NamedTuple):
             is_plain=site["scale"] is None and family is not MaskedDistribution,
             is_strength=infer.get("strength"),
         )
+
+    @property
+    def is_parameter(self) -> bool:
+        """Whether it is a `numpyro.param`, or one array of one."""
+        return self.prior is Point
 
     @property
     def size(self) -> int:

@@ -1,19 +1,25 @@
 """To predict, rerun the program on new rows at each draw, and ask its observation site."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.nn import log_softmax
 from jax.scipy.special import entr
 
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.programs.program import Program
-from ssl_ppl.core.programs.tracing import Values, run_at
+from ssl_ppl.core.programs.tracing import Run, Values, run_at
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.core.runtime.rowwise import namespace, rowwise, softmax
+
+#: Names deterministic sites, each with the axis along which it has an entry a row.
+RowAxes: TypeAlias = tuple[tuple[str, int], ...]
 
 
 class Prediction(NamedTuple):
@@ -60,3 +66,52 @@ def at_each_draw(program: Program, question: str, draws: Values, data: Data) -> 
     """Call the observation site's method `question` at each draw. Draws are on the first axis."""
     program.require_unchanged()
     return lax.map(lambda v: getattr(run_at(program.model, data, v).observation, question)(), draws)
+
+
+@partial(jit, static_argnums=0)
+def mean_responsibilities(program: Program, draws: Values, data: Data) -> Array:
+    """Average `p(k | x)` over the draws, as `[row, component]`."""
+    total = _fold(program, draws, data, lambda run: log_softmax(run.generative.log_joint(), 0))
+    return jnp.exp(total).T
+
+
+@partial(jit, static_argnums=0)
+def log_mean_density(program: Program, draws: Values, data: Data) -> Array:
+    """Give the log of each row's `p(x)`, averaged over the draws."""
+    first = run_at(program.model, data, {name: x[0] for name, x in draws.items()})
+    total = _fold(program, draws, data, lambda run: run.observation.input_log_probs())
+    return total + first.observation.log_base()
+
+
+def row_axes(program: Program, draws: Values, data: Data) -> tuple[RowAxes, int]:
+    """Find the deterministic sites with an axis that grows with the rows, and their size a row."""
+
+    def sites(draws: Values, size: int) -> dict[str, Array]:
+        rows, values = data.take(jnp.zeros(size, int)), {name: x[0] for name, x in draws.items()}
+        return run_at(program.model, rows, values).deterministic
+
+    few, more = (jax.eval_shape(partial(sites, size=size), draws) for size in (64, 128))
+    grown = {name: np.flatnonzero(np.not_equal(few[name].shape, more[name].shape)) for name in few}
+    axes = tuple((name, int(own[0])) for name, own in grown.items() if len(own) == 1)
+    return axes, len(next(iter(draws.values()))) * sum(few[name].size // 64 for name, _ in axes)
+
+
+@partial(jit, static_argnums=(0, 1))
+def row_sites(axes: RowAxes, program: Program, draws: Values, data: Data) -> dict[str, Array]:
+    """Give those sites at each draw, as `[row, draw, ...]`."""
+    program.require_unchanged()
+
+    def one(values: Values) -> dict[str, Array]:
+        found = run_at(program.model, data, values).deterministic
+        return {name: jnp.moveaxis(found[name], axis, 0) for name, axis in axes}
+
+    return jax.tree.map(lambda x: x.swapaxes(0, 1), lax.map(one, draws))
+
+
+def _fold(program: Program, draws: Values, data: Data, log_term: Callable[[Run], Array]) -> Array:
+    """Give the log of the mean of `exp(log_term)` over the draws, without keeping every term."""
+    program.require_unchanged()
+    at = jax.jit(lambda values: log_term(run_at(program.model, data, values)))
+    none = jnp.full(at.eval_shape({name: x[0] for name, x in draws.items()}).shape, -jnp.inf)
+    total, _ = lax.scan(lambda total, values: (jnp.logaddexp(total, at(values)), None), none, draws)
+    return total - jnp.log(len(next(iter(draws.values()))))

@@ -13,6 +13,7 @@ from ssl_ppl.core.contract.sites import TermKind
 from ssl_ppl.core.programs.latent_sites import Site
 from ssl_ppl.core.programs.structure import Structure
 from ssl_ppl.core.rows.data import Data, ModelLike
+from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.runtime.fingerprint import fingerprint
 from ssl_ppl.core.runtime.numerics import full_precision
 from ssl_ppl.core.runtime.snapshot import pickle_if_self_contained
@@ -31,10 +32,12 @@ class Program:
     mixture: Mixture | None  #: that of a generative program, with shapes in place of arrays
     pool_terms: dict[str, TermKind]  #: the factors that sum over rows
     is_diagnostic: bool  #: whether it models the labels given the inputs, and not the inputs
+    has_own_labels: bool  #: whether it gives its own likelihood of what is known of the labels
     strengths: tuple[str, ...]  #: the sites that scale others, and that the pool does not determine
     is_latent_gaussian: bool  #: whether, given the strengths, it is only a Gaussian process
     is_tempered: bool  #: whether a scale handler raises the likelihood to a power
     has_other_terms: bool  #: whether it has a factor, or a conditioned or scaled site
+    index_limits: dict[str, int]  #: for each extra that indexes an array, the length of that
     faults: tuple[str, ...]  #: why it cannot be fitted; it can still predict from saved draws
     model: ModelLike
     fingerprint: str
@@ -69,10 +72,35 @@ class Program:
                     "such values once, outside the program."
                 )
 
+    def validate(self, encoded: Dataset) -> None:
+        """Refuse rows outside a mixture's support, and indices that JAX would silently clip."""
+        if self.mixture is not None:
+            self.mixture.family.validate(encoded.X)
+        for name, length in self.index_limits.items():
+            if (
+                name in encoded.extras
+                and (largest := encoded.extras[name].max(initial=0)) >= length
+            ):
+                raise ValueError(
+                    f"extras['{name}'] holds {largest}, but the program uses it to index an axis "
+                    f"of length {length}. Number the groups from 0, and give the site an entry for "
+                    "each, also for those that come only in new rows."
+                )
+
     @property
     def is_generalised(self) -> bool:
         """Whether it has a factor that is no normalised density, and so no evidence."""
         return bool({"penalty", "loss"} & set(self.pool_terms.values()))
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """The sites of `numpyro.param`."""
+        return tuple(name for name, site in self.sites.items() if site.is_parameter)
+
+    @property
+    def has_row_terms(self) -> bool:
+        """Whether it is a mixture with weights, densities or labels that it works out by row."""
+        return self.mixture is not None and self.mixture.by_row is not None
 
     @property
     def size(self) -> int:
@@ -99,10 +127,12 @@ def _analyse(model: ModelLike, data: Data) -> Program:
         "mixture": jax.tree.map(_shape_of, structure.shapes.mixture),
         "pool_terms": structure.pool_terms,
         "is_diagnostic": structure.shapes.labels is not None,
+        "has_own_labels": structure.has_own_labels,
         "strengths": strengths,
         "is_latent_gaussian": structure.is_gaussian_given(strengths),
         "is_tempered": structure.is_tempered,
         "has_other_terms": structure.has_other_terms(),
+        "index_limits": structure.index_limits(),
         "faults": tuple(structure.faults()),
     }
     digest = fingerprint(structure.traced, len(structure.sites), *facts.values())

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,10 +15,12 @@ from ssl_ppl.core.contract.observations import (
     MixtureObservation,
     TargetObservation,
 )
+from ssl_ppl.core.contract.row_terms import ByRow
 from ssl_ppl.core.contract.sites import COEFFICIENTS
 from ssl_ppl.core.families.generic import bounds_of
 from ssl_ppl.core.programs import dataflow
 from ssl_ppl.core.programs.latent_sites import Role, Site
+from ssl_ppl.core.programs.parameters import Point
 from ssl_ppl.core.programs.scale_sites import Dependence, scaling_sites, scalings
 from ssl_ppl.core.programs.tracing import Run, run_anywhere, run_at
 from ssl_ppl.core.rows.data import Data, ModelLike
@@ -33,6 +35,7 @@ class _Parts(NamedTuple):
     power: PyTree  #: that of the likelihood
     deterministic: PyTree
     supports: PyTree  #: a point in the support of each latent site
+    starts: PyTree  #: the starting value of each parameter
     mixture: PyTree = None
     bounds: PyTree = None  #: those of the support of the components
     labels: PyTree = None  #: all that the likelihood of a diagnostic program reads
@@ -50,8 +53,10 @@ class Structure:
         values = {n: jax.ShapeDtypeStruct(site.shape, float) for n, site in self.sites.items()}
         trace = jax.make_jaxpr(lambda v, d: _parts(run_at(model, d, v)), return_shape=True)
         self.traced, self.shapes = trace(values, data)
+        paths = [path for path, _ in jax.tree.leaves_with_path(data)]
         #: For each input of the trace, its site, or `_ROWS`, or None for a constant.
-        self._inputs = [*sorted(values), *(_row_tag(p) for p, _ in jax.tree.leaves_with_path(data))]
+        self._inputs = [*sorted(values), *map(_row_tag, paths)]
+        self._extras = [*(None for _ in values), *map(_extra, paths)]
         self._origins = self._as_parts(dataflow.origins(self.traced.jaxpr, self._inputs))
 
     def _discover(self, model: ModelLike, data: Data) -> None:
@@ -60,6 +65,7 @@ class Structure:
         self.sites = {name: Site.of(site) for name, site in run.latent.items()}
         kinds = {name: site.get("infer", {}).get("pool") for name, site in run.sites.items()}
         self.pool_terms = {name: kind for name, kind in kinds.items() if kind}
+        self.has_own_labels = run.observation.log_label is not None
         self.is_tempered = not isinstance(run.power, float)
         seen, given = (map(id, jax.tree.leaves(d.aligned())) for d in (run.observation.data, data))
         self._observes_given_data = [*seen] == [*given]
@@ -70,6 +76,10 @@ class Structure:
     def reported(self) -> tuple[str, ...]:
         """The deterministic sites that do not depend on the rows."""
         return tuple(n for n, x in self._origins.deterministic.items() if _ROWS not in x.sources)
+
+    def index_limits(self) -> dict[str, int]:
+        """For each extra that indexes an array, the length that its values must stay under."""
+        return dataflow.index_limits(self.traced.jaxpr, self._extras)
 
     def roles(self) -> dict[str, Role]:
         """The sites that feed one parameter of the mixture directly, and feed nothing else."""
@@ -114,11 +124,14 @@ class Structure:
             for name, origin in self._origins.terms.items()
             if _ROWS in origin.sources and name not in self.pool_terms
         ]
-        for reader in readers + ["The mixture"] * (_ROWS in _sources(self._origins.mixture)):
+        mixture = self._origins.mixture
+        shared = mixture and (mixture.weights, mixture.table, mixture.family)
+        for reader in readers + ["The mixture"] * (_ROWS in _sources(shared)):
             yield (
                 f"{reader} depends on the rows of the batch, which are padded and change between "
-                "fitting and prediction. Take column means and scales from data.summary, and add "
-                "terms on unlabelled rows with ssl_ppl.pool_factor."
+                "fitting and prediction. Take column means and scales from data.summary. Give the "
+                "rows' likelihood to the observation site, with a row axis on whatever differs by "
+                "row, and add terms on unlabelled rows with ssl_ppl.pool_factor."
             )
         if _sources(self._origins.power) or self.shapes.power.shape:
             yield (
@@ -147,18 +160,22 @@ class Structure:
             for name in self._inputs
         ]
         outputs, pairs = scalings(self.traced.jaxpr, inputs)
+        pairs = {pair for pair in pairs if not self.sites[pair[1]].is_parameter}
         in_supports = (own.factors for own in self._as_parts(outputs).supports.values())
         return scaling_sites(pairs, sizes, bounded).union(*in_supports)
 
 
 def _parts(run: Run) -> _Parts:
     supports = {name: _inside(site) for name, site in run.latent.items()}
-    parts = partial(_Parts, run.terms(), run.power, run.deterministic, supports)
+    starts = {n: site["fn"].start for n, site in run.latent.items() if type(site["fn"]) is Point}
+    parts = partial(_Parts, run.terms(), run.power, run.deterministic, supports, starts)
     match observed := run.observation:
         case MixtureObservation():
-            return parts(mixture=observed.mixture, bounds=bounds_of(observed.components))
+            whole = observed.with_terms(observed.row_terms and ByRow(observed.row_terms))
+            bounds = observed.given and bounds_of(observed.given.components)
+            return parts(mixture=whole.mixture, bounds=bounds)
         case LabelObservation():
-            labels = [observed.logits, observed.views, observed.data.aligned()]
+            labels = [observed.logits, observed.views, observed.log_label, observed.data.aligned()]
         case TargetObservation():
             labels = [observed.label_log_probs(), observed.data.aligned()]
         case _:
@@ -174,6 +191,10 @@ def _inside(site: Message) -> jax.Array:
 
 def _row_tag(path: tuple[jax.tree_util.GetAttrKey, ...]) -> str | None:
     return None if path[0].name in ("summary", "target_summary", "state") else _ROWS
+
+
+def _extra(path: tuple[Any, ...]) -> str | None:
+    return path[1].key if path[0].name == "extras" else None
 
 
 def _leaves(origins: PyTree) -> list[tuple[tuple[object, ...], dataflow.Origin]]:

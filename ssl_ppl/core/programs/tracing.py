@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import jax.numpy as jnp
@@ -14,8 +15,11 @@ from numpyro import handlers
 from numpyro.distributions import Distribution
 from numpyro.primitives import Message
 
-from ssl_ppl.core.contract.observations import Observation
+from ssl_ppl.core.contract.observations import MixtureObservation, Observation
+from ssl_ppl.core.contract.row_terms import ByRow, RowTerms
 from ssl_ppl.core.programs.coordinates import Coordinates, standard
+from ssl_ppl.core.programs.mistakes import explained
+from ssl_ppl.core.programs.parameters import AsSites, Point
 from ssl_ppl.core.rows.data import Data, ModelLike
 
 #: A value for each site, by name. It may be an array of NumPy or of JAX, or a number.
@@ -40,6 +44,7 @@ class Run(NamedTuple):
     sites: dict[str, Message]  #: NumPyro's trace, without the observation site
     observation: Observation
     power: Any = 1.0  #: the number or array to which a scale handler raises the likelihood
+    parameters: Values | None = None  #: each `numpyro.param`, which may be a tree of several sites
 
     @classmethod
     def of(cls, trace: Mapping[str, Message]) -> "Run":
@@ -49,11 +54,19 @@ class Run(NamedTuple):
             raise ValueError(f"A program has one observation site, but this one has {names}.")
         if not names:
             raise ValueError(
-                "The program must end in ssl_ppl.observe_mixture or ssl_ppl.observe_labels."
+                "The program must end in ssl_ppl.observe_mixture or ssl_ppl.observe_labels, or in "
+                "another observation site such as observe_joint. Call it in place of a "
+                "numpyro.sample with obs=."
             )
         site = sites.pop(names[0])
         _require_whole(site)
         return cls(sites, site["fn"], 1.0 if site["scale"] is None else jnp.squeeze(site["scale"]))
+
+    @property
+    def generative(self) -> MixtureObservation:
+        """The observation of a program that is known to be a mixture."""
+        assert isinstance(self.observation, MixtureObservation)
+        return self.observation
 
     @property
     def latent(self) -> dict[str, Message]:
@@ -90,12 +103,30 @@ def run(
     model: ModelLike, data: Data, choose: Callable[[str, Distribution], ArrayLike | None]
 ) -> Run:
     """Run `model`, with `choose(name, prior)` giving the value of each latent site."""
+    result = _run_once(model, data, choose)
+    observed = result.observation
+    if not isinstance(observed, MixtureObservation) or observed.mixture.by_row is None:
+        return result
+    in_blocks = ByRow(result.values, partial(_row_terms, model))
+    return result._replace(observation=observed.with_terms(in_blocks))
 
+
+def _row_terms(model: ModelLike, values: Values, block: Data) -> RowTerms:
+    with handlers.block():
+        terms = _run_once(model, block, lambda name, _: values[name]).generative.row_terms
+    assert terms is not None
+    return terms
+
+
+def _run_once(
+    model: ModelLike, data: Data, choose: Callable[[str, Distribution], ArrayLike | None]
+) -> Run:
     def substitute(site: Message) -> ArrayLike | None:
         name = site["name"]
-        if site["type"] in ("param", "mutable"):
+        if site["type"] == "mutable":
             raise ValueError(
-                f"Site '{name}' is a numpyro.{site['type']}. Sample it from a prior instead."
+                f"Site '{name}' is a numpyro.mutable, whose state would tie the rows together. "
+                "Leave out layers that keep one, such as batch normalisation."
             )
         if site["type"] == "plate" and site["args"][1] not in (None, site["args"][0]):
             raise ValueError(
@@ -107,14 +138,21 @@ def run(
         if site["fn"].support.is_discrete:
             raise ValueError(
                 f"Site '{name}' is a discrete latent variable. Classes and components are summed "
-                "out by observe_mixture; every sampled site must be continuous."
+                "out by observe_mixture and observe_joint; every sampled site must be continuous."
             )
         prior, shape = site["fn"], site["kwargs"].get("sample_shape", ())
         return choose(name, prior.expand_by(shape) if shape else prior)
 
-    with unvalidated(), handlers.trace() as trace, handlers.substitute(substitute_fn=substitute):
-        model(data)
-    return Run.of(trace)
+    def trace() -> dict[str, Message]:
+        with handlers.trace() as sites, handlers.substitute(substitute_fn=substitute):
+            with explained(data, sites):
+                model(data)
+            return sites
+
+    with unvalidated(), AsSites(choose) as parameters:
+        sites = trace()
+        sites = trace() if parameters.was_early else sites
+    return Run.of(sites | parameters.sites)._replace(parameters=parameters.trees)
 
 
 def run_at(model: ModelLike, data: Data, values: Values) -> Run:
@@ -136,8 +174,9 @@ def run_free(
 
     result, log_jacobian = run(model, data, choose), jnp.zeros(())
     for name, x in free.items():
-        site = result.sites[name]
-        log_jacobian += jnp.sum(coordinates(site["fn"]).log_abs_det_jacobian(x, site["value"]))
+        prior, value = result.sites[name]["fn"], result.sites[name]["value"]
+        if not isinstance(prior, Point):
+            log_jacobian += jnp.sum(coordinates(prior).log_abs_det_jacobian(x, value))
     return result, log_jacobian
 
 

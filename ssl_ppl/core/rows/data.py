@@ -11,12 +11,13 @@ from jax import Array, lax
 from jax.sharding import Mesh
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike, DTypeLike
+from scipy import sparse
 
 from ssl_ppl.core.arrays import HostArray, LabelsLike, Matrix, TableLike
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.moments import ColumnSummary
 from ssl_ppl.core.rows.tiles import DenseRows, Rows, SparseRows, aligned_empty, static
-from ssl_ppl.core.runtime.numerics import LEAST_ROWS, padded_size
+from ssl_ppl.core.runtime.numerics import LEAST_ROWS, padded_size, safe_log
 
 T = TypeVar("T")
 
@@ -85,6 +86,12 @@ class Data:
             padded[: len(values)], padded[len(values) :] = values, fill
             return put(padded)
 
+        for name, extra in dataset.extras.items():
+            if extra.dtype.kind not in "biuf" or sparse.issparse(extra):
+                raise ValueError(
+                    f"extras['{name}'] must be a dense array of numbers for a program to read. "
+                    "Number any groups from 0, as np.unique(groups, return_inverse=True) does."
+                )
         target = None
         if dataset.target is not None and target_summary is not None:
             filled = np.where(dataset.y >= 0, dataset.target, target_summary.mean)
@@ -141,6 +148,17 @@ class Data:
         labels = self.map_labels(lambda values: values[rows])
         return replace(labels, rows=self.rows.take(rows), mesh=None)
 
+    def block(self, index: Array, size: int) -> Self:
+        """Take the `index`th run of `size` rows."""
+        block = self.map_labels(lambda values: lax.dynamic_slice_in_dim(values, index * size, size))
+        if isinstance(self.rows, DenseRows):
+            return replace(block, rows=self.rows.run(index, size), mesh=None)
+        # Sparse padding is empty, and a program may take the logarithm of a row's total.
+        rows = self.rows.run(index, size)
+        is_padding = (rows.count == 0) & (block.weight == 0)
+        own = self.rows.take(jnp.where(is_padding, 0, index * size + jnp.arange(size)))
+        return replace(block, rows=own, mesh=None)
+
     def sum_over_devices(self, function: Callable[["Data", Array | int], T]) -> T:
         """Add up `function` of each device's share of the rows, and of the device's number."""
         if self.mesh is None:
@@ -164,6 +182,11 @@ class Data:
         if self.soft is not None:
             return self.soft.T
         return (jnp.arange(self.num_classes)[:, None] == self.y).astype(self.weight.dtype)
+
+    @property
+    def log_label(self) -> Float[Array, "row class"]:
+        """The log likelihood of each row's hard or soft label under each class; zero if none."""
+        return jnp.where(self.y >= 0, safe_log(self.label_likelihood()), 0).T
 
 
 #: A NumPyro program: a function of `Data`, or a `Model`, that ends in an observation site.

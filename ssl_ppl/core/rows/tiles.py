@@ -84,8 +84,8 @@ class DenseRows:
         size = block_size(self.shape[0], width)
         return min(size, self.tiles.shape[2]) if len(self.tiles) == 1 else size
 
-    def block(self, index: Array, size: int) -> DenseBlock:
-        """Take the `index`th run of `size` rows, with missing cells as zeros beside a mask."""
+    def run(self, index: Array, size: int) -> Self:
+        """Take the `index`th run of `size` rows, as one tile."""
         width = self.tiles.shape[2]
         if size >= width:
             tiles = lax.dynamic_slice_in_dim(self.tiles, index * (size // width), size // width)
@@ -93,6 +93,11 @@ class DenseRows:
         else:
             tile, offset = jnp.divmod(index * size, width)
             x = lax.dynamic_slice(self.tiles, (tile, 0 * tile, offset), (1, self.shape[1], size))[0]
+        return replace(self, tiles=x[None])
+
+    def block(self, index: Array, size: int) -> DenseBlock:
+        """Take that run for a family to score, with missing cells as zeros beside a mask."""
+        x = self.run(index, size).tiles[0]
         if not self.has_missing:
             return DenseBlock(x, None)
         return DenseBlock(jnp.where(jnp.isnan(x), 0, x), (~jnp.isnan(x)).astype(x.dtype))
@@ -158,11 +163,15 @@ class SparseRows:
         wanted = floor_power_of_two((2**20 if on_cpu() else 2**27) / width)
         return min(wanted, len(self.first) & -len(self.first))
 
-    def block(self, index: Array | int, size: int) -> SparseBlock:
+    def run(self, index: Array | int, size: int) -> Self:
         first, count = (
             lax.dynamic_slice_in_dim(part, index * size, size) for part in (self.first, self.count)
         )
-        return SparseBlock(self.values, self.columns, first, count, self.num_columns)
+        return replace(self, first=first, count=count)
+
+    def block(self, index: Array | int, size: int) -> SparseBlock:
+        run = self.run(index, size)
+        return SparseBlock(self.values, self.columns, run.first, run.count, self.num_columns)
 
     def take(self, rows: Int[Array, " row"]) -> Self:
         return replace(self, first=self.first[rows], count=self.count[rows])

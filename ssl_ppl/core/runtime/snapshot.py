@@ -20,7 +20,7 @@ import numpy as np
 T = TypeVar("T")
 
 _TRACED = {"ssl_ppl", "numpyro", "jax", "numpy", "builtins"}
-_LIBRARIES = {*_TRACED, *sys.stdlib_module_names, "jaxlib", "scipy", "sklearn", "pandas", "polars"}
+LIBRARIES = {*_TRACED, *sys.stdlib_module_names, "jaxlib", "scipy", "sklearn", "pandas", "polars"}
 _LARGEST_COPY = 2**26  # A larger array is a table that the program only takes a shape from.
 
 
@@ -141,7 +141,7 @@ def _is_own(namespace: dict[str, object]) -> bool:
     """Whether a module's globals are those of the user's script, notebook or project."""
     package = str(namespace.get("__name__")).partition(".")[0]
     folders = Path(getattr(sys.modules.get(package), "__file__", None) or "").parts
-    is_installed = package in _LIBRARIES or {"site-packages", "dist-packages"} & set(folders)
+    is_installed = package in LIBRARIES or {"site-packages", "dist-packages"} & set(folders)
     return package == "__main__" or not is_installed
 
 

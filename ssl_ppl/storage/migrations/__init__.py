@@ -15,6 +15,7 @@ MIGRATIONS: list[list[Callable[[Manifest, Arrays], None]]] = [
     [models.to_version_2],
     [columns.to_version_3, models.to_version_3],
     [models.to_version_4],
+    [models.to_version_5],
 ]
 
 

@@ -1,6 +1,6 @@
 """Migrations of models, of what they learn, and of their fits."""
 
-from ssl_ppl.storage.migrations.editing import Arrays, Manifest, add_fields, rename_field
+from ssl_ppl.storage.migrations.editing import Arrays, Manifest, add_fields, fields_of, rename_field
 
 
 def to_version_2(manifest: Manifest, arrays: Arrays) -> None:
@@ -27,3 +27,9 @@ def to_version_4(manifest: Manifest, arrays: Arrays) -> None:
             radial = manifest["objects"][entry["fields"].pop("distances")["object"]]
             entry.update(type=radial["type"], fields=radial["fields"] | entry["fields"])
     rename_field(manifest, "ensemble", "notes", "findings")
+
+
+def to_version_5(manifest: Manifest, arrays: Arrays) -> None:
+    for fields in fields_of(manifest, "result"):  # Any fit with statistics may be a partial one.
+        is_by_em = fields["statistics"] is not None
+        fields.update(log_ratios=None, seconds=None, has_earlier_batches=is_by_em)
