@@ -38,8 +38,14 @@ def numerical_faults(problem: Problem) -> list[str]:
         ]
     if terms := [name for name, term in run.terms().items() if not np.isfinite(term)]:
         return [f"The log density of site '{name}' is not finite. {_SUPPORT}" for name in terms[:1]]
-    cause = "Look for a logarithm or a root of a negative number, or a row outside every support."
-    if data.rows.has_missing:
+    cause = "Look for a logarithm or a root of a negative number."
+    if problem.program.mixture is not None:
+        cause = (
+            f"A row may lie outside the support of every component that its label allows. {cause}"
+        )
+    if data.rows.has_missing and not (
+        isinstance(run.observation, MixtureObservation) and run.observation.given
+    ):
         cause = "X has missing cells, which this program must fill in or sum out by itself."
     named = suspects or list(problem.program.sites)
     return [f"The log density is not finite at the sites {named}, near the prior's centre. {cause}"]

@@ -39,7 +39,8 @@ def masses(
 
     With a `relabelling`, a cell holds only the points whose components are numbered as its mode's.
     """
-    count = int(np.clip(floor_power_of_two(2**20 / energy.data.num_rows), 64, 1024))
+    work = energy.data.num_rows * len(gaussians[0].centre)
+    count = int(np.clip(floor_power_of_two(2**22 / work), 64, 1024))
     near = [energy.draws(g.centre + g.offsets(energy.rng(), count)) for g in gaussians]
     variances = {n: np.mean([own[n].var(0) for own in near], 0) for n in energy.names}
     scales = {name: np.sqrt(x + 1e-300) for name, x in variances.items()}

@@ -1,5 +1,6 @@
 """Plots of fits and comparisons. Those with an `ax` draw on it, or on new axes, and return them."""
 
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
@@ -7,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.stats import gaussian_kde
 
-from ssl_ppl.advice.contrast import aligned_draws, read_fits, shifts
+from ssl_ppl.advice.contrast import read_fits
+from ssl_ppl.advice.contrast.measures import aligned_draws, shifts
 from ssl_ppl.auto.dispatch import Fitted
 from ssl_ppl.core.arrays import Floats, LabelsLike, TableLike
 from ssl_ppl.core.geometry.pca import principal_axes
@@ -91,7 +93,7 @@ def posteriors(
             lines = [_marginal(ax, own[:, entry], f"C{i}") for i, own in enumerate(each)]
             title = entry_name(trusted._program, trusted._sample, site, entry)
             ax.set(yticks=[], ylim=(0, None))
-            ax.set_title(_text(title), fontsize="medium")
+            ax.set_title(_text(textwrap.fill(title, 34)), fontsize="medium")
             ax.locator_params("x", nbins=4)
         for ax in panels[len(shown) :]:
             ax.set_axis_off()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 from scipy.special import softmax
@@ -16,7 +17,7 @@ from ssl_ppl.inference.em.restarts import Restarts
 from ssl_ppl.inference.energy import Energy, needs_own_centres
 from ssl_ppl.inference.evidence.marginal import strength_entries
 from ssl_ppl.inference.evidence.solver import Solution, solve
-from ssl_ppl.inference.gaussian import multimodality
+from ssl_ppl.inference.gaussian import matchings, multimodality
 from ssl_ppl.inference.gaussian.proportion import DrawAtMode, in_proportion
 from ssl_ppl.inference.mass import masses
 from ssl_ppl.inference.problem import Problem, Result
@@ -41,11 +42,15 @@ def starting_values(problem: Problem, restarts: int | None) -> list[Values]:
     if problem.program.mixture is None or problem.init_is_complete:
         return starts.near_the_prior(problem, jitter=0.5)
     starter, plan = Restarts(problem), Plan(max_iter=100, restarts=restarts)
-    best, *others = starter.runs(plan)
-    for guess in () if problem.init else multimodality.relabelled(starter, best.log_joint()):
-        others.append(starter.start_from(guess).run(best.sample, plan.max_iter, plan.tol))
-    close = [run for run in others if run.history[-1] > best.history[-1] - _NEGLIGIBLE]
-    return [run.values for run in (best, *close)]
+    runs = starter.runs(plan)
+    heights = np.array([run.history[-1] if run.history else 0.0 for run in runs])
+    # A run that ends as high as the one before it has found the same mode, or a copy of it.
+    is_new = (-np.diff(heights, prepend=np.inf) > 0.05) & (heights > heights[0] - _NEGLIGIBLE)
+    for run in () if problem.init else list(compress(runs, is_new)):
+        for guess in matchings.relabelled(starter, run.log_joint()):
+            runs.append(starter.start_from(guess).run(run.sample, plan.max_iter, plan.tol))
+    close = [run for run in runs[1:] if run.history[-1] > heights[0] - _NEGLIGIBLE]
+    return [run.values for run in (runs[0], *close)]
 
 
 @dataclass(frozen=True)
@@ -86,6 +91,10 @@ class Modes:
         concerns = result.concerns
         if (p := self.predictions) is not None:
             concerns += multimodality.missed_mode(self.problem, p, self.masses, result.draws)
+        if self.problem.program.mixture is not None and np.sum(np.array(self.masses) > 0.03) > 2:
+            concerns += matchings.untried(
+                Restarts(self.problem), self.energy.values(self.found[0].vector)
+            )
         return replace(result, concerns=concerns, evidence=self.evidence)
 
     def holding_strengths(self, mode: Descent) -> tuple[Energy, Descent]:

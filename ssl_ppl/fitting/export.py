@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 GROUPS = ("prior", "prior_predictive", "posterior_predictive", "log_prior")
 _PRIOR_DRAWS = 500
+_TIE = 1e-11
 _MOST_CELLS = 2**24  # of simulated inputs, over all the draws
 
 
@@ -106,6 +107,9 @@ class Export:
         with full_precision():
             question = "input_log_densities" if of_inputs else "label_log_probs"
             pointwise = np.asarray(at_each_draw(self.program, question, flat, data))[:, : len(rows)]
+        # A label that is certain at most draws gives ties, on which ArviZ's Pareto smoothing fails.
+        is_certain = np.abs(pointwise) < _TIE
+        pointwise = np.where(is_certain, -_TIE * rows.rng().random(pointwise.shape), pointwise)
         labels: HostArray
         if rows.target is not None:
             labels = rows.target

@@ -137,11 +137,14 @@ def test_the_log_density_is_stock_numpyros(recipe):
         @jax.jit
         def both(vector):
             run = energy.run(vector)[0]
-            ours = run.power * run.observation.log_base() - energy(vector)
+            ours = run.power * (run.observation.log_base() @ run.observation.data.weight) - energy(
+                vector
+            )
             return ours, log_density(recipe.by_hand, (), {}, run.values)[0]
 
         ours, stock = both(np.random.default_rng(0).normal(size=energy.program.size))
-        np.testing.assert_allclose(ours, stock, rtol=1e-9)
+        is_rough = recipe.components == "negative binomial"  # JAX's betaln errs by up to 1e-6.
+        np.testing.assert_allclose(ours, stock, rtol=1e-6 if is_rough else 1e-9)
 
 
 @settings(max_examples=10, phases=[Phase.generate])

@@ -75,7 +75,7 @@ def stock_signature(X, y):
 
 
 MESSAGES = {
-    numpy_on_a_site: r"(?s)Use jax.numpy.*site 'shift', in line \d+ of test_mistakes.py: shifted",
+    numpy_on_a_site: r"(?s)use jax.numpy.*site 'shift', in line \d+ of test_mistakes.py: shifted",
     array_from_outside: r"(?s)Shapes do not fit.*in extras=.*after the site 'shift'",
     absent_extra: r"(?s)no 'plate'; data.extras has \['batch'\].*extras=\{'plate'",
     no_component_axis: r"(?s)component axis with \[:, None\].*after the site 'loc'",

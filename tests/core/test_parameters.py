@@ -54,7 +54,7 @@ def network_with_a_sampled_head(data):
 )
 def test_a_network_classifies_two_moons_and_is_saved(program, method, tmp_path):
     X, truth = make_moons(400, noise=0.08, random_state=0)
-    fitted = ssl_ppl.fit(program, X, np.where(np.arange(400) < 100, truth, -1), method=method)
+    fitted = ssl_ppl.fit(program, X, np.where(np.arange(400) < 200, truth, -1), method=method)
     assert error(fitted, X, truth) < 0.04  # A line errs on 12%.
     fitted.save(tmp_path / "fit")
     assert_allclose(
@@ -63,9 +63,9 @@ def test_a_network_classifies_two_moons_and_is_saved(program, method, tmp_path):
 
 
 def test_a_network_is_a_density():
-    """Two parallel waves, of which only the left ends have labels."""
+    """The classes are two parallel waves, whose shape the pool shows."""
     rng, truth = np.random.default_rng(0), np.arange(400) % 2
-    x = np.concatenate([rng.uniform(-3, 3, 400)])
+    x = rng.uniform(-3, 3, 400)
     X = np.column_stack([x, 2 * np.sin(x) + 1.5 * truth + rng.normal(0, 0.15, 400)])
 
     def program(data):

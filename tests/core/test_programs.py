@@ -34,7 +34,7 @@ FAULTY = {
     "Shapes do not fit": lambda d: ssl_ppl.observe_labels(d, d.X @ means(d)),
     "must end in": means,
     "'loc' is a discrete": lambda d: mixture(d, means(d, dist.Poisson(1.0))),
-    "'loc' is a numpyro.param": lambda d: mixture(d, numpyro.param("loc", jnp.zeros((3, 2)))),
+    "'loc' is a numpyro.mutable": lambda d: mixture(d, numpyro.primitives.mutable("loc", 0.0)),
     "site 'loc' is not finite": lambda d: mixture(d, jnp.sqrt(0 * means(d))),
     "use jax.numpy": lambda d: mixture(d, np.tanh(means(d))),
     "'loc' depends on the rows": lambda d: mixture(d, means(d, dist.Normal(d.X.mean(0), 1.0))),

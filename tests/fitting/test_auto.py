@@ -188,7 +188,7 @@ def test_compare_ranks_models_across_back_ends():
     assert [model for model, _ in table.index] == ["graph-prior"] * 2 + ["joint-mixture"] * 2
     mixture = table.loc["joint-mixture"]
     assert (
-        set(mixture["held_out"]) == {"10-fold", "importance"} and mixture["evidence"].isna().all()
+        set(mixture["held_out"]) == {"10-fold", "importance"} and np.ptp(mixture["evidence"]) < 0.3
     )
     assert np.ptp(mixture["log_loss"]) < 0.05 and (table.loc["graph-prior", "evidence"] > -5).all()
     assert len(ssl_ppl.plots.comparison(table).get_yticklabels()) == 4

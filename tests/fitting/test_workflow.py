@@ -17,7 +17,7 @@ from scipy import stats
 
 import ssl_ppl
 from ssl_ppl import plots
-from ssl_ppl.advice.contrast import pareto_k
+from ssl_ppl.advice.contrast.measures import pareto_k
 
 CELLS, CODES, TRUTH = blobs(300, per_class=10)
 X = pd.DataFrame(CELLS, columns=["width", "height"])
@@ -143,3 +143,9 @@ def test_arviz_checks_run_on_the_export(fits, of):
     check = arviz_plots.plot_ppc_rootogram if of == "labels" else arviz_plots.plot_ppc_dist
     assert "plot" in check(tree, backend="matplotlib").viz
     arviz_plots.plot_ppc_dist(tree, group="prior_predictive", num_samples=3, backend="matplotlib")
+
+
+def test_loo_copes_with_labels_that_are_certain():
+    X, y, _ = blobs(200, gap=20.0)
+    tree = ssl_ppl.fit("joint-mixture", X, y, method="laplace").to_arviz()
+    assert_allclose(arviz_stats.loo(tree).elpd, 0, atol=1e-6)

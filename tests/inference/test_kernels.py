@@ -36,8 +36,11 @@ def two_means(data):
         ("nuts", {"dense_mass": True}),
     ],
 )
-def test_any_kernel_draws_from_the_posterior(method, options):
-    draws = ssl_ppl.fit(two_means, X, Y, method=method, **options).draws["loc"]
+def test_any_kernel_draws_from_the_posterior(method, options, tmp_path):
+    fitted = ssl_ppl.fit(two_means, X, Y, method=method, **options)
+    ssl_ppl.write_report(page := tmp_path / "report.html", fitted.thin(100), X, Y)
+    assert ("Acceptance rate" in page.read_text()) == (method is not infer.AIES)
+    draws = fitted.draws["loc"]
     assert (np.abs(draws.mean((0, 1)) - MEAN) < 4 * standard_error(draws)).all()
     assert_allclose(draws.std((0, 1)), SPREAD, rtol=0.12)
 

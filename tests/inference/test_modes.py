@@ -23,37 +23,38 @@ def means(data):
     "method, options",
     [("laplace", {}), ("svi", {}), ("nuts", {"num_chains": 1}), ("gibbs", {"num_chains": 1})],
 )
-def test_two_classes_that_the_labels_cannot_tell_apart_are_a_concern(method, options):
-    assert ssl_ppl.fit(means, X, y, method=method, **options).converged
-    only_the_first = np.where(y == 0, 0, -1)
-    with pytest.warns(ssl_ppl.ConvergenceWarning, match="several modes.* about 50% of its mass"):
-        ssl_ppl.fit(means, X, only_the_first, classes=[0, 1, 2], method=method, **options)
+def test_two_classes_that_the_labels_cannot_tell_apart_get_half_each(method, options):
+    fitted = ssl_ppl.fit(
+        means, X, np.where(y == 0, 0, -1), classes=[0, 1, 2], method=method, **options
+    )
+    assert_allclose(fitted.predict_proba(X[truth == 1]).mean(0), [0, 0.5, 0.5], atol=0.03)
 
 
 @pytest.mark.parametrize(
     "model", [models.SeparatorMixture(centers_per_class=2), models.SelectedLabels()]
 )
-def test_so_are_soft_labels_that_barely_lean_also_under_a_fixed_table(model):
+def test_soft_labels_that_barely_lean_leave_both_matchings(model):
     rows, labels, _ = blobs(150, classes=2, per_class=1)
     soft = np.where(labels[:, None] >= 0, 0.4 + 0.2 * np.eye(2)[labels], np.nan)
-    with pytest.warns(ssl_ppl.ConvergenceWarning, match="several modes"):
-        ssl_ppl.fit(model, rows, soft, method="svi")
+    p = ssl_ppl.fit(model, rows, soft, method="svi").predict_proba(rows[::2])
+    assert_allclose(p[:, 0].mean(), 0.6**2 / (0.6**2 + 0.4**2), atol=0.1)
 
 
-def test_chains_go_to_the_modes_as_these_have_mass():
-    with pytest.warns(ssl_ppl.ConvergenceWarning, match="R-hat"):
-        fitted = ssl_ppl.fit(means, X, np.where(y == 0, 0, -1), classes=[0, 1, 2], method="gibbs")
-    assert_allclose(fitted.predict_proba(X[truth > 0]).mean(0), [0, 0.5, 0.5], atol=0.02)
+def test_more_matchings_than_are_tried_are_a_concern():
+    rows, labels, _ = blobs(200, classes=5, gap=12.0)
+    model, labels = models.JointMixture(covariance="spherical"), np.where(labels == 0, 0, -1)
+    with pytest.warns(ssl_ppl.ConvergenceWarning, match="more modes than the draws cover"):
+        ssl_ppl.fit(model, rows, labels, classes=range(5), method="laplace")
 
 
-def test_a_diagnostic_program_with_a_mirror_image_is_a_concern():
+def test_a_diagnostic_program_with_a_mirror_image_draws_both():
     def either_sign(data):
         sides = dist.Categorical(np.full(2, 0.5)), dist.Normal(np.array([-3.0, 3.0]), 0.3)
         ssl_ppl.observe_labels(data, data.X[:, 0] * numpyro.sample("w", dist.Mixture(*sides)))
 
     rows, labels = np.array([[1.0], [1.0], [2.0], [-2.0]]), [0, 1, -1, -1]
-    with pytest.warns(ssl_ppl.ConvergenceWarning, match="several modes"):
-        ssl_ppl.fit(either_sign, rows, labels, method="laplace")
+    fitted = ssl_ppl.fit(either_sign, rows, labels, method="laplace")
+    assert_allclose(np.mean(fitted.draws["w"] > 0), 0.5, atol=0.02)
 
 
 @pytest.mark.parametrize("is_structured", [False, True])

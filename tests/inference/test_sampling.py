@@ -192,11 +192,12 @@ def test_swapped_components_are_not_taken_for_poor_convergence():
     assert fitted.converged and error(fitted, rows, classes) < 0.01
 
 
-def test_chains_in_different_modes_are_reported():
-    rows, _, _ = blobs(300, classes=2)  # With no labels, either naming of the clusters will do.
+def test_chains_that_disagree_are_reported():
     with pytest.warns(ssl_ppl.ConvergenceWarning, match="R-hat"):
-        options = {"classes": [0, 1], "restarts": 10, "num_samples": 200}
-        assert not ssl_ppl.fit(KNOWN_VARIANCE, rows, None, method="nuts", **options).converged
+        options = {"num_samples": 40, "num_warmup": 0, "step_size": 0.01, "num_steps": 1}
+        ssl_ppl.fit(
+            KNOWN_VARIANCE, X, truth, method=numpyro.infer.HMC, trajectory_length=None, **options
+        )
 
 
 def test_an_unfinished_svi_is_reported():

@@ -81,9 +81,9 @@ def test_back_ends_predict_new_rows_or_are_refused(name):
         assert (proba(fitted, name).argmax(1) == truth)[200:].all(), method
         if method == "em" and name != "co-em":  # which has no objective
             assert np.diff(fitted.history).min() > -1e-6 * abs(fitted.history[-1])
-        if fitted._program.mixture is not None or fitted._program.is_generalised:
+        if fitted._program.is_generalised:
             assert fitted.evidence is None
-        else:
+        elif fitted._program.mixture is None:  # A mixture's does not depend on the back end.
             assert -12 * np.log(2) < fitted.evidence < 0
 
 

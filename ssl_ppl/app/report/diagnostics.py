@@ -35,7 +35,9 @@ class SamplerDiagnostics:
     def __init__(self, posterior: Posterior) -> None:
         stats, program = posterior.sample_stats, posterior._program
         self.divergences = int(stats["diverging"].sum())
-        self.acceptance = float(np.mean(stats.get("acceptance_rate", np.nan)))
+        self.acceptance = (
+            float(stats["acceptance_rate"].mean()) if "acceptance_rate" in stats else None
+        )
         self.steps = float(np.mean(stats.get("n_steps", 1)))  #: leapfrog steps a draw
         self.trace = lines(stats["lp"][:_MOST_CHAINS])
         watched = {"log density": stats["lp"]} | {n: posterior.draws[n] for n in program.sites}

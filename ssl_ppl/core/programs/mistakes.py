@@ -25,8 +25,9 @@ def explained(data: Data, sites: Iterable[str]) -> Iterator[None]:
         if (line := _users_line(error)) is not None:
             reached = list(sites)
             place = f"after the site '{reached[-1]}'" if reached else "before its first site"
-            message = f"{_advised(error, text, data)}\nThe program stopped {place}, {line}"
-            raise ValueError(message) from error
+            advised = _advised(error, text, line, data)
+            if advised != text or isinstance(error, TypeError | ValueError | IndexError):
+                raise ValueError(f"{advised}\nThe program stopped {place}, {line}") from error
         if isinstance(error, TypeError) and "positional argument" in text:
             raise ValueError(
                 f"A program takes one argument, data, but {text}. Read the rows from data.X and "
@@ -50,13 +51,13 @@ def _users_line(error: Exception) -> str | None:
     return f"in line {number} of {Path(file).name}" + (f": {code}" if code else ".")
 
 
-def _advised(error: Exception, text: str, data: Data) -> str:
+def _advised(error: Exception, text: str, line: str, data: Data) -> str:
     if isinstance(error, jax.errors.JAXTypeError | jax.errors.JAXIndexError):
         return (
-            "The program uses NumPy, a Boolean index or Python control flow on traced arrays. Use "
+            "The program uses NumPy, a Boolean index or Python control flow on traced arrays; use "
             f"jax.numpy, and jnp.where in place of a mask or an if. ({text})"
         )
-    if isinstance(error, KeyError):
+    if isinstance(error, KeyError) and ("extras" in line or line.endswith(".")):
         return (
             f"There is no {text}; data.extras has {list(data.extras)}. Pass an array with one "
             f"entry a row as extras={{{text}: ...}}."
