@@ -1,6 +1,6 @@
 """Fit a program that has `numpyro.param` sites: estimate those first, and then hold them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -27,7 +27,9 @@ def with_estimates(
     first, estimates = _estimate(problem, back_end if finds_mode else maximum_a_posteriori)
     if estimates.keys() == program.sites.keys():
         return first
-    rest = with_estimates(_holding(problem, estimates, first), back_end, finds_mode)
+    others = _holding(problem, estimates, first)
+    others = replace(others, init=others.known_modes) if finds_mode else others
+    rest = with_estimates(others, back_end, finds_mode)
     held = {name: np.broadcast_to(x, (*rest.shape, *x.shape)) for name, x in estimates.items()}
     draws = {name: (held | rest.draws)[name] for name in (*program.sites, *program.reported)}
     return replace(rest, draws=draws, concerns=first.concerns + rest.concerns, evidence=None)
@@ -37,7 +39,7 @@ def with_parameters_held(problem: Problem) -> Problem:
     """Give the problem of the sampled sites, with every parameter at its estimate."""
     while problem.program.parameters:
         mode, estimates = _estimate(problem, maximum_a_posteriori)
-        problem = replace(_holding(problem, estimates, mode), init=())
+        problem = _holding(problem, estimates, mode)
     return problem
 
 
@@ -52,14 +54,14 @@ def _estimate(problem: Problem, back_end: Callable[[Problem], Result]) -> tuple[
 
 
 def _holding(problem: Problem, estimates: Values, mode: Result) -> Problem:
-    """Give the problem of the other sites. They start from the `mode` that suits the estimates."""
+    """Give the problem of the other sites. It knows the `mode` that suits the estimates."""
     program = problem.program
     found = {name: x[0, 0] for name, x in mode.draws.items() if name in program.sites}
     values = {**near_the_prior(problem, jitter=0)[0], **found}
     trees = jax.device_get(_parameters(program, values, problem.sample))
     undecided = set(program.parameters) - estimates.keys()
     held = {name: tree for name, tree in trees.items() if name not in undecided}
-    return _without(replace(problem, init=[values], stage=problem.stage + "held "), held)
+    return _without(replace(problem, known_modes=[values], stage=problem.stage + "held "), held)
 
 
 def _blocks_strengths(program: Program) -> bool:
@@ -69,8 +71,13 @@ def _blocks_strengths(program: Program) -> bool:
 
 def _without(problem: Problem, values: Values) -> Problem:
     program = Program.of(Held(problem.program.model, values), problem.sample)
-    init = [{name: x for name, x in own.items() if name in program.sites} for own in problem.init]
-    return replace(problem, program=program, init=init)
+
+    def of_the_rest(starts: Sequence[Values]) -> list[Values]:
+        rest = ({name: x for name, x in own.items() if name in program.sites} for own in starts)
+        return [own for own in rest if own]
+
+    init, known = of_the_rest(problem.init), of_the_rest(problem.known_modes)
+    return replace(problem, program=program, init=init, known_modes=known)
 
 
 @partial(jit, static_argnums=0)

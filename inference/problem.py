@@ -48,6 +48,7 @@ class Problem:
     exact_evidence: bool = True
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
     earlier: EarlierBatches | None = None
+    known_modes: Sequence[Values] = ()  #: to weigh beside those that a search finds
     stage: str = ""  #: tells apart the checkpoints of a back end that runs several times in one fit
 
     @property

@@ -50,7 +50,7 @@ def starting_values(problem: Problem, restarts: int | None) -> list[Values]:
         for guess in matchings.relabelled(starter, run.log_joint()):
             runs.append(starter.start_from(guess).run(run.sample, plan.max_iter, plan.tol))
     close = [run for run in runs[1:] if run.history[-1] > heights[0] - _NEGLIGIBLE]
-    return [run.values for run in (runs[0], *close)]
+    return [*(run.values for run in (runs[0], *close)), *problem.known_modes]
 
 
 @dataclass(frozen=True)
@@ -92,9 +92,8 @@ class Modes:
         if (p := self.predictions) is not None:
             concerns += multimodality.missed_mode(self.problem, p, self.masses, result.draws)
         if self.problem.program.mixture is not None and np.sum(np.array(self.masses) > 0.03) > 2:
-            concerns += matchings.untried(
-                Restarts(self.problem), self.energy.values(self.found[0].vector)
-            )
+            heaviest = self.energy.values(self.found[0].vector)
+            concerns += matchings.untried(Restarts(self.problem), heaviest)
         return replace(result, concerns=concerns, evidence=self.evidence)
 
     def holding_strengths(self, mode: Descent) -> tuple[Energy, Descent]:
@@ -127,10 +126,8 @@ class Modes:
         rough = depths + [gaussian.log_volume for gaussian in gaussians]
         if size > _MOST_TEMPERED or len(rivals := np.flatnonzero(softmax(rough) > 1e-3)) == 1:
             return rough
-        weighed = np.full(len(found), -np.inf)
-        weighed[rivals] = [
-            own.log_total for own in masses(held[0][0], [gaussians[i] for i in rivals])
-        ]
+        weighed, close = np.full(len(found), -np.inf), [gaussians[index] for index in rivals]
+        weighed[rivals] = [mass.log_total for mass in masses(held[0][0], close)]
         return rough if np.isnan(weighed).any() else weighed
 
     def _curvature(self, held: Energy, mode: Descent, dense_limit: int) -> Whitening:
@@ -188,7 +185,9 @@ def _other_starts(problem: Problem, solution: Solution, restarts: int | None) ->
         return
     if problem.program.mixture is not None:
         yield from starting_values(problem, restarts)
-    elif restarts != 1:
+        return
+    yield from problem.known_modes
+    if restarts != 1:
         held, mode = solution.approximation.energy, solution.approximation.mode
         yield held.values(np.where(held.is_real, -mode, mode))
         yield from (starts.annealed_start(problem, jitter=1.0) for _ in range((restarts or 3) - 2))

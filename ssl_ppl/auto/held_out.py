@@ -75,7 +75,8 @@ def held_out_log_loss(fitted: Posterior) -> float:
         return -float(each @ known.weight / known.weight.sum())
     model = _OnEncodedRows(prepared.model, prepared.program_state)
     on_rows = replace(fitted, _prepared=replace(prepared, model=model, fences=None))
-    scored = scored_rows(rows)
+    if len(scored := scored_rows(rows)) < np.sum(rows.y >= 0):  # The fit may have chosen others.
+        on_rows = replace(on_rows, _result=replace(fitted._result, left_out=None))
     labels = ScoredLabels(rows.y[scored], rows.weight[scored])
     loss = -labels.own(held_out_log_probs(on_rows, rows, 10, init=fitted)[0])
     return float(loss @ labels.scored / labels.scored.sum()) if labels.scored.any() else np.nan

@@ -95,3 +95,9 @@ def test_a_parameter_that_scales_a_prior_is_chosen_by_the_evidence():
     best = grid[np.argmin(np.linalg.slogdet(covariances)[1] + np.linalg.solve(covariances, t) @ t)]
     fitted = ssl_ppl.fit(program, X, t, task="regression", method="laplace")
     assert_allclose(fitted.draws["scale"], best, rtol=0.03)
+
+
+def test_the_other_sites_still_get_all_their_modes():
+    X, _, truth = blobs(200, classes=2, gap=6.0)
+    fitted = ssl_ppl.fit(with_a_fitted_scale, X, None, classes=[0, 1], method="laplace")
+    assert_allclose(fitted.predict_proba(X[truth == 0]).mean(0), 0.5, atol=0.03)

@@ -6,7 +6,7 @@ complete log likelihood at fixed `S`, so no derivative has to visit the rows aga
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, Self, TypeAlias, TypeVar
 
 import jax
@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, PyTree, Scalar
 
-from ssl_ppl.core.contract.row_terms import ByRow, RowTerms
+from ssl_ppl.core.contract.row_terms import ByRow, with_row_terms
 from ssl_ppl.core.families.base import Family, RowFormat
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.tiles import SparseRows
@@ -113,14 +113,14 @@ def sweep(
         scorer = mixture.family.scorer(format_of(data))
         exact_bias = scorer.bias + safe_log(mixture.weights)
         bias = rounded(exact_bias, data.rows.dtype)
-        size = _block_size(mixture, scorer.width, data)
+        size, table = _block_size(mixture, scorer.width, data), mixture.table
 
         def visit(index: Array) -> tuple[Scalar, Statistics]:
             labels = data.block(index, size)
             logits, collect = scorer.score(data.rows.block(index, size))
             logits += bias.astype(logits.dtype)[:, None]
-            logits, given, collect_slopes = _add_row_terms(logits, mixture, labels)
-            logits, collect_table = _admit_labels(logits, mixture.table, given)
+            logits, given, collect_slopes = with_row_terms(logits, mixture.by_row, table, labels)
+            logits, collect_table = _admit_labels(logits, table, given)
             rows, r = assign(logits, labels, device * (data.num_rows // size) + index)
             slopes, r = collect_slopes(r), r.astype(data.rows.dtype)
             sums = Statistics(r.sum(1), collect_table(r), collect(r), slopes)
@@ -186,32 +186,6 @@ def _block_size(mixture: Mixture, width: int, data: Data) -> int:
     cells = count * data.num_features  # A program may fill an array [row, component, column].
     most = max(floor_power_of_two(2**14 / cells), 32) if on_cpu() else data.num_rows
     return min(most, data.rows.block_size(4 * cells))
-
-
-def _add_row_terms(
-    logits: Float[Array, "component #row"], mixture: Mixture, block: Data
-) -> tuple[Float[Array, "component row"], Data, Callable[[Array], PyTree]]:
-    """Add the `RowTerms`. Also give the labels, and a map from responsibilities to the gradient.
-
-    A program's own likelihood of a label becomes a soft label, times a factor for the row.
-    """
-    if (by_row := mixture.by_row) is None:
-        return logits, block, lambda r: None
-    terms, pull_back = jax.vjp(lambda p: replace(by_row, parameters=p)(block), by_row.parameters)
-    logits += terms.log_joint
-    if terms.log_label is None:
-        return logits, block, lambda r: pull_back(RowTerms(r, None))[0]
-    top = lax.stop_gradient(terms.log_label.max(0))
-    likelihood, says_something = jnp.exp(terms.log_label - top), terms.log_label.min(0) < top
-
-    def collect(r: Array) -> PyTree:
-        if (table := mixture.table) is None:
-            return pull_back(RowTerms(r, r))[0]
-        of_classes = likelihood * (table.T @ (r / jnp.maximum(table @ likelihood, 1e-30)))
-        return pull_back(RowTerms(r, of_classes))[0]
-
-    soft = (likelihood * says_something).T
-    return logits + top, replace(block, y=says_something - jnp.int32(1), soft=soft), collect
 
 
 def _admit_labels(

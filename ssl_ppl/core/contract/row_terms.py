@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import jax
-from jax import Array
+import jax.numpy as jnp
+from jax import Array, lax
 from jaxtyping import Float, PyTree
 
 from ssl_ppl.core.rows.data import Data
@@ -40,3 +41,29 @@ class ByRow:
 
     def without_labels(self) -> Self:
         return replace(self, reads_labels=False)
+
+
+def with_row_terms(
+    logits: Float[Array, "component #row"], by_row: ByRow | None, table: Array | None, block: Data
+) -> tuple[Float[Array, "component row"], Data, Callable[[Array], PyTree]]:
+    """Add the `RowTerms`. Also give the labels, and a map from responsibilities to the gradient.
+
+    A program's own likelihood of a label becomes a soft label, times a factor for the row.
+    """
+    if by_row is None:
+        return logits, block, lambda r: None
+    terms, pull_back = jax.vjp(lambda p: replace(by_row, parameters=p)(block), by_row.parameters)
+    logits += terms.log_joint
+    if terms.log_label is None:
+        return logits, block, lambda r: pull_back(RowTerms(r, None))[0]
+    top = lax.stop_gradient(terms.log_label.max(0))
+    likelihood, says_something = jnp.exp(terms.log_label - top), terms.log_label.min(0) < top
+
+    def collect(r: Array) -> PyTree:
+        if table is None:
+            return pull_back(RowTerms(r, r))[0]
+        of_classes = likelihood * (table.T @ (r / jnp.maximum(table @ likelihood, 1e-30)))
+        return pull_back(RowTerms(r, of_classes))[0]
+
+    soft = (likelihood * says_something).T
+    return logits + top, replace(block, y=says_something - jnp.int32(1), soft=soft), collect

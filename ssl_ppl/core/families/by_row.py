@@ -103,7 +103,7 @@ def _score(distribution: dist.Distribution, block: DenseBlock) -> Float[Array, "
         return total(x * safe_log(rate) - rate)
     if _are_counts(distribution):
         r, rate = _rows_last(distribution.concentration), _rows_last(distribution.rate)
-        rising = RisingFactorial.of(jnp.broadcast_to(r[..., 0], (len(r), len(x))))
+        rising = RisingFactorial.of(jnp.broadcast_to(r[..., 0], (len(r), len(x))), x.size)
         return rising(x) + total(r * jnp.log(rate) - (r + x) * jnp.log(1 + rate))
     require_columnwise(distribution.event_shape == (), block.seen is not None)
     return log_density_of_rows(distribution, x.T[:, None], seen.T[:, None]).T

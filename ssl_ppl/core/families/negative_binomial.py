@@ -18,8 +18,6 @@ from ssl_ppl.core.families.base import FeatureSums, RowFormat, Scorer, columnwis
 from ssl_ppl.core.families.discrete import Counts, require_range
 from ssl_ppl.core.rows.blocks import Block, Scored
 
-_TABLE_SIZE = 2**14  # numbers in all, unless that leaves a column fewer than 32 levels
-
 
 class RisingFactorial(NamedTuple):
     """`sum_{j < x} log(r + j)`, which is `log Gamma(x + r) - log Gamma(r)`, at given r."""
@@ -28,8 +26,11 @@ class RisingFactorial(NamedTuple):
     log_next: Float[Array, "column component"]  #: the first term that the table lacks
 
     @classmethod
-    def of(cls, concentration: Float[Array, "component column"]) -> "RisingFactorial":
-        levels = int(np.clip(_TABLE_SIZE // concentration.size, 32, 512))
+    def of(
+        cls, concentration: Float[Array, "component column"], size: int = 2**14
+    ) -> "RisingFactorial":
+        """Make a table of about `size` numbers, with 32 to 512 levels for each column."""
+        levels = int(np.clip(size // concentration.size, 32, 512))
         terms = jnp.log(concentration.T[:, None] + jnp.arange(levels)[:, None])
         return cls(terms.cumsum(1) - terms, terms[:, -1])
 

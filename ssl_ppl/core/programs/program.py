@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 import jax
+import numpy as np
 from jax.tree_util import PyTreeDef
 
 from ssl_ppl.core.contract.kernel import Mixture
@@ -77,10 +78,7 @@ class Program:
         if self.mixture is not None:
             self.mixture.family.validate(encoded.X)
         for name, length in self.index_limits.items():
-            if (
-                name in encoded.extras
-                and (largest := encoded.extras[name].max(initial=0)) >= length
-            ):
+            if (largest := np.max(encoded.extras.get(name, 0), initial=0)) >= length:
                 raise ValueError(
                     f"extras['{name}'] holds {largest}, but the program uses it to index an axis "
                     f"of length {length}. Number the groups from 0, and give the site an entry for "

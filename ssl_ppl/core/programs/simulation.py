@@ -26,9 +26,8 @@ def prior_draws(program: Program, keys: Array, data: Data, estimates: Values) ->
     """Draw the sites from their priors. Parameters have none, and keep their `estimates`."""
 
     def draw(key: Array) -> dict[str, Array]:
-        return run(
-            handlers.seed(program.model, key), data, lambda name, _: estimates.get(name)
-        ).values
+        seeded = handlers.seed(program.model, key)
+        return run(seeded, data, lambda name, _: estimates.get(name)).values
 
     return lax.map(draw, keys)
 
@@ -46,11 +45,7 @@ def replicate(
         observation = run_at(program.model, data, values).observation
         if isinstance(observation, TargetObservation):
             return None, observation.distribution.expand([data.num_rows]).sample(key)
-        if (
-            given_rows
-            or not isinstance(observation, MixtureObservation)
-            or observation.given is None
-        ):
+        if given_rows or not (isinstance(observation, MixtureObservation) and observation.given):
             return None, random.categorical(key, observation.class_log_probs(), axis=0)
         mixture, keys = observation.population, random.split(key, 3)
         weights, components = observation.given
