@@ -48,8 +48,7 @@ class Energy:
     @classmethod
     def of(cls, program: Program, data: Data, jacobian: bool, fixed: Values | None = None) -> Self:
         """Give the energy over every site that is not `fixed`."""
-        names = tuple(name for name in program.sites if name not in (fixed or {}))
-        return cls(program, data, names, jacobian, fixed or {})
+        return cls(program, data, tuple(program.sites), jacobian).holding(fixed or {})
 
     def __call__(self, vector: Array) -> Array:
         run, log_jacobian = self.run(vector)

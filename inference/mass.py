@@ -66,11 +66,9 @@ def _distances(
 ) -> tuple[Floats, Mask]:
     is_in_order: Mask = np.ones(len(next(iter(draws.values()))), bool)
     if relabelling:
-        orders = relabelling.matched(draws, centre, scales, freely=True)
-        draws, is_in_order = (
-            relabelling.reordered(draws, orders),
-            np.all(np.diff(orders) > 0, axis=1),
-        )
+        orders = relabelling.matched(draws, centre, scales)
+        draws = relabelling.reordered(draws, orders)
+        is_in_order = np.all(np.diff(orders) > 0, axis=1)
     gaps = (((draws[n] - centre[n]) / x).reshape(len(is_in_order), -1) for n, x in scales.items())
     return np.sum([np.square(gap).sum(1) for gap in gaps], 0), is_in_order
 

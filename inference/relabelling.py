@@ -48,7 +48,7 @@ class Relabelling:
             return None
         # The inputs say nothing of a table or of a hyperparameter, but the labels and priors do.
         best = passed[np.nan_to_num(density[1 + passed], nan=-np.inf).argmax()]
-        are_alike = np.eye(count, dtype=bool) | (not data.num_classes)
+        are_alike = np.eye(count, dtype=bool)
         if table is not None:
             follows = np.allclose(table[1 + best], table[0, turn])
             are_alike = np.isclose(table[0, :, None], table[0]).all(2) | follows
@@ -58,12 +58,10 @@ class Relabelling:
         """Make component `orders[draw, k]` of each draw its component k."""
         return _reordered(draws, self.axes, orders)
 
-    def matched(
-        self, draws: Values, reference: Values, scales: Values, freely: bool = False
-    ) -> Indices:
+    def matched(self, draws: Values, reference: Values, scales: Values) -> Indices:
         """Find the orders that bring each draw nearest to the values `reference`.
 
-        Unless `freely`, only components that `are_alike` change places.
+        Only components that `are_alike` change places.
         """
         cost = np.zeros((len(next(iter(draws.values()))), self.count, self.count))
         for name, axis in self.axes.items():
@@ -71,7 +69,7 @@ class Relabelling:
             target = np.moveaxis(reference[name] / scales[name], axis, 0).reshape(self.count, -1)
             centre = target.mean(0)
             cost -= (target - centre) @ (own - centre).mT
-        cost = np.where(self.are_alike | freely, np.nan_to_num(cost), np.inf)
+        cost = np.where(self.are_alike, np.nan_to_num(cost), np.inf)
         return np.array([linear_sum_assignment(each)[1] for each in cost])
 
     def pooled(self, variances: Values) -> dict[str, Floats]:

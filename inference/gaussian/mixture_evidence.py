@@ -38,7 +38,9 @@ def mixture_evidence(problem: Problem) -> float | None:
     if program.mixture is None or not has_evidence(program):
         return None
     relabelling = Relabelling.find(program, problem.few_rows(), fitted)
-    if relabelling is None and program.mixture.weights.size > _MOST_LISTED:
+    if relabelling:  # The integrals cover every numbering, whatever it does to the predictions.
+        relabelling = replace(relabelling, are_alike=np.array(True))
+    elif program.mixture.weights.size > _MOST_LISTED:
         return None
     problem, candidates = replace(problem, init=()), list(problem.init)
     candidates += starting_values(problem, restarts=3)
@@ -88,7 +90,7 @@ def _unlike(
     """Keep the first of any modes that divide the rows alike, whatever their numbering."""
     draws = stacked(problem.program, [energy.values(mode.vector) for mode in found])
     if relabelling:
-        draws = replace(relabelling, are_alike=np.array(True)).aligned(draws)
+        draws = relabelling.aligned(draws)
     shares = softmax(multimodality.answers(problem, "log_joint", draws), 2)
     return [found[index] for index in multimodality.distinct(shares)]
 

@@ -5,10 +5,8 @@ from collections.abc import Callable, Sequence
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
-from jax import Array
-from jax.typing import ArrayLike
 
-from ssl_ppl.core.families.base import ComponentsLike, Family, unwrap
+from ssl_ppl.core.families.base import ComponentsLike, Family, unwrap, with_axes
 from ssl_ppl.core.families.by_row import NEGATIVE_BINOMIALS, RowDependent, depends_on_rows
 from ssl_ppl.core.families.discrete import Bernoulli, Categorical, Multinomial, Poisson
 from ssl_ppl.core.families.factors import FactorNormal, LowRankNormal
@@ -79,12 +77,6 @@ def as_family(components: ComponentsLike, shape: tuple[int, int], num_rows: int 
     if family is MultivariateNormal:  # NumPyro lets one number stand for all of a mean.
         first = jnp.broadcast_to(first, (len(first), shape[1]))
     return family(first, *rest, shape=shape)
-
-
-def with_axes(value: ArrayLike, ndim: int) -> Array:
-    """`value` in the working precision, with leading axes of length one up to `ndim` axes."""
-    array = jnp.asarray(value, jnp.result_type(float))
-    return array.reshape((1,) * (ndim - array.ndim) + array.shape)
 
 
 def _product(pairs: ComponentsLike, shape: tuple[int, int], num_rows: int) -> Family:

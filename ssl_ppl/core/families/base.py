@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
 from jax import Array
-from jax.typing import DTypeLike
+from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Bool, Float, PyTree, Scalar
 from typing_extensions import TypeVar
 
@@ -33,6 +33,12 @@ def unwrap(distribution: dist.Distribution) -> dist.Distribution:
     while type(distribution) in (dist.Independent, dist.ExpandedDistribution):
         distribution = distribution.base_dist
     return distribution
+
+
+def with_axes(value: ArrayLike, ndim: int) -> Array:
+    """`value` in the working precision, with leading axes of length one up to `ndim` axes."""
+    array = jnp.asarray(value, jnp.result_type(float))
+    return array.reshape((1,) * (ndim - array.ndim) + array.shape)
 
 
 class RowFormat(NamedTuple):

@@ -13,7 +13,7 @@ from jax import Array
 from jaxtyping import Float, Scalar
 
 from ssl_ppl.core.arrays import Matrix
-from ssl_ppl.core.families.base import ComponentsLike, Family, RowFormat, Scorer, unwrap
+from ssl_ppl.core.families.base import ComponentsLike, Family, RowFormat, Scorer, unwrap, with_axes
 from ssl_ppl.core.families.discrete import count_totals, require_range
 from ssl_ppl.core.families.generic import log_density_of_rows, require_columnwise
 from ssl_ppl.core.families.negative_binomial import RisingFactorial
@@ -110,5 +110,4 @@ def _score(distribution: dist.Distribution, block: DenseBlock) -> Float[Array, "
 
 
 def _rows_last(parameter: Array) -> Float[Array, "#component #column #row"]:
-    array = jnp.asarray(parameter, jnp.result_type(float))
-    return array.reshape((1,) * (3 - array.ndim) + array.shape).transpose(1, 2, 0)
+    return with_axes(parameter, 3).transpose(1, 2, 0)
