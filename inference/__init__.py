@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
 
 from ssl_ppl.inference.em import back_end
 from ssl_ppl.inference.em.variants import VARIANTS
@@ -23,7 +22,7 @@ BACK_ENDS: dict[str, Callable[..., Result]] = {
 
 _OF_OUR_DENSITY = ("model", "potential_fn", "init_strategy")  # arguments of kernels that we fill
 #: The name of a back end, or one of NumPyro's kernels.
-MethodLike: TypeAlias = str | kernels.KernelLike
+type MethodLike = str | kernels.KernelLike
 
 __all__ = [
     "BACK_ENDS",

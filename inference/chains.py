@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Generic, NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,12 +17,11 @@ from ssl_ppl.inference.problem import Problem
 _CHUNK = 50  # the most steps of one compiled call
 _CHUNK_SECONDS = 0.25
 
-State = TypeVar("State")
 #: What a chain records of one step, by name. A log has the same entries, with a leading axis.
-Record: TypeAlias = dict[str, Array]
+type Record = dict[str, Array]
 
 
-class Chain(NamedTuple, Generic[State]):
+class Chain[State](NamedTuple):
     advance: Callable[[State, int], tuple[State, Record]]  #: a compiled call of `take_steps`
     first: State
 
@@ -35,7 +34,7 @@ def require_chains(problem: Problem, num_samples: int, num_warmup: int, num_chai
     problem.require_memory(num_chains * (3 * num_samples + 200), advice)
 
 
-def take_steps(
+def take_steps[State](
     step: Callable[[State], tuple[State, Record]], state: State, steps: Array
 ) -> tuple[State, Record]:
     """Take up to a chunk of steps. Give the last state, and a log of each step's record."""
@@ -50,7 +49,7 @@ def take_steps(
     return lax.fori_loop(0, steps, logged, (state, empty))
 
 
-def run_chains(
+def run_chains[State](
     problem: Problem, title: str, chains: Sequence[Chain[State]], num_warmup: int, num_samples: int
 ) -> tuple[tuple[State, ...], dict[str, HostArray]]:
     """Run each chain in a thread of its own.

@@ -9,8 +9,7 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from threading import Lock
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from zipfile import BadZipFile
 
 import jax
@@ -20,9 +19,8 @@ from jax import random
 from ssl_ppl.core import recent
 from ssl_ppl.core.arrays import HostArray
 from ssl_ppl.core.runtime.devices import gathered
+from ssl_ppl.core.runtime.threads import new_lock
 from ssl_ppl.storage.files import PathLike, atomic_path
-
-T = TypeVar("T")
 
 
 class Checkpoint:
@@ -42,7 +40,7 @@ class Checkpoint:
     ) -> None:
         self._path, self._every = None if path is None else Path(path), every
         self._states: dict[str, list[HostArray]] = {}
-        self._lock, self._written = Lock(), time.monotonic()
+        self._lock, self._written = new_lock(), time.monotonic()
         if self._path is None:
             return
         self._is_writer = len(devices) < 2 or devices[0].process_index == jax.process_index()
@@ -50,7 +48,7 @@ class Checkpoint:
         self._fit = re.sub(r" at 0x\w+", "", repr((settings, digests)))
         self._states = gathered(self._read, devices)[0]
 
-    def slot(self, name: str) -> "Slot":
+    def slot(self, name: str) -> Slot:
         """Give the loop called `name` its place in the file."""
         return Slot(self._states.get(name), partial(self._keep, name))
 
@@ -85,7 +83,7 @@ class Checkpoint:
         try:
             with self._path.open("rb") as file:
                 arrays = dict(np.lib.npyio.NpzFile(file))
-        except (BadZipFile, ValueError):
+        except BadZipFile, ValueError:
             arrays = {}
         if str(arrays.pop("fit", "")) != self._fit:
             raise ValueError(
@@ -105,12 +103,12 @@ class Slot(NamedTuple):
     #: takes the latest state, and writes all states if it is time to
     keep: Callable[[object], None] = lambda _: None
 
-    def resume(self, start: T) -> T:
+    def resume[T](self, start: T) -> T:
         """Give the saved state, or else `start`, a pytree of the same structure."""
         if self.leaves is None:
             return start
         leaves, structure = jax.tree.flatten(start)
-        return jax.tree.unflatten(structure, list(map(_restored, leaves, self.leaves)))
+        return jax.tree.unflatten(structure, list(map(_restored, leaves, self.leaves, strict=True)))
 
 
 def _digest(arrays: object) -> bytes:

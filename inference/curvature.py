@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import jax
 import numpy as np
@@ -10,12 +9,11 @@ from jax import Array, lax
 from jaxtyping import Float
 
 from ssl_ppl.core.arrays import Floats
-from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.core.runtime.numerics import padded_size
-from ssl_ppl.inference.energy import Energy, Vector
+from ssl_ppl.inference.energy import Energy
 
 #: Multiplies each row of a matrix by the Hessian in scaled coordinates.
-HessianProduct: TypeAlias = Callable[[Floats], Floats]
+type HessianProduct = Callable[[Floats], Floats]
 
 
 @jax.tree_util.register_dataclass
@@ -32,7 +30,7 @@ class Whitening:
     gain: Floats
 
     @classmethod
-    def diagonal(cls, centre: Floats, scale: Floats) -> "Whitening":
+    def diagonal(cls, centre: Floats, scale: Floats) -> Whitening:
         return cls(centre, scale, np.zeros((0, len(centre))), np.zeros(0))
 
     @property
@@ -44,19 +42,19 @@ class Whitening:
         """The log of the volume to which a unit cube of `z` maps."""
         return float(np.log(self.scale).sum() + np.log(self.gain).sum())
 
-    def __call__(self, z: Vector) -> Vector:
+    def __call__[Vector: (Floats, Array)](self, z: Vector) -> Vector:
         if self.is_dense:
             return (z * self.gain) @ self.axes * self.scale + self.centre
         along = self.axes @ z if z.ndim == 1 else z @ self.axes.T  # XLA would copy the transpose.
         return (z + (along * (self.gain - 1)) @ self.axes) * self.scale + self.centre
 
-    def pruned(self) -> "Whitening":
+    def pruned(self) -> Whitening:
         """Drop the axes that barely stretch. The number kept is rounded up, to share code."""
         count = padded_size(int(np.sum(np.abs(np.log(self.gain)) > 0.1)))
         kept = np.argsort(-np.abs(np.log(self.gain)))[:count]
         return Whitening(self.centre, self.scale, self.axes[kept], self.gain[kept])
 
-    def widened(self, factor: float) -> "Whitening":
+    def widened(self, factor: float) -> Whitening:
         return replace(self, scale=self.scale * factor)
 
     def log_density(self, offsets: Floats) -> Floats:
@@ -159,7 +157,7 @@ def _by_autodiff(energy: Energy, at: Floats, scale: Floats) -> HessianProduct:
     return lambda directions: scale * np.asarray(hessian_products(energy, at, scale * directions))
 
 
-@jit
+@jax.jit
 def hessian_products(
     energy: Energy, at: Float[Array, " parameter"], directions: Float[Array, "direction parameter"]
 ) -> Float[Array, "direction parameter"]:

@@ -36,7 +36,7 @@ def numerical_faults(problem: Problem) -> list[str]:
             "zero does this, even in the branch that jnp.where leaves out. Keep it above zero."
             for name in suspects
         ]
-    if terms := [name for name, term in run.terms().items() if not np.isfinite(term)]:
+    if terms := [name for name, term in run.terms().items() if not np.isfinite(float(term))]:
         return [f"The log density of site '{name}' is not finite. {_SUPPORT}" for name in terms[:1]]
     cause = "Look for a logarithm or a root of a negative number."
     if problem.program.mixture is not None:

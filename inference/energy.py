@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Self, TypeAlias, TypeVar
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -17,14 +17,12 @@ from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.programs.tracing import Run, Values, run_at, run_free, unconstrained
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.tiles import static
-from ssl_ppl.core.runtime.compiling import jit
 
 #: The values of each site, as an array `[chain, draw, ...]`.
-Draws: TypeAlias = dict[str, HostArray]
+type Draws = dict[str, HostArray]
 #: A pytree that, called on a run of the program, gives a term to use for its log likelihood.
-Surrogate: TypeAlias = Callable[[Program, Run], Array]
+type Surrogate = Callable[[Program, Run], Array]
 #: An array on the host or on the device.
-Vector = TypeVar("Vector", Floats, Array)
 
 
 def mixture_of(run: Run) -> Mixture:
@@ -77,7 +75,7 @@ class Energy:
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(int(self.seed))
 
-    def split(self, vector: Vector) -> dict[str, Vector]:
+    def split[Vector: (Floats, Array)](self, vector: Vector) -> dict[str, Vector]:
         """Cut a vector, or a gradient, into one array for each site."""
         free, start = {}, 0
         for name in self.names:
@@ -159,25 +157,25 @@ def needs_own_centres(program: Program, data: Data, candidates: Iterable[Values]
     return program.mixture is None or any(_needs_own_centres(program, data, v) for v in candidates)
 
 
-@partial(jit, static_argnums=0)
+@partial(jax.jit, static_argnums=0)
 def _needs_own_centres(program: Program, data: Data, values: Values) -> Array:
     return mixture_of(run_at(program.model, data, values)).family.needs_own_centres(format_of(data))
 
 
-@jit
+@jax.jit
 def _value_and_grad(energy: Energy, vector: Array) -> Array:
     value, gradient = jax.value_and_grad(energy)(vector)
     return jnp.concatenate([value[None], gradient])
 
 
-@jit
+@jax.jit
 def _each_value_and_grad(energy: Energy, vectors: Array) -> Array:
     if energy.program.is_diagnostic:
         return jax.vmap(_value_and_grad, (None, 0))(energy, vectors)
     return lax.map(partial(_value_and_grad, energy), vectors)
 
 
-@jit
+@jax.jit
 def _at_draws(energy: Energy, draws: Values) -> Array:
     def one(values: Values) -> Array:
         run = run_at(energy.program.model, energy.data, values)
@@ -187,7 +185,7 @@ def _at_draws(energy: Energy, draws: Values) -> Array:
     return jnp.nan_to_num(lax.map(one, draws), nan=jnp.inf, posinf=jnp.inf)
 
 
-@jit
+@jax.jit
 def _unconstrain(energy: Energy, values: Values) -> Array:
     free = unconstrained(
         energy.program.model, energy.data, {**values, **energy.fixed}, energy.coordinates
@@ -195,7 +193,7 @@ def _unconstrain(energy: Energy, values: Values) -> Array:
     return jnp.concatenate([free[name].ravel() for name in energy.names])
 
 
-@jit
+@jax.jit
 def _constrain(energy: Energy, vectors: Array) -> dict[str, Array]:
     def one(vector: Array) -> dict[str, Array]:
         run, _ = energy.run(vector)

@@ -11,7 +11,6 @@ from ssl_ppl.core.programs.parameters import Held
 from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.programs.tracing import Values, run_at
 from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.inference.gaussian.map import maximum_a_posteriori
 from ssl_ppl.inference.problem import Problem, Result
 from ssl_ppl.inference.starts import near_the_prior
@@ -80,6 +79,6 @@ def _without(problem: Problem, values: Values) -> Problem:
     return replace(problem, program=program, init=init, known_modes=known)
 
 
-@partial(jit, static_argnums=0)
+@partial(jax.jit, static_argnums=0)
 def _parameters(program: Program, values: Values, data: Data) -> Values:
     return run_at(program.model, data, values).parameters or {}

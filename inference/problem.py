@@ -55,7 +55,7 @@ class Problem:
     def init_is_complete(self) -> bool:
         return bool(self.init) and all(v.keys() == self.program.sites.keys() for v in self.init)
 
-    def on_sample(self) -> "Problem":
+    def on_sample(self) -> Problem:
         """Give the same problem with only the rows of the sample."""
         return replace(self, data=self.sample)
 
@@ -69,7 +69,7 @@ class Problem:
         data = Data.pack(rows, sample.summary, np.float64, sample.state, sample.target_summary)
         return replace(data, own_centres=False)
 
-    def with_sample_of(self, limit: int) -> "Problem":
+    def with_sample_of(self, limit: int) -> Problem:
         """Give the same problem with a smaller sample."""
         rows, _ = self.sample_rows.sample(limit)
         return replace(self, sample=self.sample.like(rows, padded_size(limit)), sample_rows=rows)
@@ -85,7 +85,7 @@ class Problem:
         energy = Energy.of(self.program, self.data if data is None else data, jacobian, held)
         return replace(energy, seed=self.sample_rows.seed % 2**31)
 
-    def progress_bar(self, description: str, total: int) -> "tqdm[NoReturn]":
+    def progress_bar(self, description: str, total: int) -> tqdm[NoReturn]:
         """Make a bar that, by default, appears after two seconds in a terminal or a notebook."""
         if self.progress is None:
             shown = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
@@ -121,7 +121,7 @@ class Result:
         """The numbers of chains and of draws in each."""
         return next(iter(self.draws.values())).shape[:2]
 
-    def thinned(self, num_draws: int) -> "Result":
+    def thinned(self, num_draws: int) -> Result:
         """Keep at most `num_draws` evenly spaced draws of each chain."""
         step = -(-self.shape[1] // num_draws)
         draws, stats = (

@@ -14,7 +14,6 @@ from ssl_ppl.core.arrays import Floats, HostArray, Indices
 from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.programs.tracing import Values, run_at
 from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.runtime.compiling import jit
 
 _MOST_TRIED = 64  # choices of axes
 
@@ -29,7 +28,7 @@ class Relabelling:
     are_alike: HostArray
 
     @classmethod
-    def find(cls, program: Program, data: Data, values: Values) -> "Relabelling | None":
+    def find(cls, program: Program, data: Data, values: Values) -> Relabelling | None:
         """Try the axes of the right length, for a choice that renumbers `log p(x, k)`.
 
         There is none if the program ties its components to their numbers, as it does by giving
@@ -109,7 +108,7 @@ def _choices(program: Program, count: int) -> Iterator[dict[str, int]]:
                 yield {name: axis for name, axis in chosen.items() if axis is not None}
 
 
-@partial(jit, static_argnums=0)
+@partial(jax.jit, static_argnums=0)
 def _outcomes(program: Program, draws: Values, data: Data) -> tuple[Array, Array | None, Array]:
     def one(values: Values) -> tuple[Array, Array | None, Array]:
         run = run_at(program.model, data, values)

@@ -15,7 +15,6 @@ from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.programs.tracing import Values, run
 from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.inference.descent import descend
 from ssl_ppl.inference.energy import mixture_of
 from ssl_ppl.inference.problem import Problem
@@ -66,7 +65,7 @@ def annealed_start(problem: Problem, jitter: float) -> Values:
     return energy.values(vector)
 
 
-@partial(jit, static_argnums=0)
+@partial(jax.jit, static_argnums=0)
 def _prior_centre(
     program: Program, data: Data, noise: Values, jitter: Array, key: Array | None
 ) -> tuple[Values, Array | None, Array | None]:

@@ -8,11 +8,13 @@ whatever names no shape.
 
 import inspect
 import sys
+from annotationlib import Format, get_annotations
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import is_dataclass
 from functools import cache, wraps
 from importlib import import_module
-from typing import Any, get_args, get_origin
+from typing import Any, TypeAliasType, get_args, get_origin
 
 import jaxtyping
 from beartype import BeartypeConf, FrozenDict
@@ -41,7 +43,8 @@ def checked(target):
 
 
 def _checked_function(function, is_constructor=False):
-    if not any(_shapes_in(hint) for hint in function.__annotations__.values()):
+    hints = get_annotations(function, format=Format.FORWARDREF)  # Its class may not exist yet.
+    if not any(_shapes_in(hint) for hint in hints.values()):
         return function
 
     @wraps(function)
@@ -68,6 +71,9 @@ def _require_shapes(function, args, kwargs, result):
 def _shapes_in(hint):
     if isinstance(hint, type) and issubclass(hint, AbstractArray):
         return [hint]
+    if isinstance(hint, TypeAliasType):
+        with suppress(NameError, RecursionError):  # It names a library that loads late, or itself.
+            return _shapes_in(hint.__value__)
     inner = () if get_origin(hint) is Callable else get_args(hint)
     return [shape for part in inner for shape in _shapes_in(part)]
 

@@ -1,7 +1,7 @@
 """Closed-form updates, for each site whose prior is conjugate to the parameter that it feeds."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -122,7 +122,7 @@ def _inverse_wishart(site: _Parameter) -> FullConditional:
     return conditionals.InverseWishart(freedom, scale, site.value)
 
 
-_Update: TypeAlias = Callable[[_Parameter], FullConditional]
+type _Update = Callable[[_Parameter], FullConditional]
 #: (owner, parameter, how the site reaches it, prior) -> the site given all the others
 _UPDATES: dict[tuple[type, str, str, type], _Update] = {
     (Mixture, "weights", "same", dist.Dirichlet): lambda v: _dirichlet(v, v.statistics.counts),

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,7 +20,6 @@ from ssl_ppl.core.families.product import ProductFamily
 from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.programs.tracing import Values, run_at
 from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.core.runtime.devices import on_host
 from ssl_ppl.core.runtime.numerics import WIDE_VECTORS, on_cpu
 from ssl_ppl.core.runtime.threads import in_threads, num_cores
@@ -30,9 +29,9 @@ GAUSSIAN = (families.Normal, families.MultivariateNormal)
 _DISCRETE = (families.Bernoulli, families.Categorical, families.discrete.Counts)
 
 #: One pass over some rows, from a mixture to their term of the objective and their statistics.
-Sweep: TypeAlias = Callable[[Mixture], tuple[Array, Statistics]]
+type Sweep = Callable[[Mixture], tuple[Array, Statistics]]
 #: A wrapper calls a sweep, and may change the mixture that goes in or the statistics that come out.
-Wrapper: TypeAlias = Callable[[Sweep, Mixture], tuple[Array, Statistics]]
+type Wrapper = Callable[[Sweep, Mixture], tuple[Array, Statistics]]
 
 
 class Assignment(NamedTuple):
@@ -44,7 +43,7 @@ class Assignment(NamedTuple):
     assign: kernel.Assign = Partial(kernel.exact_e_step)
     wrappers: tuple[Wrapper, ...] = ()
 
-    def inside(self, wrapper: Wrapper) -> "Assignment":
+    def inside(self, wrapper: Wrapper) -> Assignment:
         return self._replace(wrappers=(*self.wrappers, wrapper))
 
     def sweep(
@@ -73,7 +72,7 @@ class Expectation(NamedTuple):
     def objective(self) -> float:
         return float(self.power * self.likelihood + self.log_prior)
 
-    def plus(self, other: "Expectation", sign: int = 1) -> "Expectation":
+    def plus(self, other: Expectation, sign: int = 1) -> Expectation:
         """Add, or take away, the rows of another E-step at the same values."""
         likelihood, statistics = jax.tree.map(
             lambda own, more: np.asarray(own) + sign * np.asarray(more),
@@ -82,7 +81,7 @@ class Expectation(NamedTuple):
         )
         return self._replace(likelihood=float(likelihood), statistics=statistics)
 
-    def moved(self, program: Program, sample: Data, values: Values) -> "Expectation":
+    def moved(self, program: Program, sample: Data, values: Values) -> Expectation:
         """Restate the same responsibilities at new values: their bound, and their statistics."""
         gain, statistics = _moved(program, sample, self.statistics, self.values, values)
         likelihood = self.likelihood + float(gain)
@@ -127,7 +126,7 @@ def subset(data: Data, rows: Indices, size: int) -> Data:
     return _take(data, np.resize(rows, size), len(rows))
 
 
-@jit
+@jax.jit
 def _take(data: Data, rows: Array, count: Array) -> Data:
     part = data.take(rows)
     return replace(part, weight=jnp.where(jnp.arange(len(rows)) < count, part.weight, 0))
@@ -142,7 +141,7 @@ def _num_threads(program: Program, data: Data) -> int:
     return max(1, min(num_cores(), cells // 2**22, data.num_rows // 4096))
 
 
-@partial(jit, static_argnums=(0, 5), compiler_options=WIDE_VECTORS)
+@partial(jax.jit, static_argnums=(0, 5), compiler_options=WIDE_VECTORS)
 def _sweep(
     program: Program, values: Values, data: Data, assignment: Assignment, thread: Array, count: int
 ) -> tuple[Array, Statistics]:
@@ -153,7 +152,7 @@ def _sweep(
     return jnp.stack([likelihood, run.log_prior(), run.power, needs_own_centres]), statistics
 
 
-@partial(jit, static_argnums=0)
+@partial(jax.jit, static_argnums=0)
 def _moved(
     program: Program, data: Data, statistics: Statistics, old: Values, new: Values
 ) -> tuple[Array, Statistics]:

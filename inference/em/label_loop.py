@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -17,7 +18,6 @@ from ssl_ppl.core.contract import kernel
 from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.programs.tracing import Run, Values, run_at
 from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.inference.em.e_step import Assignment
 from ssl_ppl.inference.em.loop import Loop, Plan
 from ssl_ppl.inference.energy import as_draws
@@ -73,7 +73,7 @@ def rows_to_label(problem: Problem) -> Data:
     return Data.pack(problem.sample_rows, data.summary, data.rows.dtype, data.state)
 
 
-@partial(jit, static_argnums=0)
+@partial(jax.jit, static_argnums=0)
 def class_log_probs(program: Program, values: Values, data: Data) -> Float[Array, "class row"]:
     return run_at(program.model, data, values).observation.class_log_probs()
 
@@ -86,7 +86,7 @@ def _with_labels(program: Program, values: Values, pool: Data) -> Float[Array, "
     return run_at(program.model, pool, values).observation.class_and_label_log_probs()
 
 
-@partial(jit, static_argnums=0)
+@partial(jax.jit, static_argnums=0)
 def _impute(
     program: Program, values: Values, data: Data, pool: Data, assign: kernel.Assign
 ) -> tuple[Array, Float[Array, "class row"]]:

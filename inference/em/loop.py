@@ -7,7 +7,7 @@ Their defaults are plain EM, and each variant replaces a part or two.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, NamedTuple, Protocol, Self, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -31,12 +31,11 @@ class _HasObjective(Protocol):
 
 
 #: What an E-step finds: the objective at the latest values, and what the next M-step needs.
-Found = TypeVar("Found", bound=_HasObjective)
 #: A loop over a mixture's components, or over a diagnostic program's labels.
-EitherLoop: TypeAlias = "Loop[Any]"
+type EitherLoop = Loop[Any]
 
 
-def _full_e_steps(loop: "Loop[Found]", data: Data) -> Iterator[Found]:
+def _full_e_steps[Found: _HasObjective](loop: Loop[Found], data: Data) -> Iterator[Found]:
     while True:
         yield loop.expect(data, loop.stage.assignment)
 
@@ -55,7 +54,7 @@ class Stage(NamedTuple):
     #: maps a mixture's values after an M-step to the nearest that are allowed
     constrain: Callable[[Values, Statistics], Values] = lambda values, _: values
 
-    def assigning(self, assign: Assign) -> "Stage":
+    def assigning(self, assign: Assign) -> Stage:
         return self._replace(assignment=self.assignment._replace(assign=assign))
 
 
@@ -67,11 +66,11 @@ class Plan(NamedTuple):
     tol: float = 1e-5
     restarts: int | None = None
     #: makes the runs and returns the best, in place of the search that suits the program
-    search: Callable[[Problem, "Plan"], EitherLoop] | None = None
+    search: Callable[[Problem, Plan], EitherLoop] | None = None
 
 
 @dataclass
-class Loop(ABC, Generic[Found]):
+class Loop[Found: _HasObjective](ABC):
     """One run of EM. A subclass supplies the two steps for its kind of latent variable."""
 
     problem: Problem

@@ -14,7 +14,6 @@ from ssl_ppl.core.contract import kernel
 from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.programs.tracing import Run, Values, run_at
 from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.inference.descent import require_bounded
 from ssl_ppl.inference.em import conjugate, e_step
 from ssl_ppl.inference.em.e_step import Assignment, Expectation
@@ -26,7 +25,7 @@ from ssl_ppl.inference.problem import Result
 
 _M_STEPS = 15  # L-BFGS iterations in an M-step with no closed form
 
-_closed_form = jit(conjugate.update, static_argnums=0)
+_closed_form = jax.jit(conjugate.update, static_argnums=0)
 
 
 def iterate(
@@ -43,7 +42,7 @@ def iterate(
     return jax.device_get(values)
 
 
-@partial(jit, static_argnums=0)
+@partial(jax.jit, static_argnums=0)
 def _iteration(program: Program, values: Values, data: Data, assign: kernel.Assign) -> Values:
     mixture = mixture_of(run_at(program.model, data, values))
     return conjugate.update(program, values, kernel.sweep(mixture, data, assign=assign)[1], data)
@@ -143,11 +142,11 @@ def _swept_again(assignment: Assignment, program: Program, run: Run) -> Array:
     return value + (bound - lax.stop_gradient(bound))
 
 
-@partial(jit, static_argnums=0)
+@partial(jax.jit, static_argnums=0)
 def _at(program: Program, term: Surrogate, values: Values, data: Data) -> Array:
     return term(program, run_at(program.model, data, values))
 
 
-@partial(jit, static_argnums=0)
+@partial(jax.jit, static_argnums=0)
 def _log_joint(program: Program, values: Values, data: Data) -> Array:
     return kernel.log_joint(mixture_of(run_at(program.model, data, values)), data)

@@ -135,7 +135,7 @@ class Restarts:
             nearest = distances.relative_distances(points, class_means).argmin(1)
             yield self._with_pool_worth(num_classes, nearest)
         if self.problem.program.has_row_terms and (rows.y >= 0).any():
-            yield self._spread(rows.weight[rows.y >= 0].sum())
+            yield self._spread(float(rows.weight[rows.y >= 0].sum()))
 
         seeds = class_means[totals > 0][:count]
         while True:

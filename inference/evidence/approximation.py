@@ -50,7 +50,7 @@ class Approximation(NamedTuple):
     left_out: Floats | None = None  #: as in `Result`
 
     @classmethod
-    def of(cls, energy: Energy, whitening: Whitening) -> "Approximation":
+    def of(cls, energy: Energy, whitening: Whitening) -> Approximation:
         return cls(energy, whitening.centre, whitening.offsets, whitening.log_density)
 
     def draw(self, rng: np.random.Generator, count: int) -> Result:

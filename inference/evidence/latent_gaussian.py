@@ -19,7 +19,6 @@ from ssl_ppl.core.contract.sites import COEFFICIENTS
 from ssl_ppl.core.families.multivariate import log_diagonal
 from ssl_ppl.core.labels.shares import stratified
 from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.core.runtime.numerics import LEAST_ROWS, LOG_ZERO, padded_size
 from ssl_ppl.inference.evidence import softmax_process as process
 from ssl_ppl.inference.evidence.approximation import Approximation
@@ -29,7 +28,7 @@ from ssl_ppl.inference.problem import Problem
 _MOST_CLASSES = 500  # Each labelled row has a covariance of classes by classes.
 _MOST_TARGETS = 2048  # With more targets, a sample of them sets the strengths.
 
-_take = jit(Data.take)
+_take = jax.jit(Data.take)
 
 
 def label_limit(num_classes: int) -> int:

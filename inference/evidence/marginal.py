@@ -7,7 +7,7 @@ coordinates.
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -18,13 +18,12 @@ from ssl_ppl.core.contract.observations import Observation
 from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.programs.tracing import Values
 from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.inference.energy import Energy
 from ssl_ppl.inference.evidence.approximation import Approximation
 from ssl_ppl.inference.problem import Problem
 
 #: A pytree that maps the observation site to a log term, and to whatever else it wants to report.
-Term: TypeAlias = Callable[[Observation], tuple[Array, object]]
+type Term = Callable[[Observation], tuple[Array, object]]
 
 
 class AtStrengths(NamedTuple):
@@ -83,7 +82,7 @@ def strength_entries(program: Program) -> Mask:
     return np.repeat([name in program.strengths for name in program.sites], sizes)
 
 
-@partial(jit, static_argnums=0)
+@partial(jax.jit, static_argnums=0)
 def _run(
     program: Program, data: Data, h: Array, others: Values, term: Term | None
 ) -> tuple[object, ...]:

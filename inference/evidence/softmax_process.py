@@ -11,7 +11,7 @@ routines that come as many kernels, and the cheap arithmetic between them is lef
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,10 +21,9 @@ from jaxtyping import Float
 from scipy import linalg, special
 
 from ssl_ppl.core.families.multivariate import invert_lower
-from ssl_ppl.core.runtime.compiling import jit
 
-_Carry: TypeAlias = tuple[Array, ...]
-_Linear: TypeAlias = Callable[[Array], Array]
+type _Carry = tuple[Array, ...]
+type _Linear = Callable[[Array], Array]
 _cholesky = partial(lax.linalg.cholesky, symmetrize_input=False)
 
 
@@ -65,7 +64,7 @@ def evaluate(
     return Evaluation(float(peak - np.log(pivots).sum()), gradient, dual, left_out)
 
 
-@jit
+@jax.jit
 def find_mode(
     design: Float[Array, "row basis"], labels: Likelihood, start: Float[Array, "class basis"]
 ) -> tuple[Array, Array]:
@@ -141,7 +140,7 @@ class _Curvature(NamedTuple):
     pivots: Array  #: their product is the square root of `det(I + K W)`
 
     @classmethod
-    def of(cls, K: Array, p: Array, weight: Array) -> "_Curvature":
+    def of(cls, K: Array, p: Array, weight: Array) -> _Curvature:
         root = jnp.sqrt(p * weight)
         factor = _cholesky(jnp.eye(len(K)) + root[:, :, None] * K * root[:, None])
         half = invert_lower(factor) * jnp.sqrt(p)[:, None]
@@ -157,7 +156,7 @@ class _Curvature(NamedTuple):
         return within - jnp.einsum("cij,...i->...cj", self.shared, between)
 
 
-@jit
+@jax.jit
 def _determinant(
     K: Float[Array, "row row"], p: Float[Array, "class row"], weight: Float[Array, " row"]
 ) -> tuple[Array, Float[Array, "row row"], Array, Float[Array, "row class class"]]:
@@ -178,7 +177,7 @@ def _determinant(
     return curvature.pivots, inverse, pull, S
 
 
-@jit
+@jax.jit
 def spread(
     design: Float[Array, "row basis"],
     p: Float[Array, "class row"],

@@ -6,7 +6,7 @@ search is over the strengths alone, and a `Marginal` integrates the other sites 
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpyro.distributions import ImproperUniform
@@ -24,7 +24,7 @@ from ssl_ppl.inference.problem import Problem
 from ssl_ppl.inference.starts import annealed_start
 
 #: A function from the strengths `h` to a log density and its gradient.
-_LogDensity: TypeAlias = Callable[[Floats], tuple[float, Floats]]
+type _LogDensity = Callable[[Floats], tuple[float, Floats]]
 
 _MOST_MEASURED = 64  # Measuring the peak costs one evaluation for each strength.
 _UNCHOSEN = (

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,6 @@ from jax import Array, lax
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.programs.tracing import Values
 from ssl_ppl.core.runtime.arguments import require_counts
-from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.inference.curvature import natural_scale
 from ssl_ppl.inference.descent import descend, require_bounded
 from ssl_ppl.inference.energy import Energy, as_draws, needs_own_centres
@@ -27,7 +26,7 @@ if TYPE_CHECKING:
 
 _CHUNK = 100  # steps between two checks of the values, and two checkpoints
 #: The number of steps, the vector, the optimiser's state, the energy at each step, and the slope.
-_Carry: TypeAlias = "tuple[Array, Array, OptState, Array, Array]"
+type _Carry = tuple[Array, Array, OptState, Array, Array]
 
 
 def maximum_a_posteriori(
@@ -149,7 +148,7 @@ def _unfinished(steps: int, slope: float) -> str:
     )
 
 
-@partial(jit, static_argnums=1)
+@partial(jax.jit, static_argnums=1)
 def _advance(
     energy: Energy, optimizer: "Optimizer", units: Array, first: _Carry, steps: Array, tol: Array
 ) -> _Carry:

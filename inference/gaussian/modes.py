@@ -66,7 +66,7 @@ class Modes:
     predictions: Floats | None = None  #: at each mode, if there are several
 
     @classmethod
-    def of(cls, problem: Problem, restarts: int | None) -> "Modes":
+    def of(cls, problem: Problem, restarts: int | None) -> Modes:
         """Search for the modes of any program."""
         if not (problem.program.is_diagnostic or problem.program.strengths):
             return cls.below(problem, starting_values(problem, restarts))
@@ -79,7 +79,7 @@ class Modes:
         return cls(problem, energy, found, solution.evidence, solution.concerns)._weighed()
 
     @classmethod
-    def below(cls, problem: Problem, candidates: list[Values]) -> "Modes":
+    def below(cls, problem: Problem, candidates: list[Values]) -> Modes:
         """Find the modes to which these values lead."""
         own_centres = needs_own_centres(problem.program, problem.sample, candidates)
         energy = problem.energy(jacobian=True).with_own_centres(own_centres)
@@ -136,7 +136,7 @@ class Modes:
         units = np.ones(len(mode.scale)) if self.problem.program.is_latent_gaussian else mode.scale
         return whiten(held, mode.vector, units, dense_limit)[0]
 
-    def _weighed(self) -> "Modes":
+    def _weighed(self) -> Modes:
         """Keep one mode for each way of predicting, and work out its share of the mass."""
         if len(self.found) == 1 or not self.problem.data.num_classes:
             return replace(self, found=self.found[:1])

@@ -6,7 +6,6 @@ from each by itself. If its chains do cross, the result is right all the same.
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TypeAlias
 
 import jax
 import numpy as np
@@ -15,7 +14,7 @@ from ssl_ppl.core.arrays import HostArray
 from ssl_ppl.inference.problem import Problem, Result
 
 #: Makes chains at the mode with the given number, of the given length.
-DrawAtMode: TypeAlias = Callable[[Problem, int, int], Result]
+type DrawAtMode = Callable[[Problem, int, int], Result]
 
 _LEAST_DRAWS = 400  # A mode gets enough draws to judge them by, though it keeps only its share.
 _SLIGHT = 0.05  # Doubts about a mode with less of the mass are not worth a concern.
@@ -44,7 +43,7 @@ def in_proportion(
         return result.draws, result.sample_stats, ratios
 
     shares = counts / num_samples
-    draws, stats, ratios = jax.tree.map(joined, *map(by_draw, results, shares))
+    draws, stats, ratios = jax.tree.map(joined, *map(by_draw, results, shares, strict=True))
     doubts = (r.concerns for r, share in zip(results, shares, strict=True) if share > _SLIGHT)
     return replace(
         results[0],

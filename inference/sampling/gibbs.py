@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +18,6 @@ from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.programs.tracing import Values, run_at
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.tiles import DenseRows
-from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.core.runtime.devices import on_host
 from ssl_ppl.core.runtime.numerics import WIDE_VECTORS
 from ssl_ppl.inference.chains import Chain, Record, require_chains, run_chains, take_steps
@@ -31,7 +29,7 @@ from ssl_ppl.inference.problem import Problem, Result
 from ssl_ppl.inference.sampling import diagnostics
 
 #: The values of the sites, and a random key.
-_State: TypeAlias = tuple[Values, Array]
+type _State = tuple[Values, Array]
 
 
 def gibbs(
@@ -145,7 +143,7 @@ def _why_inexact(mixture: kernel.Mixture, role: Role, data: Data) -> str | None:
     return None
 
 
-@partial(jit, static_argnums=(0, 1), compiler_options=WIDE_VECTORS)
+@partial(jax.jit, static_argnums=(0, 1), compiler_options=WIDE_VECTORS)
 def _advance(
     program: Program, repeats: bool, data: Data, state: _State, steps: Array
 ) -> tuple[_State, Record]:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import cloudpickle
 import jax
@@ -14,7 +14,6 @@ import numpy as np
 from jax import Array, random
 from numpyro.infer.mcmc import MCMCKernel
 
-from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.core.runtime.numerics import WIDE_VECTORS
 from ssl_ppl.inference.chains import Chain, Record, require_chains, take_steps
 from ssl_ppl.inference.curvature import Whitening
@@ -23,7 +22,7 @@ from ssl_ppl.inference.problem import Problem, Result
 from ssl_ppl.inference.sampling.whitened import sample_modes, start
 
 #: A kernel's class, such as `numpyro.infer.HMC`, or a function that makes one from `potential_fn`.
-KernelLike: TypeAlias = Callable[..., MCMCKernel]
+type KernelLike = Callable[..., MCMCKernel]
 
 #: ArviZ's names for what the states of kernels may hold.
 _STATS = {"energy": "energy", "n_steps": "num_steps", "acceptance_rate": "accept_prob"}
@@ -107,14 +106,14 @@ def require_kernel(kernel: object) -> None:
         ) from None
 
 
-@partial(jit, static_argnums=0)
+@partial(jax.jit, static_argnums=0)
 def _first_state(
     recipe: _Recipe, energy: Energy, whitening: Whitening, z: Array, seed: Array
 ) -> Any:
     return recipe.started(energy, whitening, random.key(seed), z)[1]
 
 
-@partial(jit, static_argnums=0, compiler_options=WIDE_VECTORS)
+@partial(jax.jit, static_argnums=0, compiler_options=WIDE_VECTORS)
 def _advance(
     recipe: _Recipe, energy: Energy, whitening: Whitening, z: Array, state: Any, steps: Array
 ) -> tuple[Any, Record]:

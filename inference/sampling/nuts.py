@@ -12,7 +12,6 @@ from numpyro.infer.hmc import HMCState, hmc
 from numpyro.infer.util import ParamInfo
 
 from ssl_ppl.core.runtime.arguments import require_counts
-from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.core.runtime.numerics import WIDE_VECTORS
 from ssl_ppl.inference.chains import Chain, Record, require_chains, take_steps
 from ssl_ppl.inference.curvature import Whitening
@@ -107,12 +106,12 @@ def _kernels(
     return state, transition
 
 
-@partial(jit, static_argnums=0)
+@partial(jax.jit, static_argnums=0)
 def _initial_state(settings: _Settings, first: ParamInfo, seed: Array) -> HMCState:
     return _kernels(jnp.sum, settings, first, seed)[0]
 
 
-@partial(jit, static_argnums=2, compiler_options=WIDE_VECTORS)
+@partial(jax.jit, static_argnums=2, compiler_options=WIDE_VECTORS)
 def _advance(
     energy: Energy, whitening: Whitening, settings: _Settings, state: HMCState, steps: Array
 ) -> tuple[HMCState, Record]:

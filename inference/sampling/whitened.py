@@ -1,7 +1,7 @@
 """Chains at each mode of the posterior, in coordinates whitened by its curvature."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import numpy as np
@@ -15,7 +15,7 @@ from ssl_ppl.inference.problem import Problem, Result
 from ssl_ppl.inference.sampling import diagnostics
 
 #: Makes the chains at one mode. Each step records its "vector", its "lp" and if it is "diverging".
-MakeChains: TypeAlias = Callable[[Energy, Whitening, np.random.Generator], list[Chain[Any]]]
+type MakeChains = Callable[[Energy, Whitening, np.random.Generator], list[Chain[Any]]]
 
 
 def sample_modes(

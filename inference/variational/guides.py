@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +19,6 @@ from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.programs.tracing import unvalidated
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.tiles import static
-from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.inference.curvature import Whitening
 from ssl_ppl.inference.descent import Descent
 from ssl_ppl.inference.energy import Draws, Energy
@@ -27,9 +26,9 @@ from ssl_ppl.inference.evidence.approximation import affords_ratios, log_ratios
 from ssl_ppl.inference.gaussian.modes import DENSE_LIMIT, Modes
 
 KINDS = ("mean-field", "low-rank", "full")
-Parameters: TypeAlias = Mapping[str, Array | Floats]
+type Parameters = Mapping[str, Array | Floats]
 #: A NumPyro guide that takes `data`, or an autoguide class.
-GuideLike: TypeAlias = Callable[..., object]
+type GuideLike = Callable[..., object]
 
 
 class Guide(Protocol):
@@ -58,7 +57,7 @@ class GaussianGuide:
     @classmethod
     def start(
         cls, kind: str, modes: Modes, mode: Descent, rank: int
-    ) -> tuple["GaussianGuide", Parameters]:
+    ) -> tuple[GaussianGuide, Parameters]:
         """Build the guide, with parameters that put it at `mode`."""
         energy, size = modes.energy, len(mode.vector)
         whitening = Whitening.diagonal(mode.vector, mode.scale)
@@ -101,7 +100,7 @@ class GaussianGuide:
         return dist.MultivariateNormal(loc, scale_tril=scale[:, None] * unit)
 
 
-@jit
+@jax.jit
 def _sample(guide: GaussianGuide, parameters: Parameters, keys: Array) -> tuple[Array, Array]:
     with unvalidated():
         distribution = guide._distribution(parameters)
@@ -120,7 +119,7 @@ class OwnGuide:
     @classmethod
     def start(
         cls, guide: GuideLike, modes: Modes, mode: Descent, key: Array
-    ) -> tuple["OwnGuide", Parameters]:
+    ) -> tuple[OwnGuide, Parameters]:
         energy, model = modes.energy, modes.energy.program.model
         if isinstance(guide, type):
             at_mode = init_to_value(values=energy.values(mode.vector))
@@ -148,5 +147,5 @@ class OwnGuide:
             return {name: trace[name]["value"] for name in names}, ratio
 
         with unvalidated():
-            draws, ratios = jax.device_get(jit(partial(lax.map, one))(random.split(key, count)))
+            draws, ratios = jax.device_get(jax.jit(partial(lax.map, one))(random.split(key, count)))
         return {name: draws[name][None] for name in names}, None if ratios is None else ratios[None]

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,6 @@ from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.tiles import SparseRows
 from ssl_ppl.core.runtime.arguments import require_counts
-from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.core.runtime.devices import on_host
 from ssl_ppl.core.runtime.numerics import padded_size
 from ssl_ppl.inference.chains import Chain, Record, run_chains, take_steps
@@ -26,7 +25,7 @@ if TYPE_CHECKING:
     from optax import OptState
 
 #: The number of steps so far, the guide's parameters, and the optimiser's state.
-_State: TypeAlias = "tuple[int | Array, guides.Parameters, OptState]"
+type _State = tuple[int | Array, guides.Parameters, OptState]
 
 
 def svi(
@@ -92,7 +91,7 @@ class _Batches(NamedTuple):
     run: Array  #: how many consecutive rows are drawn together
 
     @classmethod
-    def of(cls, data: Data, batch_size: int | None) -> "_Batches | None":
+    def of(cls, data: Data, batch_size: int | None) -> _Batches | None:
         if batch_size is None:
             return None
         require_counts(batch_size=batch_size)
@@ -129,7 +128,7 @@ def _optimizer(chosen: "Optimizer | None", num_steps: int | Array) -> "Optimizer
     return optax.adam(lambda step: 0.05 * jnp.cos(jnp.pi / 2 * step / num_steps) ** 2, b2=0.99)
 
 
-@partial(jit, static_argnums=1)
+@partial(jax.jit, static_argnums=1)
 def _advance(
     guide: guides.Guide,
     optimizer: "Optimizer | None",

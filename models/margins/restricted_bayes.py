@@ -1,7 +1,7 @@
 """The best plane under a fitted joint density (Seeger 2002, section 3.6, eq. 19)."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -36,7 +36,7 @@ class JointDensity(NamedTuple):
 
 
 #: The features, the slopes to start from, and the density on which errors are counted.
-_State: TypeAlias = tuple[Basis, Floats, JointDensity]
+type _State = tuple[Basis, Floats, JointDensity]
 
 
 @saved("model.restricted-bayes")

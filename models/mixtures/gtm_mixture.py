@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import jax.numpy as jnp
 import numpy as np
@@ -31,7 +31,9 @@ from ssl_ppl.models.parts.fields import (
 _START_ROWS, _START_AXES, _MOST_COLUMNS = 1500, 32, 512
 
 #: Each column's unit, the starting values, and the principal components of long or noisy rows.
-_State: TypeAlias = tuple[Floats, dict[str, Floats], PCA | None]
+type _State = tuple[Floats, dict[str, Floats], PCA | None]
+
+type LatentDim = Literal[1, 2]
 
 
 @saved("model.gtm-mixture")
@@ -52,7 +54,7 @@ class GTMMixture(Model):
         variance: the prior of each map's noise variance, in those units.
     """
 
-    latent_dim: Literal[1, 2] = 1
+    latent_dim: LatentDim = 1
     maps_per_class: int = 1
     grid_size: int | None = None
     length_scale: float | None = None
@@ -64,7 +66,7 @@ class GTMMixture(Model):
     accepts = Accepts(missing_cells=True)
 
     def __post_init__(self) -> None:
-        require_choice(Literal[1, 2], latent_dim=self.latent_dim)
+        require_choice(LatentDim, latent_dim=self.latent_dim)
         if self.maps_per_class < 1 or self._side < 2:
             raise ValueError("maps_per_class must be at least 1, and grid_size at least 2.")
         require_positive(length_scale=self.length_scale)

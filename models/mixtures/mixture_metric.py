@@ -51,7 +51,7 @@ class Paths:
     onward: Floats  #: [component, example]: the least cost from each centre
 
     @classmethod
-    def to(cls, examples: Dataset, clusters: Clusters, power: float) -> "Paths":
+    def to(cls, examples: Dataset, clusters: Clusters, power: float) -> Paths:
         scores, mixture = clusters.principal(examples), clusters.gaussians
         between = _steps(mixture, mixture.loc, mixture.loc) ** power
         for k in range(len(between)):  # Floyd and Warshall's algorithm

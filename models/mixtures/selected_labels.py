@@ -39,7 +39,7 @@ class SelectedLabels(MixtureModel):
         self._require_possible(dataset)
         weight = with_unlabeled_weight(dataset, self.unlabeled_weight).weight
         odds_against = (weight[dataset.y < 0].sum() + 1) / (weight[dataset.y >= 0].sum() + 1)
-        return super().prepare(dataset), odds_against
+        return super().prepare(dataset), float(odds_against)
 
     def encode(self, dataset: Dataset, state: Any) -> tuple[Dataset, object]:
         return super().encode(dataset, state[0])[0], state

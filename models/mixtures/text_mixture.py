@@ -49,7 +49,7 @@ class TextMixture(Model):
         require_positive(length=self.length)
 
     def prepare(self, dataset: Dataset) -> tuple[Floats, float]:
-        return np.sqrt(idf_of(dataset)), dataset.weight.sum()
+        return np.sqrt(idf_of(dataset)), float(dataset.weight.sum())
 
     def encode(self, dataset: Dataset, state: tuple[Floats, float]) -> tuple[Dataset, object]:
         rarity, num_documents = state

@@ -1,7 +1,7 @@
 """Check a model's fields, and turn those that are a prior or a fixed value into sites."""
 
 from collections.abc import Callable
-from typing import TypeAlias, get_args
+from typing import TypeAliasType, get_args
 
 import jax.numpy as jnp
 import numpy as np
@@ -16,9 +16,7 @@ from ssl_ppl.models.parts import Data
 
 #: None for the default; a NumPyro distribution, which is expanded to the parameter's shape; a
 #: fixed value; or a function of `data` that returns either, and may sample sites of its own.
-Prior: TypeAlias = (
-    dist.Distribution | ArrayLike | Callable[[Data], dist.Distribution | ArrayLike] | None
-)
+type Prior = dist.Distribution | ArrayLike | Callable[[Data], dist.Distribution | ArrayLike] | None
 
 
 def parameter(name: str, prior: Prior, default: Prior, data: Data, **dims: int) -> Array:
@@ -79,16 +77,16 @@ def scaled_normal(
     return parameter(scale_name, scale, default, data) * standard
 
 
-def word_concentration(mean: Array, pseudo_count: Array | float) -> Array:
+def word_concentration(mean: Array, pseudo_count: Array | Floats | float) -> Array:
     """Give a Dirichlet prior about `pseudo_count` counts of each word, and more of common ones."""
     usage = mean / (mean.mean() + np.finfo(np.float32).tiny)
-    return 1 + pseudo_count * (usage + 0.1)
+    return 1 + (usage + 0.1) * pseudo_count
 
 
-def require_choice(literal: object, **fields: object) -> None:
+def require_choice(literal: TypeAliasType, **fields: object) -> None:
     """Refuse a field whose value is not one of those that the `Literal` type lists."""
     for name, value in fields.items():
-        if value not in (choices := get_args(literal)):
+        if value not in (choices := get_args(literal.__value__)):
             raise ValueError(f"{name} must be one of {choices}, not {value!r}.")
 
 

@@ -29,7 +29,7 @@ class Partition:
     cuts: Floats | None  #: the borders between the ranges, if `z` is a quantity
 
     @classmethod
-    def of(cls, dataset: Dataset, num_ranges: int) -> "Partition":
+    def of(cls, dataset: Dataset, num_ranges: int) -> Partition:
         z = quantity(dataset)
         if len(np.unique(z := z[~np.isnan(z)])) > _MOST_NUMBERED_LEVELS:
             return cls([], np.quantile(z, np.arange(1, num_ranges) / num_ranges))

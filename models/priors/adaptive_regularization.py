@@ -1,7 +1,7 @@
 """Overfitting shows as a function that is wilder on the pool (Seeger 2002, section 3.4)."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -17,7 +17,7 @@ from ssl_ppl.models.parts.bases.scaling import PCA, Scaling
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
 from ssl_ppl.models.parts.fields import parameter, require_choice
 
-Criterion: TypeAlias = Literal["multiplicative", "additive", "tri", "adj", None]
+type Criterion = Literal["multiplicative", "additive", "tri", "adj", None]
 
 _MOST_TERMS, _MOST_CANDIDATES = 256, 64
 _ROUNDING = 0.03  # The penalty's kink, where the two sizes are equal, is rounded over this width.
@@ -50,7 +50,7 @@ class AdaptiveRegularization(FeatureModel):
         if self.degree is not None and self.degree < 1:
             raise ValueError(f"degree must be at least 1, not {self.degree}.")
 
-    def prepare(self, dataset: Dataset) -> "Polynomials":
+    def prepare(self, dataset: Dataset) -> Polynomials:
         pool, labelled = dataset.sample(4 * POOL_SAMPLE)[0], dataset.labelled
         principal = PCA.of(dataset, self.scaling)
         degree = self.degree or int(np.clip((len(labelled) - 2) // len(principal.variance), 1, 10))
@@ -58,10 +58,12 @@ class AdaptiveRegularization(FeatureModel):
         basis = Polynomials(principal, reach, degree, min(degree * len(reach), _MOST_TERMS))
         if self.criterion in ("tri", "adj") and len(labelled):
             basis = replace(basis, num_terms=_select(self.criterion, basis, pool, labelled))
-        state = TermMoments(_moments(basis, pool), _moments(basis, labelled), labelled.weight.sum())
+        state = TermMoments(
+            _moments(basis, pool), _moments(basis, labelled), float(labelled.weight.sum())
+        )
         return replace(basis, state=state)
 
-    def prior(self, data: Data, features: Array, state: "TermMoments") -> tuple[Array, Array]:
+    def prior(self, data: Data, features: Array, state: TermMoments) -> tuple[Array, Array]:
         return features, parameter("strength", self.strength, 10.0, data)
 
     def program(self, data: Data) -> None:

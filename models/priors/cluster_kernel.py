@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -13,7 +14,6 @@ from ssl_ppl.core.geometry.distances import affine
 from ssl_ppl.core.programs.prediction import at_each_draw
 from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.runtime.arguments import require_counts
-from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.models.parts import Accepts, Data, Dataset, ModelLike, Static, Values, saved
 from ssl_ppl.models.parts.bases.basis import Basis
 from ssl_ppl.models.parts.bases.scaling import PCA, Scaling
@@ -106,7 +106,7 @@ class _DrawnMixtures:
         return self.fitted.features(_responsibilities, dataset, self.fitted.draws)
 
 
-@partial(jit, static_argnums=0)
+@partial(jax.jit, static_argnums=0)
 def _responsibilities(program: Program, data: Data, draws: Values) -> Float[Array, "row feature"]:
     log_r = at_each_draw(program, "class_log_probs", draws, data)
     return jnp.exp(log_r).reshape(-1, data.num_rows).T

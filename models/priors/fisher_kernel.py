@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import jax
 import numpy as np
@@ -13,7 +13,6 @@ from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.geometry.pca import principal_axes
 from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.programs.tracing import run_free
-from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.models.parts import Accepts, Data, Dataset, ModelLike, Values, saved
 from ssl_ppl.models.parts.bases.kernels import LinearBasis, RadialBasis, radial_features
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
@@ -21,7 +20,7 @@ from ssl_ppl.models.parts.densities.inputs import FittedInputs, studied_with
 from ssl_ppl.models.parts.densities.mixture import MixtureDensity
 from ssl_ppl.models.parts.fields import Prior, positive, require_choice
 
-Form: TypeAlias = Literal["linear", "exponential"]
+type Form = Literal["linear", "exponential"]
 
 _SAMPLE, _DIRECTIONS = 4096, 512
 
@@ -73,7 +72,7 @@ class FisherScores:
     directions: Floats  #: [direction, parameter], in unconstrained coordinates
 
     @classmethod
-    def of(cls, fitted: FittedInputs, dataset: Dataset) -> "FisherScores":
+    def of(cls, fitted: FittedInputs, dataset: Dataset) -> FisherScores:
         """Choose directions that whiten the scores by the pool's own Fisher matrix.
 
         With over 512 parameters, they lie in a random subspace of that size.
@@ -92,7 +91,7 @@ class FisherScores:
         return self.fitted.features(_scores, dataset, mode, self.directions)
 
 
-@partial(jit, static_argnums=0)
+@partial(jax.jit, static_argnums=0)
 def _scores(program: Program, data: Data, mode: Values, directions: Array) -> Array:
     """Differentiate each row's log density at the `mode`, along each of the `directions`."""
     vector, unravel = ravel_pytree(mode)

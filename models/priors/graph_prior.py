@@ -42,12 +42,12 @@ class GraphPrior(FeatureModel):
     def __post_init__(self) -> None:
         require_counts(num_neighbors=self.num_neighbors, num_functions=self.num_functions)
 
-    def prepare(self, dataset: Dataset) -> "_Eigenfunctions":
+    def prepare(self, dataset: Dataset) -> _Eigenfunctions:
         units = Scaler.of(dataset, self.scaling).key
         key = ("graph", units, self.num_neighbors, self.num_functions)
         return dataset.studied(key, self._eigenfunctions)
 
-    def _eigenfunctions(self, dataset: Dataset) -> "_Eigenfunctions":
+    def _eigenfunctions(self, dataset: Dataset) -> _Eigenfunctions:
         source: _GivenLinks | _NearestLinks
         if "graph" in dataset.extras:
             rows, source, size = dataset, _GivenLinks(len(dataset)), self.num_functions

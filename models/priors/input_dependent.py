@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import jax.numpy as jnp
 import numpy as np
@@ -23,7 +23,7 @@ from ssl_ppl.models.parts.densities.mixture import MixtureDensity
 from ssl_ppl.models.parts.fields import positive, require_choice
 from ssl_ppl.storage.forms import constant
 
-Inputs: TypeAlias = Literal["plugin", "averaged", "joint"]
+type Inputs = Literal["plugin", "averaged", "joint"]
 
 _DRAWS, _RANK = 500, 64
 #: A mixture turns categories into codes, and a user's conditional expects the table's own columns.
@@ -38,7 +38,7 @@ def shared_components(data: Data, mu: Values) -> None:
 
 
 #: The input model's fit, and what the program needs of it.
-_State: TypeAlias = tuple[FittedInputs, dict[str, Any]]
+type _State = tuple[FittedInputs, dict[str, Any]]
 
 
 @saved("model.input-dependent")

@@ -25,7 +25,7 @@ class PrincipalPrior(FeatureModel):
     power: Prior = None
     scaling: Scaling = "standard"
 
-    def prepare(self, dataset: Dataset) -> "_Whitened":
+    def prepare(self, dataset: Dataset) -> _Whitened:
         return _Whitened(PCA.of(dataset, self.scaling))
 
     def prior(self, data: Data, features: Array, state: Array) -> tuple[Array, Array]:

@@ -32,7 +32,7 @@ class TransformationPrior(NeighbourModel):
     """
 
     shape: tuple[int, int] | None = None
-    related: "tuple[TableLike, LabelsLike] | None" = None
+    related: tuple[TableLike, LabelsLike] | None = None
     num_copies: int = 256
 
     def distances(self, dataset: Dataset, examples: Dataset) -> Metric:
@@ -45,7 +45,7 @@ class TransformationPrior(NeighbourModel):
         between = (first - second) * (np.arange(count) > 0)[:, None]
         return Copies(canvas, warped(canvas(examples), between))
 
-    def _groups(self, dataset: Dataset, canvas: "Canvas") -> tuple[Floats, Indices]:
+    def _groups(self, dataset: Dataset, canvas: Canvas) -> tuple[Floats, Indices]:
         """Choose the images to align, and say which of them show the same thing."""
         limit = int(np.clip(_PIXELS // dataset.num_features, 32, _IMAGES))
         if self.related is not None:
@@ -68,7 +68,7 @@ class Canvas:
     unit: float
 
     @classmethod
-    def of(cls, dataset: Dataset, shape: tuple[int, int] | None) -> "Canvas":
+    def of(cls, dataset: Dataset, shape: tuple[int, int] | None) -> Canvas:
         size = dataset.num_features
         sides = (math.isqrt(size),) * 2 if shape is None else tuple(np.ravel(shape))
         if len(sides) != 2 or math.prod(sides) != size or min(sides) < 2:

@@ -84,7 +84,7 @@ class Stumps:
     mean: Floats
 
     @classmethod
-    def of(cls, dataset: Dataset, count: int) -> "Stumps":
+    def of(cls, dataset: Dataset, count: int) -> Stumps:
         """Keep the rules that split the pool most evenly, from a few quantiles of each column."""
         rows, _ = dataset.sample(POOL_SAMPLE)
         filled = np.asarray((rows.X != 0).sum(0))

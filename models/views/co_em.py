@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import numpyro.distributions as dist
@@ -24,7 +24,7 @@ from ssl_ppl.models.parts.densities.mixed_columns import MixedColumns
 from ssl_ppl.models.parts.fields import Prior, parameter, proportions, word_concentration
 
 #: The columns and any word weights of each view; then the views' priors, and the class sizes.
-_State: TypeAlias = tuple[
+type _State = tuple[
     Static[tuple[tuple[int, ...], ...]], list[Floats | None], tuple[list[Any], Floats]
 ]
 

@@ -48,7 +48,7 @@ class CoTraining(FeatureModel):
         columns = list(view_columns(self, self.views, dataset))
         return dataset.studied(("views", *columns), lambda pool: _Views.of(pool, columns))
 
-    def prior(self, data: Data, features: Array, state: "_Agreement") -> tuple[Array, Array]:
+    def prior(self, data: Data, features: Array, state: _Agreement) -> tuple[Array, Array]:
         strength = positive("strength", self.strength, 10.0, 1.0, data)
         agreement = positive("agreement", self.agreement, 1.0, 0.15, data)
         decay = positive("decay", self.decay, 4.0, 0.7, data)
@@ -71,7 +71,7 @@ class _Agreement(NamedTuple):
     power: Floats  #: the pool's variance along each direction
 
     @classmethod
-    def of(cls, scores: Floats, weight: Floats, views: Sequence[PCA]) -> "_Agreement":
+    def of(cls, scores: Floats, weight: Floats, views: Sequence[PCA]) -> _Agreement:
         sizes = [len(view.variance) for view in views]
         members = np.repeat(np.eye(len(views)), sizes, 1)
         own = np.repeat([(len(views) * view.variance.sum()) ** -0.5 for view in views], sizes)
@@ -102,7 +102,7 @@ class _Views:
     state: _Agreement | None = None
 
     @classmethod
-    def of(cls, pool: Dataset, columns: Sequence[tuple[int, ...]]) -> "_Views":
+    def of(cls, pool: Dataset, columns: Sequence[tuple[int, ...]]) -> _Views:
         rows, _ = pool.sample(_SAMPLE)
         size = min(_PER_VIEW, _OWN // len(columns))
         principals = [PCA.of(rows.select(own), "standard", size) for own in columns]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import jax.numpy as jnp
 import numpy as np
@@ -26,7 +26,7 @@ from ssl_ppl.models.parts.bases.scaling import PCA
 from ssl_ppl.models.parts.classifiers.balanced import PoolModel, PoolSummary
 from ssl_ppl.models.parts.fields import Prior, parameter, require_choice
 
-Criterion: TypeAlias = Literal["information", "disagreement"]
+type Criterion = Literal["information", "disagreement"]
 
 _COMPONENTS = 32  # A network sees at most this many principal components of its view.
 _FLOOR = 1e-12  # It keeps the logarithm of an empty group finite.

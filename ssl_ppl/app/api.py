@@ -53,7 +53,7 @@ def fit(  # type: ignore[misc]
     unlabeled: object = "auto",
     extras: Extras = None,
     column_types: Mapping[str, str] | None = None,
-    class_proportions: "SharesLike | None" = None,
+    class_proportions: SharesLike | None = None,
     inputs: Inputs | None = None,
     init: Values | Posterior | None = None,
     progress: bool | None = None,

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,7 +33,7 @@ from ssl_ppl.storage.forms import saved
 from ssl_ppl.tables.alignment import aligned, split_labels
 from ssl_ppl.tables.drift import DriftWarning
 
-WeightsLike: TypeAlias = ArrayLike | None
+type WeightsLike = ArrayLike | None
 
 
 def _weights(X: TableLike, sample_weight: WeightsLike, rows: Mask) -> Floats | None:
@@ -76,7 +76,7 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
     _: KW_ONLY
     classes: ClassesLike = None
     unlabeled: object = "auto"
-    class_proportions: "SharesLike | None" = None
+    class_proportions: SharesLike | None = None
     min_confidence: float = 0.0
     classes_: HostArray = field(init=False)
 
@@ -199,4 +199,4 @@ class SemiSupervisedRegressor(RegressorMixin, Estimator):
         if not (known := ~np.isnan(target)).any():
             raise ValueError("y has no target to score.")
         weight = _weights(X, sample_weight, known)
-        return float(r2_score(target[known], predicted[known], sample_weight=weight))
+        return float(r2_score(target[known], np.asarray(predicted)[known], sample_weight=weight))

@@ -2,9 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 class Attempts:
@@ -16,7 +13,7 @@ class Attempts:
         self._first_error: Exception | None = None
         self._has_success = False
 
-    def make(self, name: str, fit: Callable[..., T], *arguments: object) -> T | None:
+    def make[T](self, name: str, fit: Callable[..., T], *arguments: object) -> T | None:
         """Return the result of `fit`. If it fails, keep the reason and return None."""
         try:
             result = fit(*arguments)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import jax
 import numpy as np
@@ -18,8 +18,8 @@ from ssl_ppl.fitting.single import ModelChoice, fit_dataset, resolve
 from ssl_ppl.inference import MethodLike
 
 #: What `fit` returns: one model's posterior, or a weighted average of several.
-Fitted: TypeAlias = Posterior | Ensemble
-Inputs: TypeAlias = Literal["plugin", "averaged", "joint"]
+type Fitted = Posterior | Ensemble
+type Inputs = Literal["plugin", "averaged", "joint"]
 
 
 @interruptible

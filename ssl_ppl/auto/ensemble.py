@@ -193,4 +193,4 @@ class Ensemble(Predictor):
 @rowwise()
 def _mixed(each: list[Prediction], weights: list[float]) -> Prediction:
     """Take the weighted average of the members' predictions."""
-    return jax.tree.map(lambda *parts: sum(map(operator.mul, weights, parts)), *each)
+    return jax.tree.map(lambda *parts: sum(map(operator.mul, weights, parts, strict=True)), *each)

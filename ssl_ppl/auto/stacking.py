@@ -43,7 +43,7 @@ class Stack(NamedTuple):
     held_out: Floats  #: [row, class]: neither the fits nor the weights saw the row's label
 
     @classmethod
-    def of(cls, log_probs: Floats, evidence: Floats, labels: ScoredLabels) -> "Stack":
+    def of(cls, log_probs: Floats, evidence: Floats, labels: ScoredLabels) -> Stack:
         """Learn the weights from held-out `log_probs[model, row, class]` and any evidences."""
         _, size, num_classes = log_probs.shape
         p = np.maximum(np.exp(log_probs), 1e-30)

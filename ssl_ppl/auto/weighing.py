@@ -7,7 +7,7 @@ bear out some assumption about them.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy.special import log_softmax
@@ -28,8 +28,6 @@ from ssl_ppl.fitting.single import ModelChoice, fit_dataset, model_name, resolve
 from ssl_ppl.inference import MethodLike
 from ssl_ppl.inference.run import require_method
 from ssl_ppl.storage.forms import saved
-
-T = TypeVar("T")
 
 _OWN = "your own"  # The summary names this as the assumption of a user's candidate.
 _FOLDS = 3
@@ -75,7 +73,7 @@ class Auto:
         labels = ScoredLabels(distinct.y[rows], np.array(distinct.weight[rows]))
         candidates, attempts = self._candidates(distinct), Attempts()
 
-        def attempt(name: str, fit: Callable[[], T]) -> T | None:
+        def attempt[T](name: str, fit: Callable[[], T]) -> T | None:
             """One of the user's own candidates may fail without taking the others with it."""
             return attempts.make(name, fit) if candidates[name].assumption == _OWN else fit()
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,26 +13,26 @@ if TYPE_CHECKING:
     from scipy import sparse
 
 #: A NumPy array of any type, such as the classes or the draws of a site.
-HostArray: TypeAlias = NDArray[Any]
-Floats: TypeAlias = NDArray[np.floating[Any]]
-Indices: TypeAlias = NDArray[np.integer[Any]]
-Mask: TypeAlias = NDArray[np.bool_]
+type HostArray = NDArray[Any]
+type Floats = NDArray[np.floating[Any]]
+type Indices = NDArray[np.integer[Any]]
+type Mask = NDArray[np.bool_]
 #: Rows of numbers in a NumPy, SciPy CSR or JAX array. No static type covers the three.
-Matrix: TypeAlias = Any
+type Matrix = Any
 
-Frame: TypeAlias = "pd.DataFrame | pl.DataFrame"
+type Frame = pd.DataFrame | pl.DataFrame
 #: The argument `X`: rows in memory, a lazy frame, or the path of files on disk.
-TableLike: TypeAlias = "ArrayLike | sparse.sparray | Frame | pl.LazyFrame | os.PathLike[str]"
+type TableLike = ArrayLike | sparse.sparray | Frame | pl.LazyFrame | os.PathLike[str]
 #: The argument `y`: one label or target a row, a matrix of soft labels, or the name of a column.
-LabelsLike: TypeAlias = "ArrayLike | Sequence[object] | pd.Series | pl.Series | Frame | None"
+type LabelsLike = ArrayLike | Sequence[object] | pd.Series | pl.Series | Frame | None
 #: The argument `classes`, which lists them in order.
-ClassesLike: TypeAlias = "ArrayLike | Sequence[object] | None"
+type ClassesLike = ArrayLike | Sequence[object] | None
 #: Known shares of the classes, in their order or by name.
-SharesLike: TypeAlias = "ArrayLike | Mapping[Any, float] | pd.Series"
+type SharesLike = ArrayLike | Mapping[Any, float] | pd.Series
 #: More arrays with one entry a row, by name.
-Extras: TypeAlias = "Mapping[str, ArrayLike | sparse.sparray] | None"
+type Extras = Mapping[str, ArrayLike | sparse.sparray] | None
 #: Some columns of a table: a slice, a range, a mask, or their numbers or names.
-ColumnsLike: TypeAlias = slice | ArrayLike | Sequence[Hashable]
+type ColumnsLike = slice | ArrayLike | Sequence[Hashable]
 
 
 def row_slices(X: Matrix, cells: int = 2**17) -> Iterator[slice]:

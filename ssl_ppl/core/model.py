@@ -37,7 +37,7 @@ class Accepts(NamedTuple):
     absent_extras: tuple[str, ...] = ()  #: Only training needs these, and new rows may lack them.
 
     @classmethod
-    def of(cls, *models: object) -> "Accepts":
+    def of(cls, *models: object) -> Accepts:
         """Find what these models accept together. A plain function accepts none of it."""
         each = [inner.accepts if (inner := inner_model(model)) else cls() for model in models]
         return cls(
@@ -130,7 +130,7 @@ class PreparedModel:
     fences: Fences | None = None  #: the bounds beyond which a cell counts as missing
 
     @cached_property
-    def bound(self) -> "PreparedModel":
+    def bound(self) -> PreparedModel:
         """A copy whose model no later change of the user's variables can reach."""
         if (pickled := pickle_if_self_contained(self.model)) is not None:
             return replace(self, model=pickle.loads(pickled))

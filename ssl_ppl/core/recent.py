@@ -4,23 +4,21 @@ import hashlib
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import is_dataclass
-from threading import Lock
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from ssl_ppl.core.arrays import Matrix
-
-T = TypeVar("T")
+from ssl_ppl.core.runtime.threads import new_lock
 
 MOST_RESULTS, MOST_BYTES = 32, 2**28
 
-_lock = Lock()
+_lock = new_lock()
 _results: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
 
 
-def recall(key: Hashable, compute: Callable[[], T]) -> T:
+def recall[T](key: Hashable, compute: Callable[[], T]) -> T:
     """Give the result kept under `key`, or compute it. The least recently used ones make room."""
     with _lock:
         if key in _results:

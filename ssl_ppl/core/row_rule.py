@@ -18,7 +18,6 @@ from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.programs.tracing import Values, run_anywhere, run_free
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.dataset import Dataset
-from ssl_ppl.core.runtime.compiling import jit
 
 _MANY, _TESTED = 64, 3  # rows in the batch, and how many of them are also tried alone
 
@@ -63,7 +62,7 @@ def _trial_rows(dataset: Dataset) -> Indices:
     return np.append(rows, np.isnan(dataset.X.min(1)).argmax())
 
 
-@partial(jit, static_argnums=0)
+@partial(jax.jit, static_argnums=0)
 def _answers(program: Program, free: Values, *batches: Data) -> list[tuple[Array, Array, Array]]:
     """Run the program on each batch, and give its rows' answers on the last axis.
 

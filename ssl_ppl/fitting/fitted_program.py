@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import itemgetter
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -26,8 +26,6 @@ from ssl_ppl.inference.placement import place
 from ssl_ppl.inference.problem import FEW_ROWS, Problem, Result
 from ssl_ppl.inference.relabelling import Relabelling
 from ssl_ppl.storage.forms import transient
-
-T = TypeVar("T")
 
 _BLOCK_CELLS = 2**22  # Wide rows come in shorter blocks, of about this many numbers.
 
@@ -85,7 +83,7 @@ class FittedProgram(Predictor):
         return replace(data, own_centres=False)
 
     def _labelled(
-        self, X: "TableLike | None", y: LabelsLike, extras: Extras
+        self, X: TableLike | None, y: LabelsLike, extras: Extras
     ) -> tuple[Dataset, Indices]:
         """Encode the labelled rows of `X`, or of the training table, and give their positions."""
         if (X is None) != (y is None):
@@ -111,7 +109,7 @@ class FittedProgram(Predictor):
             return Relabelling.find(self._program, self._pack(few), first)
 
     @interruptible
-    def _on_training_rows(self, work: Callable[[Problem], T], init: Sequence[Values] = ()) -> T:
+    def _on_training_rows[T](self, work: Callable[[Problem], T], init: Sequence[Values] = ()) -> T:
         """Pose the problem again, on the sample of the rows that the fit keeps."""
         program, rows = self._program, self._sample
         with jax.default_device(self._device), full_precision(), one_blas_thread:

@@ -12,7 +12,6 @@ from jaxtyping import Float, Scalar
 
 from ssl_ppl.core.arrays import HostArray, LabelsLike, TableLike
 from ssl_ppl.core.programs.simulation import prior_draws
-from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.core.runtime.numerics import full_precision
 from ssl_ppl.fitting.single import ModelChoice, require_classes, resolve
 from ssl_ppl.inference.energy import Energy
@@ -82,18 +81,18 @@ def log_posterior(
     return LogPosterior(LogDensity(in_users_precision, constant), jnp.asarray(start), constrain)
 
 
-@jit
+@jax.jit
 def _value(energy: Energy, vector: Array) -> Array:
     return energy(vector)
 
 
-@jit
+@jax.jit
 def _log_prior(energy: Energy, vector: Array) -> Array:
     run, log_jacobian = energy.run(vector)
     return log_jacobian + sum(term for name, term in run.terms().items() if name in run.latent)
 
 
-@jit
+@jax.jit
 def _constant(energy: Energy, vector: Array) -> Array:
     run, _ = energy.run(vector)
     return run.power * (run.observation.log_base() @ run.observation.data.weight)

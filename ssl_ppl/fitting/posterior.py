@@ -82,7 +82,7 @@ class Posterior(FittedProgram):
         return super().class_proportions
 
     def log_likelihood(
-        self, X: "TableLike | None" = None, y: LabelsLike = None, *, extras: Extras = None
+        self, X: TableLike | None = None, y: LabelsLike = None, *, extras: Extras = None
     ) -> Floats:
         """Give `log p(label | row, draw)` of the labelled rows, as `[chain, draw, row]`.
 
@@ -121,7 +121,7 @@ class Posterior(FittedProgram):
 
     def posterior_predictive(
         self,
-        X: "TableLike | None" = None,
+        X: TableLike | None = None,
         *,
         num_draws: int = 100,
         seed: int = 0,
@@ -138,7 +138,7 @@ class Posterior(FittedProgram):
 
     def prior_predictive(
         self,
-        X: "TableLike | None" = None,
+        X: TableLike | None = None,
         *,
         num_draws: int = 100,
         seed: int = 0,
@@ -157,7 +157,7 @@ class Posterior(FittedProgram):
         extras: Extras = None,
         seed: int | None = None,
         **options: Any,
-    ) -> "Posterior":
+    ) -> Posterior:
         """Return a fit by EM to these rows and the earlier ones, without visiting those again.
 
         The earlier rows keep the responsibilities that they had; without sufficient statistics,
@@ -182,7 +182,7 @@ class Posterior(FittedProgram):
 
     def to_arviz(
         self,
-        X: "TableLike | None" = None,
+        X: TableLike | None = None,
         y: LabelsLike = None,
         *,
         groups: str | Sequence[str] = (),
@@ -221,7 +221,7 @@ class Posterior(FittedProgram):
         )
 
     def _simulate(
-        self, draws: Values | None, X: "TableLike | None", num_draws: int, seed: int, extras: Extras
+        self, draws: Values | None, X: TableLike | None, num_draws: int, seed: int, extras: Extras
     ) -> Simulation:
         if X is None:
             rows, _ = self._sample.sample(1000)

@@ -1,6 +1,6 @@
 """Fit one model, given by name, by class or as a program, to a table that has been read."""
 
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from ssl_ppl.inference.run import infer, require_method
 from ssl_ppl.models import ZOO
 
 #: How users name a model: an entry of the zoo, its class or its name, or a NumPyro function.
-ModelChoice: TypeAlias = ModelLike | type[Model] | str
+type ModelChoice = ModelLike | type[Model] | str
 
 _NEEDS = {
     "em": ": it needs a likelihood with latent labels or components",

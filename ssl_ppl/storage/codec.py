@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import is_dataclass
 from types import FunctionType
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,7 +14,7 @@ from ssl_ppl.storage.foreign import foreign_forms
 from ssl_ppl.storage.forms import DECLARED, Form, record
 
 #: A JSON value: a constant, a list, or a reference to an object, an array or the user's code.
-Node: TypeAlias = "bool | int | float | str | list[Node] | dict[str, Any] | None"
+type Node = bool | int | float | str | list[Node] | dict[str, Any] | None
 
 
 def all_forms() -> dict[str, Form]:

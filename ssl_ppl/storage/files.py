@@ -8,12 +8,11 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeAlias
 
 if sys.platform != "win32":
     import fcntl
 
-PathLike: TypeAlias = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 _PREFIX = ".ssl-ppl-partial-"
 _unfinished: set[Path] = set()

@@ -6,9 +6,7 @@ wherever the class moves. A change to its fields needs a step in `migrations`.
 
 import dataclasses
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeVar
-
-T = TypeVar("T")
+from typing import Any, NamedTuple
 
 
 class Form(NamedTuple):
@@ -55,7 +53,7 @@ def transient(default: object = None) -> Any:
     return dataclasses.field(default=default, metadata={"transient": True})
 
 
-def saved(
+def saved[T](
     tag: str, form: Callable[[Any], Form] = record, settings: tuple[str, ...] | None = None
 ) -> Callable[[T], T]:
     """Declare that files hold this class under `tag`. `settings` are as in `Form`."""

@@ -1,7 +1,7 @@
 """Keep labels, weights and extras with their rows, by a pandas index or by a label column."""
 
 import os
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,8 +13,6 @@ from ssl_ppl.tables.lazy_frames import in_fixed_order, is_lazy, plain_errors, ru
 
 if TYPE_CHECKING:
     import pandas as pd
-
-T = TypeVar("T")
 
 
 def split_labels(
@@ -41,7 +39,7 @@ def split_labels(
     return X.drop(columns=[y]) if is_pandas(X) else X.drop(y), X[y]
 
 
-def aligned(X: TableLike, values: T, name: str) -> T:
+def aligned[T](X: TableLike, values: T, name: str) -> T:
     """Reorder `values` as the rows of `X`, if their pandas index has those in another order."""
     if not (is_pandas(X) and is_pandas(values)) or len(X) != len(values):
         return values

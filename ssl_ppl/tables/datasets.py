@@ -135,7 +135,7 @@ def _without_features(reader: RowReader, y: LabelsLike, **options: Any) -> Datas
 
 
 def _with_features(
-    labels: Dataset, X: "Frame | Matrix", column_types: Mapping[str, str] | None, num_rows: int
+    labels: Dataset, X: Frame | Matrix, column_types: Mapping[str, str] | None, num_rows: int
 ) -> Dataset:
     """Type and encode a frame's columns. `X` may be a sample of a table of `num_rows` rows."""
     # Numbers under names that repeat can only go by their positions, as in an array.

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from glob import glob
 from pathlib import Path
-from threading import Lock
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from ssl_ppl.core.arrays import Frame, Indices, Matrix, TableLike
+from ssl_ppl.core.runtime.threads import new_lock
 from ssl_ppl.tables.frames import as_frame, indexable, is_frame, is_pandas, take
 from ssl_ppl.tables.lazy_frames import PARQUET, in_fixed_order, is_lazy, open_parquet, plain_errors
 
@@ -45,9 +45,9 @@ class RowReader:
         self.step = step = max(1024, _CHUNK_CELLS // self.shape[1])
         query = self.X
         self._chunk = lru_cache(2)(lambda number: query.slice(number * step, step).collect())
-        self._lock = Lock()
+        self._lock = new_lock()
 
-    def read(self, rows: Indices | slice) -> "Frame | Matrix":
+    def read(self, rows: Indices | slice) -> Frame | Matrix:
         """Read these rows, which must be in ascending order."""
         if not is_lazy(self.X):
             cells = take(self.X, rows)
@@ -64,15 +64,15 @@ class RowReader:
         with self._lock:
             return stacked([self._chunk(int(p[0] // self.step))[p % self.step] for p in parts])
 
-    def __getitem__(self, rows: Indices) -> "Frame | Matrix":
+    def __getitem__(self, rows: Indices) -> Frame | Matrix:
         ascending, order = np.unique(rows, return_inverse=True)
         return take(self.read(ascending), order)
 
-    def blocks(self) -> Iterator["Frame | Matrix"]:
+    def blocks(self) -> Iterator[Frame | Matrix]:
         return (self.read(slice(i, i + self.step)) for i in range(0, self.shape[0], self.step))
 
 
-def stacked(parts: Sequence["Frame | Matrix"]) -> "Frame | Matrix":
+def stacked(parts: Sequence[Frame | Matrix]) -> Frame | Matrix:
     """Put arrays, or frames, one below the other."""
     if is_pandas(parts[0]):
         import pandas as pd

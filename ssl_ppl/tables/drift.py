@@ -104,7 +104,7 @@ def share_to_allow(count: int, total: int) -> float:
 
 def has_gone_blank(count: ArrayLike, total: int, usual: ArrayLike) -> Mask:
     """Whether all cells are blank. A column that was often blank may be so in a whole class."""
-    return are_many(count, total, usual, least=1.0) & np.less(usual, _MANY)
+    return are_many(count, total, usual, least=1.0) & (np.asarray(usual) < _MANY)
 
 
 def are_many(count: ArrayLike, total: ArrayLike, chance: ArrayLike, least: float = _MANY) -> Mask:

@@ -33,7 +33,7 @@ def index_columns(schema: "pa.Schema") -> list[str]:
     return [name for name in stored if name in schema.names]
 
 
-def as_frame(X: Any) -> "Frame | Matrix":
+def as_frame(X: Any) -> Frame | Matrix:
     """Make a frame of an Arrow table, a structured array, a dictionary or a list of records."""
     if hasattr(X, "column_names") and hasattr(X, "schema"):
         import polars as pl
@@ -50,7 +50,7 @@ def as_frame(X: Any) -> "Frame | Matrix":
     return X
 
 
-def indexable(X: TableLike) -> "Frame | Matrix":
+def indexable(X: TableLike) -> Frame | Matrix:
     """Return rows in memory in a form from which `take` can pick some."""
     if is_frame(X := as_frame(X)):
         return X
@@ -65,7 +65,7 @@ def names_of(frame: Frame) -> list[str]:
     return [str(name) for name in frame.columns]
 
 
-def take(table: "Frame | Matrix", rows: Indices | slice) -> "Frame | Matrix":
+def take(table: Frame | Matrix, rows: Indices | slice) -> Frame | Matrix:
     return table.iloc[rows] if is_pandas(table) else table[rows]
 
 

@@ -135,7 +135,7 @@ assert not {"sklearn", "arviz_base", "matplotlib", "pandas", "scipy.stats"} & se
 
 
 def test_batches_of_large_matrices_do_not_deadlock():
-    """Two threads, each with batched LAPACK calls, hang jaxlib 0.10 on two cores."""
+    """Two threads that each make batched LAPACK calls must share XLA's pool of two."""
     script = """
 import numpy as np, ssl_ppl
 X, y = np.random.default_rng(0).normal(size=(8192, 128)), np.arange(8192) % 10

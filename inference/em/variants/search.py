@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import combinations, islice, product
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -18,7 +19,6 @@ from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.programs.tracing import Run, Values, run_at
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.runtime.arguments import require_counts
-from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.inference.em.label_loop import LabelLoop, rows_to_label
 from ssl_ppl.inference.em.loop import Plan
 from ssl_ppl.inference.em.mixture_loop import MixtureLoop
@@ -142,7 +142,7 @@ def _log_likelihood_of_views(pool: Data, targets: Array, program: Program, run: 
     return jnp.sum(targets * _view_log_probs(program, run.values, pool))
 
 
-@partial(jit, static_argnums=0)
+@partial(jax.jit, static_argnums=0)
 def _view_log_probs(program: Program, values: Values, data: Data) -> Float[Array, "view class row"]:
     observation = run_at(program.model, data, values).observation
     assert isinstance(observation, LabelObservation)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -14,9 +14,9 @@ from ssl_ppl.core.runtime.numerics import padded_size
 from ssl_ppl.models.parts import Accepts, Dataset, Model, Static, saved
 
 #: A basis may also have an attribute `state`, with what the program needs besides the features.
-Basis: TypeAlias = Callable[[Dataset], Matrix]
+type Basis = Callable[[Dataset], Matrix]
 #: What a program needs of several bases: the number of features of each, and the state of each.
-BasesState: TypeAlias = tuple[Static[tuple[int, ...]], list[Any]]
+type BasesState = tuple[Static[tuple[int, ...]], list[Any]]
 
 
 class BasisModel(Model):
@@ -41,7 +41,7 @@ class Bases:
     widths: tuple[int, ...]
 
     @classmethod
-    def of(cls, dataset: Dataset, bases: Sequence[Basis]) -> "Bases":
+    def of(cls, dataset: Dataset, bases: Sequence[Basis]) -> Bases:
         return cls(bases, tuple(basis(dataset[:1]).shape[1] for basis in bases))
 
     @property

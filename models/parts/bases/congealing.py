@@ -14,7 +14,6 @@ from jax.scipy.ndimage import map_coordinates
 from jaxtyping import Float
 
 from ssl_ppl.core.arrays import Floats, Indices
-from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.core.runtime.numerics import full_precision
 from ssl_ppl.models.parts.bases.basis import padded
 
@@ -38,7 +37,7 @@ def warped(images: Floats, warps: Floats) -> Floats:
         return np.array([_under_each(image, warps) for image in images], np.float32)
 
 
-_under_each = jit(jax.vmap(warp, (None, 0)))
+_under_each = jax.jit(jax.vmap(warp, (None, 0)))
 
 
 def congeal(images: Floats, group: Indices) -> Floats:
@@ -48,7 +47,7 @@ def congeal(images: Floats, group: Indices) -> Floats:
         return np.asarray(_congeal(padded(images), padded(members)))[: len(images)]
 
 
-@jit
+@jax.jit
 def _congeal(images: Float[Array, "image height width"], members: Array) -> Array:
     def group_mean(values: Array) -> Array:
         return members @ ((members / members.sum(0)).T @ values)

@@ -51,7 +51,7 @@ class Neighbours:
     count: int
 
     @classmethod
-    def of(cls, points: Floats, rows: Dataset, count: int) -> "Neighbours":
+    def of(cls, points: Floats, rows: Dataset, count: int) -> Neighbours:
         """Take the distinct points as landmarks or, if they are too many, their k-means centres."""
         landmarks = points[np.sort(np.unique(row_hashes(points), return_index=True)[1])]
         if len(landmarks) > LANDMARKS:

@@ -5,7 +5,7 @@ They are built on a bounded sample of the rows, which are called the landmarks.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import jax.numpy as jnp
 import numpy as np
@@ -25,7 +25,7 @@ from ssl_ppl.models.parts.bases.basis import Basis, padded
 from ssl_ppl.models.parts.bases.scaling import PCA, Scaler, Scaling
 from ssl_ppl.models.parts.fields import require_choice
 
-Kernel: TypeAlias = Literal["linear", "rbf"]
+type Kernel = Literal["linear", "rbf"]
 
 LANDMARKS = 512
 _FAR = 1e30  # A landmark that is only padding lies at this squared distance from every row.
@@ -60,7 +60,7 @@ class LinearBasis:
     offset: Floats
 
     @classmethod
-    def of(cls, dataset: Dataset, embed: Basis) -> "LinearBasis":
+    def of(cls, dataset: Dataset, embed: Basis) -> LinearBasis:
         Z, share, variance = _landmarks(dataset, embed)
         if not sparse.issparse(Z) and Z.shape[1] <= LANDMARKS:
             return cls(embed, None, np.array(variance**-0.5), share @ Z / variance**0.5)
@@ -94,11 +94,11 @@ class RadialBasis:
     projection: Floats | None = None  #: at a fixed length scale, it whitens the kernel matrix
 
     @classmethod
-    def of(cls, dataset: Dataset, embed: Basis) -> "RadialBasis":
+    def of(cls, dataset: Dataset, embed: Basis) -> RadialBasis:
         Z, _, variance = _landmarks(dataset, embed)
         return cls(embed, Z, variance)
 
-    def with_length_scale(self, length_scale: float) -> "RadialBasis":
+    def with_length_scale(self, length_scale: float) -> RadialBasis:
         """Fix the length scale. The features are then the kernel's principal components."""
         count = self.landmarks.shape[0]
         values, vectors = np.linalg.eigh(_rbf(self._among[:count, :count], length_scale))
@@ -177,7 +177,7 @@ class Rescaled:
     gain: float
 
     @classmethod
-    def of(cls, dataset: Dataset, embed: Basis) -> "Rescaled":
+    def of(cls, dataset: Dataset, embed: Basis) -> Rescaled:
         return cls(embed, _landmarks(dataset.without_labels(), embed)[2] ** -0.5)
 
     def __call__(self, dataset: Dataset) -> Matrix:

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 from scipy import sparse
@@ -18,7 +18,7 @@ from ssl_ppl.models.parts.fields import require_choice
 #: "standard" gives every column the same spread, and "none" keeps the columns' own units.
 #: "capped" keeps them too, but shrinks the widest quarter of the columns to the next one's spread.
 #: All three read word counts as tf-idf rows; "raw" is "none" for any table at all.
-Scaling: TypeAlias = Literal["standard", "capped", "none", "raw"]
+type Scaling = Literal["standard", "capped", "none", "raw"]
 
 _PCA_ROWS, _PCA_SIZE = 10_000, 256
 _FARTHEST = 1e9  # Beyond this every row is equally far from the data, and squares would overflow.
@@ -38,7 +38,7 @@ class Scaler:
     is_sparse: bool
 
     @staticmethod
-    def of(dataset: Dataset, scaling: Scaling) -> "Scaler":
+    def of(dataset: Dataset, scaling: Scaling) -> Scaler:
         require_choice(Scaling, scaling=scaling)
         pool = dataset.pool
         mean, scale = pool.summary
@@ -85,7 +85,7 @@ class PCA:
     variance: Floats
 
     @staticmethod
-    def of(dataset: Dataset, scaling: Scaling, size: int = _PCA_SIZE) -> "PCA":
+    def of(dataset: Dataset, scaling: Scaling, size: int = _PCA_SIZE) -> PCA:
         """Learn up to `size` components from a bounded sample of the rows."""
         scaler = Scaler.of(dataset, scaling)
 

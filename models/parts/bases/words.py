@@ -60,7 +60,7 @@ def idf_of(dataset: Dataset, drop_singles: bool = False) -> Floats:
     With `drop_singles`, a word that only one document has gets zero, since it links no two rows.
     """
     containing = dataset.weight @ (_counts(dataset) > 0)
-    idf = inverse_document_frequency(containing, dataset.weight.sum())
+    idf = inverse_document_frequency(containing, float(dataset.weight.sum()))
     shared = containing > dataset.weight.min()
     return idf * shared if drop_singles and shared.any() else idf
 

@@ -49,7 +49,7 @@ class Composite(Model):
             if name != COEFFICIENTS
         }
 
-    def draw_parts(self, data: Data, features: Array, state: BasesState) -> list["DrawnPart"]:
+    def draw_parts(self, data: Data, features: Array, state: BasesState) -> list[DrawnPart]:
         """Sample each part's prior on its own block of the `features`."""
         summaries = zip(*(by_basis(moment, state) for moment in data.summary), strict=True)
         blocks = zip(by_basis(features, state), state[1], summaries, strict=True)
@@ -73,7 +73,7 @@ class DrawnPart:
     values: Values  #: the values that its prior's sites took
 
     @classmethod
-    def of(cls, part: FeatureModel, name: str, data: Data, block: Array) -> "DrawnPart":
+    def of(cls, part: FeatureModel, name: str, data: Data, block: Array) -> DrawnPart:
         with handlers.scope(prefix=name, divider="."), Recorder() as recorder:
             features, scale = part.prior(data, block, data.state)
         scale = jnp.broadcast_to(scale, features.shape[1:])
@@ -105,7 +105,7 @@ class DrawnPart:
 class Recorder(Messenger):
     """Records the values of sites, under the names that they have inside any enclosing scope."""
 
-    def __enter__(self) -> "Recorder":
+    def __enter__(self) -> Recorder:
         self._sites: dict[str, dict[str, Any]] = {}
         super().__enter__()
         return self

@@ -1,6 +1,7 @@
 """A probabilistic nearest-neighbour rule, for any distance that a model learns."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -56,7 +57,10 @@ class NearestExamples:
 
 @rowwise(batch=128)
 def _nearest_by_class(
-    rows: tuple[Floats, Indices, Indices], to_examples: Partial, members: Indices, hashes: Indices
+    rows: tuple[Floats, Indices, Indices],
+    to_examples: Callable[..., Floats],
+    members: Indices,
+    hashes: Indices,
 ) -> Floats:
     """Find each class's nearest examples. `members[class]` lists them all, padded with -1."""
     (vectors, y, own), xp = rows, namespace(rows[0])

@@ -49,7 +49,7 @@ def find_categories(dataset: Dataset) -> tuple[CategoricalColumns, ...]:
         return ()
     rows, _ = dataset.pool.sample(POOL_SAMPLE)
     X = dense(rows.X[rows.weight > 0]).astype(float)
-    values = _few_values(X, max(rows.weight.sum(), len(X)))
+    values = _few_values(X, max(float(rows.weight.sum()), len(X)))
     if all(len(own) == 1 for own in values.values()):
         return ()
     flags = np.array([j for j, own in values.items() if len(own) == 2], int)

@@ -37,7 +37,7 @@ class Clusters:
     precision: Floats  #: [component, axis, axis]
 
     @classmethod
-    def of(cls, dataset: Dataset, count: int, num_axes: int, scaling: Scaling) -> "Clusters":
+    def of(cls, dataset: Dataset, count: int, num_axes: int, scaling: Scaling) -> Clusters:
         rows, _ = without_idle_categories(dataset).without_labels().sample(_SAMPLE)
         principal = PCA.of(rows, scaling, num_axes)
         unit = np.sqrt(principal.variance.mean())
@@ -51,7 +51,7 @@ class Clusters:
         return responsibilities(self.principal(dataset), self.gaussians)
 
     @cached_property
-    def gaussians(self) -> "Gaussians":
+    def gaussians(self) -> Gaussians:
         roots = np.linalg.cholesky(self.precision)
         return Gaussians(np.log(self.weights) + np.linalg.slogdet(roots).logabsdet, self.loc, roots)
 

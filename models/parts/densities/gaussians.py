@@ -1,7 +1,7 @@
 """The families of component densities for real columns: Gaussians and their relatives."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import jax.numpy as jnp
 import numpy as np
@@ -20,12 +20,12 @@ from ssl_ppl.models.parts import POOL_SAMPLE, Data, Dataset, saved
 from ssl_ppl.models.parts.densities.components import Components
 from ssl_ppl.models.parts.fields import Prior, parameter, require_choice
 
-Covariance: TypeAlias = Literal["spherical", "diag", "tied", "full"]
-Noise: TypeAlias = Literal["diag", "spherical"]
+type Covariance = Literal["spherical", "diag", "tied", "full"]
+type Noise = Literal["diag", "spherical"]
 #: The columns' summary, and each column's variance at the mode of the default prior.
-GaussianState: TypeAlias = tuple[ColumnSummary, Floats]
+type GaussianState = tuple[ColumnSummary, Floats]
 #: The same, and the principal axes `[column, factor]` towards which the loadings lean.
-FactorState: TypeAlias = tuple[GaussianState, Floats]
+type FactorState = tuple[GaussianState, Floats]
 
 
 @saved("family.gaussian")

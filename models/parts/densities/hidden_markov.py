@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import jax.numpy as jnp
 import numpy as np
@@ -16,7 +16,7 @@ from ssl_ppl.core.runtime.arguments import require_counts
 from ssl_ppl.models.parts import Accepts, Data, Dataset, Model, Static, saved
 from ssl_ppl.models.parts.fields import Prior, parameter, proportions, require_choice
 
-Emission: TypeAlias = Literal["categorical", "gaussian"]
+type Emission = Literal["categorical", "gaussian"]
 
 
 @saved("model.hidden-markov")

@@ -125,7 +125,7 @@ class ColumnTests:
         """Weigh the evidence that the levels' shares differ by class, against one set for all."""
         counts = np.zeros((len(self.labelled.classes), size + 1))
         np.add.at(counts, (self.labelled.y, codes), self.labelled.weight)
-        return _log_evidence(counts[:, :-1]).sum() - _log_evidence(counts[:, :-1].sum(0))
+        return float(_log_evidence(counts[:, :-1]).sum() - _log_evidence(counts[:, :-1].sum(0)))
 
 
 def _log_evidence(counts: Floats) -> Floats:

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 from jax import Array, lax
@@ -14,17 +14,14 @@ from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.model import PreparedModel
 from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.programs.tracing import unconstrained
-from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.core.runtime.numerics import full_precision
 from ssl_ppl.core.runtime.snapshot import pickle_if_self_contained
 from ssl_ppl.inference.problem import ConvergenceWarning
 from ssl_ppl.inference.run import infer
 from ssl_ppl.models.parts import Data, Dataset, ModelLike, Values, saved
 
-T = TypeVar("T")
 
-
-def studied_with(
+def studied_with[T](
     model: ModelLike, dataset: Dataset, key: Hashable, study: Callable[[ModelLike, Dataset], T]
 ) -> T:
     """Cache `study` as `Dataset.studied` does, unless the model is a user's code and may change."""
@@ -44,13 +41,13 @@ class FittedInputs:
     free: Values  #: the same, in unconstrained coordinates
 
     @classmethod
-    def of(cls, model: ModelLike, dataset: Dataset, method: str, count: int = 1) -> "FittedInputs":
+    def of(cls, model: ModelLike, dataset: Dataset, method: str, count: int = 1) -> FittedInputs:
         """Fit `model` to the rows without their labels, and keep up to `count` draws."""
         study = partial(cls._fit, method=method, count=count)
         return studied_with(model, dataset, ("inputs", method, count), study)
 
     @classmethod
-    def _fit(cls, model: ModelLike, pool: Dataset, method: str, count: int) -> "FittedInputs":
+    def _fit(cls, model: ModelLike, pool: Dataset, method: str, count: int) -> FittedInputs:
         options: dict[str, Any] = {"num_samples": count} if method in ("laplace", "svi") else {}
         if method == "nuts":
             options["num_chains"] = 1  # Two chains could number the components differently.
@@ -79,6 +76,6 @@ class FittedInputs:
         return self.prepared.trace(encoded), data
 
 
-@partial(jit, static_argnums=0)
+@partial(jax.jit, static_argnums=0)
 def _unconstrained(program: Program, data: Data, draws: Values) -> dict[str, Array]:
     return lax.map(lambda values: unconstrained(program.model, data, values), draws)

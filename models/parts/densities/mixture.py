@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
 
 import numpy as np
 from numpyro import handlers
@@ -28,7 +27,7 @@ FAMILIES: dict[str, type[Components]] = {
     "poisson": components.Poisson,
 }
 #: The column numbers of each group, and what each group's family learned of them.
-ProductState: TypeAlias = tuple[Static[tuple[tuple[int, ...], ...]], list[object]]
+type ProductState = tuple[Static[tuple[tuple[int, ...], ...]], list[object]]
 
 
 def as_components(family: Components | str) -> Components:

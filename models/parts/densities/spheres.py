@@ -40,7 +40,7 @@ class Spheres:
     slopes: list[Floats]  #: [restart, component, score] for each size, with the intercept last
 
     @classmethod
-    def of(cls, principal: PCA, rows: Dataset, sizes: Sequence[int], restarts: int) -> "Spheres":
+    def of(cls, principal: PCA, rows: Dataset, sizes: Sequence[int], restarts: int) -> Spheres:
         """Fit `restarts` mixtures of each size, from k-means on random rows."""
         scores = _scores(principal, rows)
         limits = np.quantile(scores, [0.001, 0.999], axis=0, method="nearest")
@@ -77,7 +77,7 @@ class _WithinEachMixture:
     members: Indices  #: [mixture, place]: its components, repeated to fill the places
 
     @classmethod
-    def of(cls, sizes: Indices) -> "_WithinEachMixture":
+    def of(cls, sizes: Indices) -> _WithinEachMixture:
         places = (np.cumsum(sizes) - sizes)[:, None] + np.arange(sizes.max()) % sizes[:, None]
         return cls(np.repeat(np.arange(len(sizes)), sizes), places)
 

@@ -110,7 +110,7 @@ class _Graph(NamedTuple):
     at_nodes: Floats
 
     @classmethod
-    def of(cls, nodes: Dataset) -> "_Graph":
+    def of(cls, nodes: Dataset) -> _Graph:
         for _ in range(2):  # A wild row would set the columns' units, so look again without it.
             embed = graphs.embedding(nodes, "capped")
             points, weight = embed(nodes), nodes.weight

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import TypeAlias
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from ssl_ppl.advice.active.graph_process import GraphProcess, VarianceReduction
 from ssl_ppl.advice.active.shortlist import Shortlist
 from ssl_ppl.core.arrays import Floats, Indices
 
-Ranking: TypeAlias = Iterator[int]
+type Ranking = Iterator[int]
 
 
 def variance(shortlist: Shortlist) -> Ranking:

@@ -31,7 +31,7 @@ def shifts(own: HostArray, reference: HostArray) -> Floats:
 def largest_shift(own: Values, reference: Values) -> tuple[float, str, int]:
     """Give the largest of the `shifts`, with its site and the flat index of its entry."""
     moved = {site: shifts(own[site], x) for site, x in reference.items() if x[0].size}
-    return max((x.max(), site, int(x.argmax())) for site, x in moved.items())
+    return max((float(x.max()), site, int(x.argmax())) for site, x in moved.items())
 
 
 def spread_ratio(own: Values, reference: Values) -> float:

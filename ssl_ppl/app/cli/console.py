@@ -6,7 +6,6 @@ import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeAlias
 
 import typer
 
@@ -27,7 +26,7 @@ _AS_OPTIONS = {
 }
 
 #: A command's result in words, and as the object that `--json` prints.
-Output: TypeAlias = tuple[str, dict[str, object]]
+type Output = tuple[str, dict[str, object]]
 
 
 def say(text: str) -> None:

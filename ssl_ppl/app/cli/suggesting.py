@@ -75,7 +75,9 @@ def _side_by_side(cells: list[pl.Series]) -> str:
     columns = [[_brief(x) for x in (own.name, *own)] for own in cells]
     widths = [max(map(len, own)) for own in columns]
     lines = zip(*columns, strict=True)
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    return "\n".join(
+        "  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in lines
+    )
 
 
 def _brief(cell: object) -> str:

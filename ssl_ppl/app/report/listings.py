@@ -121,7 +121,7 @@ def _judged(fitted: Posterior, scored: ScoredRows) -> tuple[Indices, Floats, boo
     return positions, p, True
 
 
-def _as_rows(part: "Frame | Matrix") -> Iterable[Sequence[object]]:
+def _as_rows(part: Frame | Matrix) -> Iterable[Sequence[object]]:
     if is_pandas(part):
         return part.itertuples(index=False, name=None)
     return part.rows() if is_frame(part) else np.asanyarray(part)

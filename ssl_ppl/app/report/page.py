@@ -27,7 +27,7 @@ def write_report(
     y: LabelsLike,
     *,
     title: str = "Classification report",
-    shown: "Frame | None" = None,
+    shown: Frame | None = None,
     unlabeled: object = "auto",
     extras: Extras = None,
     row_numbers: RowNumbers | None = None,

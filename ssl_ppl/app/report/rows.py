@@ -28,7 +28,7 @@ class ScoredRows:
         y: LabelsLike,
         unlabeled: object,
         extras: Extras,
-        shown: "Frame | None",
+        shown: Frame | None,
         row_numbers: RowNumbers | None,
     ) -> None:
         X, y = split_labels(X, y)
@@ -59,7 +59,7 @@ class ScoredRows:
         self.p = fitted._average(self.rows)[0]
 
     @property
-    def index(self) -> "pd.Index | None":
+    def index(self) -> pd.Index | None:
         """The frame's own index, if the page names the rows by it and not by their positions."""
         if not is_pandas(self.cells) or any(map(self.is_ignored, self.cells.index.names)):
             return None
@@ -88,5 +88,5 @@ def bounded_sample(codes: Indices, limit: int, seed: int) -> Indices:
     return labels.sample(limit)[1]
 
 
-def _indexable(table: TableLike) -> "Frame | Matrix | RowReader":
+def _indexable(table: TableLike) -> Frame | Matrix | RowReader:
     return RowReader(table) if is_on_disk(table) else indexable(table)

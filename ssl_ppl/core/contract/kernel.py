@@ -7,7 +7,7 @@ complete log likelihood at fixed `S`, so no derivative has to visit the rows aga
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Self, TypeAlias, TypeVar
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -26,12 +26,11 @@ from ssl_ppl.core.runtime.numerics import (
     safe_log,
 )
 
-T = TypeVar("T")
 #: `(i, n)` stands for the i-th of n equal parts of the rows, so that threads can share a pass.
-Portion: TypeAlias = tuple[int | Array, int]
+type Portion = tuple[int | Array, int]
 #: An E-step on one block. It takes the log joint `[component, row]`, the labels and the number of
 #: the block, and gives each row's term of the objective and its responsibilities, both weighted.
-Assign: TypeAlias = Callable[[Array, Data, Array], tuple[Array, Array]]
+type Assign = Callable[[Array, Data, Array], tuple[Array, Array]]
 
 
 class Statistics(NamedTuple):
@@ -212,7 +211,7 @@ def _admit_labels(
     return logits + mask, lambda r: beta * ((r * jnp.exp(jnp.minimum(-mask, 70))) @ evidence.T)
 
 
-def _sum_over_blocks(visit: Callable[[Array], T], num_blocks: int, part: Portion) -> T:
+def _sum_over_blocks[T](visit: Callable[[Array], T], num_blocks: int, part: Portion) -> T:
     """Add up `visit` over the numbers of the blocks, in the widest float that is enabled."""
     visit = jax.jit(visit)  # Traced once, for its shapes and for the loop.
     shapes = jax.eval_shape(visit, jnp.int32(0))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import jax.numpy as jnp
 import numpyro
@@ -21,9 +21,9 @@ from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.runtime.numerics import LOG_ZERO
 
 #: What a factor on the rows stands for. Only a density is normalised, and so allows an evidence.
-TermKind: TypeAlias = Literal["penalty", "loss", "density"]
+type TermKind = Literal["penalty", "loss", "density"]
 #: Each row's logits, or a distribution over its class number or its target.
-PredictionLike: TypeAlias = ArrayLike | dist.Distribution
+type PredictionLike = ArrayLike | dist.Distribution
 
 SITE = "observed"  #: the name of the observation site
 COEFFICIENTS = "coefficients"  #: the name of the site that `observe_features` samples

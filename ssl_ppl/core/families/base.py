@@ -7,7 +7,7 @@ the statistics alone, it then gives the expected log likelihood at any other par
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Generic, NamedTuple, Self, TypeAlias, dataclass_transform
+from typing import NamedTuple, Self, dataclass_transform
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,6 @@ import numpyro.distributions as dist
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Bool, Float, PyTree, Scalar
-from typing_extensions import TypeVar
 
 from ssl_ppl.core.arrays import ColumnsLike, Floats, Matrix
 from ssl_ppl.core.rows.blocks import Block, Features, Scored
@@ -23,9 +22,8 @@ from ssl_ppl.core.rows.tiles import static
 from ssl_ppl.core.runtime.numerics import rounded
 
 #: A mixture's components: one distribution over rows, or one for each group of columns.
-ComponentsLike: TypeAlias = dist.Distribution | Sequence[tuple[ColumnsLike, dist.Distribution]]
+type ComponentsLike = dist.Distribution | Sequence[tuple[ColumnsLike, dist.Distribution]]
 #: The type of a family's sufficient statistics.
-S = TypeVar("S", default=PyTree)
 
 
 def unwrap(distribution: dist.Distribution) -> dist.Distribution:
@@ -54,7 +52,7 @@ class RowFormat(NamedTuple):
         return x - self.centre.astype(x.dtype)[:, None]
 
 
-class Scorer(NamedTuple, Generic[S]):
+class Scorer[S = PyTree](NamedTuple):
     """A family at fixed parameters, ready to visit blocks of rows.
 
     `log p(x | k) = bias[k] + score(block)[0][k] + log h(x)`.
@@ -69,7 +67,7 @@ class Scorer(NamedTuple, Generic[S]):
 
 @dataclass_transform(frozen_default=True, field_specifiers=(static,))
 @dataclass(frozen=True)
-class Family(ABC, Generic[S]):
+class Family[S = PyTree](ABC):
     """The densities `p(x | k)` of a mixture. Each subclass is a frozen dataclass and a pytree."""
 
     _: KW_ONLY
@@ -104,7 +102,7 @@ class Family(ABC, Generic[S]):
         """Whether columns with these means give terms too large for float32 to compare."""
         return False
 
-    def validate(self, X: Matrix) -> None:
+    def validate(self, X: Matrix) -> None:  # noqa: B027  Most families take any row.
         """Refuse rows that lie outside the support."""
 
 

@@ -11,7 +11,7 @@ from jaxtyping import Float, Scalar
 from scipy import sparse
 
 from ssl_ppl.core.arrays import Floats, Matrix, row_slices
-from ssl_ppl.core.families.base import Family, FeatureSums, RowFormat, S, Scorer, columnwise_scorer
+from ssl_ppl.core.families.base import Family, FeatureSums, RowFormat, Scorer, columnwise_scorer
 from ssl_ppl.core.rows.blocks import Block, Scored
 from ssl_ppl.core.runtime.numerics import safe_log
 
@@ -43,7 +43,7 @@ def count_totals(block: Block, num_columns: int) -> Float[Array, "2 row"]:
     return block.linear(pick, features)[0]
 
 
-class Counts(Family[S]):
+class Counts[S](Family[S]):
     def strains_float32(self, mean: Floats) -> bool:
         return bool(mean.sum() > 5000)
 

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.extend.core import ClosedJaxpr
+from jax.extend.core import Jaxpr
 from jaxtyping import Scalar
 from numpyro.distributions import Distribution, TransformedDistribution, constraints
 from numpyro.distributions.constraints import Constraint
@@ -27,7 +27,7 @@ class GenericFamily(Family[list[Array]]):
     """The gradient with respect to its parameters takes the place of sufficient statistics."""
 
     parameters: list[Array]
-    log_prob: "_LogProb" = static()
+    log_prob: _LogProb = static()
     is_columnwise: bool = static()
     is_discrete: bool = static()
 
@@ -74,7 +74,7 @@ class GenericFamily(Family[list[Array]]):
 class _LogProb:
     """A row's log density under each component, given the parameters and which cells are seen."""
 
-    jaxpr: ClosedJaxpr
+    jaxpr: Jaxpr
 
     @property
     def fingerprint(self) -> str:

@@ -28,7 +28,7 @@ class RisingFactorial(NamedTuple):
     @classmethod
     def of(
         cls, concentration: Float[Array, "component column"], size: int = 2**14
-    ) -> "RisingFactorial":
+    ) -> RisingFactorial:
         """Make a table of about `size` numbers, with 32 to 512 levels for each column."""
         levels = int(np.clip(size // concentration.size, 32, 512))
         terms = jnp.log(concentration.T[:, None] + jnp.arange(levels)[:, None])
@@ -93,7 +93,7 @@ class NegativeBinomial(Counts[CountSums]):
 
     def expected(self, statistics: CountSums, anchor: Self) -> Scalar:
         (count, sums), slopes = statistics
-        rises = sum(map(jnp.vdot, slopes, self._rising), jnp.zeros(()))
+        rises = sum(map(jnp.vdot, slopes, self._rising, strict=True), jnp.zeros(()))
         of_zero = self.concentration * jnp.log1p(1 / self.rate)
         return rises - jnp.sum(sums[:, 0] * jnp.log1p(self.rate) + count * of_zero)
 

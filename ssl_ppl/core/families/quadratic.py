@@ -66,7 +66,7 @@ def by_bands(whiten: Array, offset: Array, layout: RowFormat) -> Scorer[CentredM
             weighted = (r[:, None] * x[band]).reshape(-1, x.shape[1])
             return jnp.einsum("ib,jb->ij", weighted, x[: band.stop])
 
-        logits = -reduce(jnp.add, map(squares, stacks, bands)) / 2
+        logits = -reduce(jnp.add, map(squares, stacks, bands, strict=True)) / 2
         return logits, lambda r: (r @ x.T, [products(r, band) for band in bands])
 
     def finish(sums: tuple[Array, list[Array]], mass: Array) -> CentredMoments:

@@ -35,7 +35,7 @@ def _as_floats(y: Any) -> Floats:
         if hasattr(y, "iloc"):
             return y.to_numpy(float, na_value=np.nan)
         return np.ma.filled(np.ma.asarray(y, dtype=float), np.nan)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(
             "y has several labels a row. Give one label a row, or a matrix of probabilities with "
             "one column a class."

@@ -6,10 +6,9 @@ import unicodedata
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
-from typing import TypeAlias
 
 #: How many rows hold each distinct label, blanks included.
-Counts: TypeAlias = Mapping[Hashable, int]
+type Counts = Mapping[Hashable, int]
 
 _LONGEST_CODE = 2
 _INVISIBLE = str.maketrans("", "", "\0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}")

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import jax.numpy as jnp
 import numpyro.distributions as dist
@@ -15,7 +14,7 @@ from numpyro.distributions.transforms import Transform
 from ssl_ppl.core.families import unwrap
 
 #: Takes a site's prior, and gives a transform from the real numbers onto its support.
-Coordinates: TypeAlias = Callable[[dist.Distribution], Transform]
+type Coordinates = Callable[[dist.Distribution], Transform]
 
 
 def standard(prior: dist.Distribution) -> Transform:
@@ -23,7 +22,7 @@ def standard(prior: dist.Distribution) -> Transform:
     return biject_to(prior.support)
 
 
-def smooth(prior: dist.Distribution) -> "Transform | _FromNormal":
+def smooth(prior: dist.Distribution) -> Transform | _FromNormal:
     """Use the standard coordinates, but turn a Laplace prior into a standard normal one.
 
     A Hessian sees no curvature at that prior's sharp peak, and so takes it to be flat.

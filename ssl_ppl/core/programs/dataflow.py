@@ -1,13 +1,11 @@
 """What a traced function's outputs depend on, read from its jaxpr without running it."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from jax.extend.core import Jaxpr, JaxprEqn
 from jax.lax import GatherScatterMode
-
-T = TypeVar("T")
 
 _RESHAPES = {"reshape", "broadcast_in_dim", "squeeze", "convert_element_type", "copy"}
 _ROOTS = {"sqrt", "cholesky"}
@@ -23,7 +21,7 @@ class Origin(NamedTuple):
     link: str | None = None
 
 
-def propagate(
+def propagate[T](
     jaxpr: Jaxpr, inputs: Sequence[T], constant: T, rule: Callable[[JaxprEqn, list[T]], list[T]]
 ) -> list[T]:
     """Carry a description of each input to the outputs, by applying `rule` at each equation."""

@@ -32,7 +32,7 @@ class Site(NamedTuple):
     role: Role | None = None
 
     @classmethod
-    def of(cls, site: Message) -> "Site":
+    def of(cls, site: Message) -> Site:
         """Read an entry of NumPyro's trace."""
         prior, shape, infer = site["fn"], site["value"].shape, site["infer"]
         dims: list[str | None] = [None] * len(shape)

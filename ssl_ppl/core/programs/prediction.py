@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,11 +15,10 @@ from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.programs.tracing import Run, Values, run_at
 from ssl_ppl.core.rows.data import Data
-from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.core.runtime.rowwise import namespace, rowwise, softmax
 
 #: Names deterministic sites, each with the axis along which it has an entry a row.
-RowAxes: TypeAlias = tuple[tuple[str, int], ...]
+type RowAxes = tuple[tuple[str, int], ...]
 
 
 class Prediction(NamedTuple):
@@ -28,7 +27,7 @@ class Prediction(NamedTuple):
     p: Floats  #: [row, class]; for a real target, the mean and the variance of its expected value
     noise: Floats  #: the mean entropy of a draw's probabilities, or the variance of a real target
 
-    def adjusted(self, power: float = 1.0, shift: Floats | float = 0.0) -> "Prediction":
+    def adjusted(self, power: float = 1.0, shift: Floats | float = 0.0) -> Prediction:
         """Raise the probabilities to `power`, and add `shift` to their logarithms."""
         return self if power == 1 and not np.any(shift) else _adjusted(self, power, shift)
 
@@ -43,7 +42,7 @@ def _adjusted(before: Prediction, power: float, shift: Floats | float) -> Predic
     return Prediction(q, before.noise * gain)
 
 
-@partial(jit, static_argnums=0)
+@partial(jax.jit, static_argnums=0)
 def average(program: Program, draws: Values, data: Data) -> tuple[Array, Array]:
     """Average over the draws, to give the two fields of a `Prediction` for each row of `data`."""
     if data.target is not None:
@@ -61,21 +60,21 @@ def average(program: Program, draws: Values, data: Data) -> tuple[Array, Array]:
     return (p / total).T, entropy / total
 
 
-@partial(jit, static_argnums=(0, 1))
+@partial(jax.jit, static_argnums=(0, 1))
 def at_each_draw(program: Program, question: str, draws: Values, data: Data) -> Array:
     """Call the observation site's method `question` at each draw. Draws are on the first axis."""
     program.require_unchanged()
     return lax.map(lambda v: getattr(run_at(program.model, data, v).observation, question)(), draws)
 
 
-@partial(jit, static_argnums=0)
+@partial(jax.jit, static_argnums=0)
 def mean_responsibilities(program: Program, draws: Values, data: Data) -> Array:
     """Average `p(k | x)` over the draws, as `[row, component]`."""
     total = _fold(program, draws, data, lambda run: log_softmax(run.generative.log_joint(), 0))
     return jnp.exp(total).T
 
 
-@partial(jit, static_argnums=0)
+@partial(jax.jit, static_argnums=0)
 def log_mean_density(program: Program, draws: Values, data: Data) -> Array:
     """Give the log of each row's `p(x)`, averaged over the draws."""
     first = run_at(program.model, data, {name: x[0] for name, x in draws.items()})
@@ -96,7 +95,7 @@ def row_axes(program: Program, draws: Values, data: Data) -> tuple[RowAxes, int]
     return axes, len(next(iter(draws.values()))) * sum(few[name].size // 64 for name, _ in axes)
 
 
-@partial(jit, static_argnums=(0, 1))
+@partial(jax.jit, static_argnums=(0, 1))
 def row_sites(axes: RowAxes, program: Program, draws: Values, data: Data) -> dict[str, Array]:
     """Give those sites at each draw, as `[row, draw, ...]`."""
     program.require_unchanged()

@@ -52,7 +52,7 @@ class Program:
         return hash(self.fingerprint)
 
     @staticmethod
-    def of(model: ModelLike, data: Data) -> "Program":
+    def of(model: ModelLike, data: Data) -> Program:
         """Trace `model` on the shapes of `data`. Without user code, that happens only once."""
         shapes, tree = jax.tree.flatten(jax.tree.map(_shape_of, data))
         if (pickled := pickle_if_self_contained(model)) is None:

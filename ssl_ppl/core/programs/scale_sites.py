@@ -8,7 +8,7 @@ can make such a factor if its support is bounded, or if it is first put through 
 
 from collections.abc import Collection, Mapping, Sequence
 from itertools import product
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax
 from jax.extend.core import Jaxpr, JaxprEqn
@@ -16,7 +16,7 @@ from jax.extend.core import Jaxpr, JaxprEqn
 from ssl_ppl.core.programs.dataflow import propagate
 
 #: In each pair of sites, the first scales the second.
-Pairs: TypeAlias = set[tuple[str, str]]
+type Pairs = set[tuple[str, str]]
 
 _PRODUCTS = {"mul", "div", "dot_general", "triangular_solve", "conv_general_dilated"}
 _DIVISOR = {"div": 1, "triangular_solve": 0}  # the position of the operand that divides
@@ -33,10 +33,10 @@ class Dependence(NamedTuple):
     reads_rows: bool = False
 
     @classmethod
-    def of_site(cls, name: str, is_bounded: bool) -> "Dependence":
+    def of_site(cls, name: str, is_bounded: bool) -> Dependence:
         return cls(frozenset([name]), frozenset([name] if is_bounded else []))
 
-    def curved(self) -> "Dependence":
+    def curved(self) -> Dependence:
         """Apply a function that is not linear. Of rows, it is an activation, not a scale."""
         factors = self.factors if self.reads_rows else self.factors | self.linear
         return Dependence(frozenset(), factors, self.reads_rows)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax, random
@@ -17,11 +18,10 @@ from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.programs.tracing import Values, run, run_at, unvalidated
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.rows.validation import column_numbers
-from ssl_ppl.core.runtime.compiling import jit
 from ssl_ppl.core.runtime.numerics import safe_log
 
 
-@partial(jit, static_argnums=0)
+@partial(jax.jit, static_argnums=0)
 def prior_draws(program: Program, keys: Array, data: Data, estimates: Values) -> dict[str, Array]:
     """Draw the sites from their priors. Parameters have none, and keep their `estimates`."""
 
@@ -32,7 +32,7 @@ def prior_draws(program: Program, keys: Array, data: Data, estimates: Values) ->
     return lax.map(draw, keys)
 
 
-@partial(jit, static_argnums=(0, 1))
+@partial(jax.jit, static_argnums=(0, 1))
 def replicate(
     program: Program, given_rows: bool, keys: Array, draws: Values, data: Data
 ) -> tuple[Array | None, Array]:
@@ -75,7 +75,7 @@ def _rows(key: Array, components: ComponentsLike, k: Int[Array, " row"], like: A
     return components.sample(key, each)[rows, k].astype(float)
 
 
-@partial(jit, static_argnums=0)
+@partial(jax.jit, static_argnums=0)
 def log_priors(program: Program, draws: Values, data: Data) -> dict[str, Array]:
     """Give each sampled site's log prior density at each draw."""
 

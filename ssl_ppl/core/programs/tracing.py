@@ -1,10 +1,9 @@
 """Run a program at chosen parameter values."""
 
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpyro
@@ -21,11 +20,12 @@ from ssl_ppl.core.programs.coordinates import Coordinates, standard
 from ssl_ppl.core.programs.mistakes import explained
 from ssl_ppl.core.programs.parameters import AsSites, Point
 from ssl_ppl.core.rows.data import Data, ModelLike
+from ssl_ppl.core.runtime.threads import new_lock
 
 #: A value for each site, by name. It may be an array of NumPy or of JAX, or a number.
-Values: TypeAlias = Mapping[str, Any]
+type Values = Mapping[str, Any]
 
-_validation_lock = threading.RLock()
+_validation_lock = new_lock()
 
 
 @contextmanager
@@ -47,7 +47,7 @@ class Run(NamedTuple):
     parameters: Values | None = None  #: each `numpyro.param`, which may be a tree of several sites
 
     @classmethod
-    def of(cls, trace: Mapping[str, Message]) -> "Run":
+    def of(cls, trace: Mapping[str, Message]) -> Run:
         sites = dict(trace)
         names = [name for name, site in sites.items() if _holds_observation(site.get("fn"))]
         if len(names) > 1:

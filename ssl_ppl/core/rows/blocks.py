@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -14,25 +14,25 @@ from ssl_ppl.core.arrays import Indices
 from ssl_ppl.core.runtime.numerics import on_cpu
 
 #: Gives the sufficient statistics `T(x)` of each cell. On sparse rows it must map zero to zero.
-Features: TypeAlias = Callable[[Array], Sequence[Array]]
+type Features = Callable[[Array], Sequence[Array]]
 #: A block's log densities, and a function from responsibilities of that shape to sums over rows.
-Scored: TypeAlias = tuple[Float[Array, "component row"], Callable[[Array], PyTree]]
+type Scored = tuple[Float[Array, "component row"], Callable[[Array], PyTree]]
 
 
 class DenseBlock(NamedTuple):
     x: Float[Array, "column row"]  #: zero where missing
     seen: Float[Array, "column row"] | None  #: None when no cell of the data is missing
 
-    def dense(self) -> "DenseBlock":
+    def dense(self) -> DenseBlock:
         return self
 
-    def select(self, columns: Sequence[int]) -> "DenseBlock":
+    def select(self, columns: Sequence[int]) -> DenseBlock:
         index = np.asarray(columns)
         return DenseBlock(self.x[index], None if self.seen is None else self.seen[index])
 
     def linear(self, eta: Float[Array, "component feature column"], features: Features) -> Scored:
         """`eta . T(x)` over the observed cells, and the matching map `r -> sum_i r_i T(x_i)`."""
-        # One product a feature: concatenating them first doubles the time on jax 0.10.
+        # One product a feature: concatenating them first can double the time.
         T = [t if self.seen is None else t * self.seen for t in features(self.x)]
         logits = reduce(jnp.add, (eta[:, index] @ t for index, t in enumerate(T)))
         return logits, lambda r: jnp.stack([jnp.einsum("kb,jb->kj", r, t) for t in T], 1)
@@ -102,4 +102,4 @@ class SparseBlock:
         return lax.fori_loop(0, -(-ends[-1] // chunk), visit, start)
 
 
-Block: TypeAlias = DenseBlock | SparseBlock
+type Block = DenseBlock | SparseBlock

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -18,8 +18,6 @@ from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.moments import ColumnSummary
 from ssl_ppl.core.rows.tiles import DenseRows, Rows, SparseRows, aligned_empty, static
 from ssl_ppl.core.runtime.numerics import LEAST_ROWS, padded_size, safe_log
-
-T = TypeVar("T")
 
 ROWS = "rows"  #: the name of the mesh axis along which several devices share the rows
 _LABELS = ("y", "weight", "soft", "extras", "clamp", "target")
@@ -50,7 +48,7 @@ class Data:
     mesh: Mesh | None = static(default=None)  #: the devices that share the rows, if several do
 
     @classmethod
-    def from_arrays(cls, X: TableLike, y: LabelsLike = None, **options: Any) -> "Data":
+    def from_arrays(cls, X: TableLike, y: LabelsLike = None, **options: Any) -> Data:
         """Make the data for running a program under stock NumPyro.
 
         It takes `sample_weight`, `classes`, `unlabeled`, `extras` and `task`, as `fit` does.
@@ -77,7 +75,7 @@ class Data:
         """Put the rows on the device, padded to `size`. Sparse pieces are `piece` long."""
         size = size or padded_size(max(len(dataset), LEAST_ROWS))
 
-        def put(arrays: T) -> T:
+        def put[T](arrays: T) -> T:
             """Move arrays to the device. For a block, the compiled call does so more quickly."""
             return arrays if dataset.on_device else jax.device_put(arrays)
 
@@ -159,7 +157,7 @@ class Data:
         own = self.rows.take(jnp.where(is_padding, 0, index * size + jnp.arange(size)))
         return replace(block, rows=own, mesh=None)
 
-    def sum_over_devices(self, function: Callable[["Data", Array | int], T]) -> T:
+    def sum_over_devices[T](self, function: Callable[[Data, Array | int], T]) -> T:
         """Add up `function` of each device's share of the rows, and of the device's number."""
         if self.mesh is None:
             return function(self, 0)
@@ -190,4 +188,4 @@ class Data:
 
 
 #: A NumPyro program: a function of `Data`, or a `Model`, that ends in an observation site.
-ModelLike: TypeAlias = Callable[[Data], None]
+type ModelLike = Callable[[Data], None]

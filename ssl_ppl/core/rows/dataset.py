@@ -3,8 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from threading import Lock
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -29,9 +28,8 @@ from ssl_ppl.core.rows.moments import ColumnSummary, summarise
 from ssl_ppl.core.rows.validation import OnDisk
 from ssl_ppl.core.runtime.numerics import full_precision
 from ssl_ppl.core.runtime.rowwise import MANY_ROWS, block_rows, equal_parts
+from ssl_ppl.core.runtime.threads import new_lock
 from ssl_ppl.storage.forms import saved, transient
-
-T = TypeVar("T")
 
 #: How many unlabelled rows stand for the pool, where a step needs no more than a sample of it.
 POOL_SAMPLE = 2048
@@ -59,7 +57,7 @@ class Dataset:
     @classmethod
     def from_arrays(
         cls,
-        X: "TableLike | OnDisk",
+        X: TableLike | OnDisk,
         y: LabelsLike = None,
         *,
         sample_weight: ArrayLike | None = None,
@@ -165,15 +163,15 @@ class Dataset:
         column = Dataset(self.target[known, None], self.y[known], self.weight[known], self.classes)
         return ColumnSummary(*(moment[0] for moment in column.summary))
 
-    def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
+    def cached[T](self, key: Hashable, compute: Callable[[], T]) -> T:
         """Compute something of these rows once, even if several models ask for it side by side."""
-        lock, results = vars(self).setdefault("_shared", {}).setdefault(key, (Lock(), []))
+        lock, results = vars(self).setdefault("_shared", {}).setdefault(key, (new_lock(), []))
         with lock:
             if not results:
                 results.append(compute())
         return results[0]
 
-    def cached_in_block(self, key: Hashable, compute: Callable[[], T]) -> T:
+    def cached_in_block[T](self, key: Hashable, compute: Callable[[], T]) -> T:
         """Keep the result only in one of the `blocks`: a whole table's features are too large."""
         return self.cached(key, compute) if self.on_device else compute()
 
@@ -189,7 +187,7 @@ class Dataset:
             return self
         return self.cached("pool", self.without_labels)
 
-    def studied(self, key: Hashable, study: Callable[[Self], T]) -> T:
+    def studied[T](self, key: Hashable, study: Callable[[Self], T]) -> T:
         """Compute `study(pool)` once for all models, and for later fits to a table of equal cells.
 
         `key` must stand for all else that the result depends on, and the result must not refer to

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Generic, Self, TypeAlias, TypeVar
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -16,8 +16,6 @@ from ssl_ppl.core.rows.blocks import DenseBlock, Scored, SparseBlock
 from ssl_ppl.core.runtime.numerics import block_size, floor_power_of_two, on_cpu, padded_size
 from ssl_ppl.storage.forms import saved
 
-T = TypeVar("T")
-
 
 def static(**options: Any) -> Any:
     """Declare a dataclass field that is part of the compiled program, not an argument to it."""
@@ -27,7 +25,7 @@ def static(**options: Any) -> Any:
 @saved("fixed")
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Static(Generic[T]):
+class Static[T]:
     """A hashable value in a model's state that stays concrete under jit, to decide shapes."""
 
     value: T = static()
@@ -145,7 +143,7 @@ class SparseRows:
             target = entries + np.repeat(shift, lengths[start:stop])
             values.ravel()[target], columns.ravel()[target] = X.data[entries], X.indices[entries]
         values, columns, first, count = jax.device_put((values, columns, first, count))
-        return cls(values, columns, first, count, X.shape[1])  # type: ignore[arg-type]
+        return cls(values, columns, first, count, X.shape[1])
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -181,7 +179,7 @@ class SparseRows:
         return product.reshape(len(self.first), *weights.shape[1:])
 
 
-Rows: TypeAlias = DenseRows | SparseRows
+type Rows = DenseRows | SparseRows
 
 
 def _linear(rows: SparseRows, weights: Array) -> Scored:

@@ -35,7 +35,7 @@ def column_numbers(
         if not isinstance(columns, slice) and index.dtype.kind in "OU":
             index = [(names or ()).index(name) for name in index]
         numbers = tuple(np.arange(num_columns)[index].tolist())
-    except (IndexError, ValueError):
+    except IndexError, ValueError:
         numbers = ()
     if not numbers:
         raise ValueError(f"{columns!r} does not select among the {num_columns} columns of X.")
@@ -58,7 +58,7 @@ def read_matrix(X: Matrix, numbers: Indices | range | None = None) -> Matrix:
             X = X.copy()
             X.sum_duplicates()
     elif np.isinf([np.fmin.reduce(X, None), np.fmax.reduce(X, None)]).any():
-        row, column = np.argwhere(np.isinf(X))[0]
+        row, column = np.argwhere(np.isinf(X))[0].tolist()
         row = row if numbers is None else numbers[row]
         raise ValueError(
             f"X holds infinity in row {row}, column {column}. Use NaN for a missing cell."

@@ -6,7 +6,6 @@ from a long tail by the gap before it, and from a small cluster by having few va
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.moments import extremes, quantiles
 
 #: For each column that held a wild cell, the least and the greatest value that is not wild.
-Fences: TypeAlias = dict[int, tuple[float, float]]
+type Fences = dict[int, tuple[float, float]]
 
 _BULK = 0.8  # the share of a column that is never wild
 # A gap is the ratio of two consecutive distances from the centre, and wild cells lie beyond one.
@@ -61,7 +60,7 @@ def _fences(dataset: Dataset) -> Fences:
 
 
 #: A column's number, its centre, the radius of its bulk, and each row's distance from the centre.
-_Suspect: TypeAlias = tuple[int, float, float, Floats]
+type _Suspect = tuple[int, float, float, Floats]
 
 
 def _dense_suspects(dataset: Dataset) -> Iterator[_Suspect]:
@@ -129,7 +128,9 @@ def _is_explained(dataset: Dataset, is_far: Mask) -> bool:
         return False
     if dataset.target is not None:
         theirs, others = dataset.target[labelled][far], dataset.target[labelled][~far]
-        return len(others) > 2 and np.abs(theirs - np.median(others)).min() > 2 * np.ptp(others)
+        return len(others) > 2 and bool(
+            np.abs(theirs - np.median(others)).min() > 2 * np.ptp(others)
+        )
     among_far, overall = np.bincount(y, weight * far), np.bincount(y, weight)
     is_class = among_far > 0.7 * np.maximum(overall, among_far.sum())
     return bool(is_class.any() and dataset.weight[is_far].sum() > 1)

@@ -2,14 +2,11 @@
 
 import pickle
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import jax
 import numpy as np
 
 from ssl_ppl.core.arrays import HostArray
-
-T = TypeVar("T")
 
 
 def connect(coordinator: str, num_processes: int, process_id: int, timeout: int = 60) -> None:
@@ -59,7 +56,7 @@ def spans_processes(devices: Sequence[jax.Device]) -> bool:
     return len(own_devices(devices)) < len(devices)
 
 
-def gathered(compute: Callable[[], T], devices: Sequence[jax.Device]) -> list[T]:
+def gathered[T](compute: Callable[[], T], devices: Sequence[jax.Device]) -> list[T]:
     """Collect what each process computes. If one fails they all do, and none is left waiting."""
     if not spans_processes(devices):
         return [compute()]

@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import dtypes, random
-from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun
+from jax.extend.core import Jaxpr, jaxpr_as_fun
 
 
-def fingerprint(traced: ClosedJaxpr, num_parameters: int, *details: object) -> str:
+def fingerprint(traced: Jaxpr, num_parameters: int, *details: object) -> str:
     """A digest of a computation, of the arrays that it closes over, and of some `details`.
 
     A trace does not show a custom derivative. Where there is one, the digest also covers the
@@ -29,7 +29,7 @@ def fingerprint(traced: ClosedJaxpr, num_parameters: int, *details: object) -> s
     return digest.hexdigest()
 
 
-def _gradient(traced: ClosedJaxpr, num_parameters: int) -> ClosedJaxpr:
+def _gradient(traced: Jaxpr, num_parameters: int) -> Jaxpr:
     def total(*inputs: jax.Array) -> jax.Array:
         outputs = jaxpr_as_fun(traced)(*inputs)
         return sum((jnp.sum(x) for x in outputs if _is_real(x)), jnp.zeros(()))
@@ -51,10 +51,10 @@ def _signature(node: object) -> object:
     return [_signature(item) for item in node] if isinstance(node, tuple | list) else repr(node)
 
 
-def _constants(traced: ClosedJaxpr | Jaxpr) -> Iterator[jax.Array]:
+def _constants(traced: Jaxpr) -> Iterator[jax.Array]:
     """Every constant of a trace, nested ones included. Its text does not show their values."""
-    yield from getattr(traced, "consts", ())
-    yield from (x.val for x in getattr(traced, "jaxpr", traced).outvars if hasattr(x, "val"))
+    yield from traced.consts
+    yield from (x.val for x in traced.outvars if hasattr(x, "val"))
     for equation in traced.eqns:
         yield from (variable.val for variable in equation.invars if hasattr(variable, "val"))
         for inner in jax.tree.leaves(equation.params):

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterator
 from functools import partial, wraps
 from types import ModuleType
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate
 
 import jax
 import jax.numpy as jnp
@@ -17,10 +17,6 @@ from jax import lax
 
 from ssl_ppl.core.runtime.numerics import floor_power_of_two, full_precision, on_cpu
 from ssl_ppl.core.runtime.threads import in_threads
-
-P = ParamSpec("P")
-Rows = TypeVar("Rows")
-R = TypeVar("R")
 
 #: From this many rows on, work is compiled and runs on the device.
 MANY_ROWS = 8192
@@ -31,7 +27,7 @@ def namespace(array: object) -> ModuleType:
     return jnp if isinstance(array, jax.Array) else np
 
 
-def softmax(logits: Rows, axis: int) -> Rows:
+def softmax[Rows](logits: Rows, axis: int) -> Rows:
     """Compute the softmax where the logits lie, on the host or on the device."""
     xp = namespace(logits)
     least = np.log(np.finfo(xp.result_type(logits)).tiny) / 2  # Denormal numbers would be slow.
@@ -51,7 +47,7 @@ def equal_parts(size: int, step: int) -> Iterator[tuple[slice, slice]]:
         yield slice(first, first + step), slice(start - first, None)
 
 
-def rowwise(
+def rowwise[Rows, **P, R](
     batch: int = MANY_ROWS,
 ) -> Callable[[Callable[Concatenate[Rows, P], R]], Callable[Concatenate[Rows, P], R]]:
     """Run a function on the host or on the device, whichever suits its rows.
@@ -64,7 +60,9 @@ def rowwise(
         batch: how many rows a CPU takes at once, so that wide temporaries stay in its cache.
     """
 
-    def decorate(function: Callable[Concatenate[Rows, P], R]) -> Callable[Concatenate[Rows, P], R]:
+    def decorate(
+        function: Callable[Concatenate[Rows, P], R],
+    ) -> Callable[Concatenate[Rows, P], R]:
         @wraps(function)
         def call(rows: Rows, /, *parameters: P.args, **fixed: P.kwargs) -> R:
             first = jax.tree.leaves(rows)[0]
@@ -83,7 +81,9 @@ def rowwise(
     return decorate
 
 
-def _in_parts(function: Callable[[Rows], R], rows: Rows, step: int, threaded: bool = False) -> R:
+def _in_parts[Rows, R](
+    function: Callable[[Rows], R], rows: Rows, step: int, threaded: bool = False
+) -> R:
     """Apply `function` to `step` rows at a time, and join the results on the host."""
     size = jax.tree.leaves(rows)[0].shape[0]
     if size <= step and not threaded:
@@ -99,7 +99,7 @@ def _in_parts(function: Callable[[Rows], R], rows: Rows, step: int, threaded: bo
 
 
 @partial(jax.jit, static_argnums=(0, 1, 2))
-def _compiled(
+def _compiled[R](
     function: Callable[..., R], batch: int, fixed: Any, rows: object, parameters: Any
 ) -> R:
     """Apply `function` on the device, looping over batches of the rows."""

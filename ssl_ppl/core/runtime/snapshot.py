@@ -12,19 +12,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from types import CellType, CodeType, FunctionType, ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
-
-T = TypeVar("T")
 
 _TRACED = {"ssl_ppl", "numpyro", "jax", "numpy", "builtins"}
 LIBRARIES = {*_TRACED, *sys.stdlib_module_names, "jaxlib", "scipy", "sklearn", "pandas", "polars"}
 _LARGEST_COPY = 2**26  # A larger array is a table that the program only takes a shape from.
 
 
-def snapshot(value: T) -> T:
+def snapshot[T](value: T) -> T:
     """A deep copy of `value`, and of every variable that the user's code in it can read.
 
     Installed packages are shared with the original, and so is whatever cannot be copied.
@@ -37,7 +35,7 @@ def pickle_if_self_contained(value: object) -> bytes | None:
     buffer = io.BytesIO()
     try:
         _LibraryPickler(buffer).dump(value)
-    except (pickle.PicklingError, TypeError, AttributeError):
+    except pickle.PicklingError, TypeError, AttributeError:
         return None
     return buffer.getvalue()
 
@@ -58,11 +56,11 @@ class _Copier:
             int, tuple[object, object]
         ] = {}  # Holding an original keeps its id unique.
 
-    def copy(self, value: T) -> T:
+    def copy[T](self, value: T) -> T:
         buffer = io.BytesIO()
         writer, reader = pickle.Pickler(buffer), pickle.Unpickler(buffer)
-        writer.persistent_id = self._set_aside  # type: ignore[method-assign, assignment]
-        reader.persistent_load = lambda key: self._copies[key][1]  # type: ignore[method-assign, assignment]
+        writer.persistent_id = self._set_aside  # type: ignore[method-assign]
+        reader.persistent_load = lambda key: self._copies[key][1]  # type: ignore[method-assign]
         try:
             writer.dump(value)
             buffer.seek(0)
@@ -93,7 +91,7 @@ class _Copier:
                 return None
         return id(value)
 
-    def _keep(self, original: object, copy: T) -> T:
+    def _keep[T](self, original: object, copy: T) -> T:
         self._copies[id(original)] = original, copy
         return copy
 

@@ -11,17 +11,13 @@ import os
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cached_property, partial, wraps
 from queue import SimpleQueue
-from typing import ParamSpec, TypeVar
+from weakref import WeakSet
 
 import jax
 from threadpoolctl import ThreadpoolController
-
-P = ParamSpec("P")
-T = TypeVar("T")
-R = TypeVar("R")
 
 #: JAX's public settings, such as `default_device`. Each thread has its own values of them.
 _SETTINGS = [value for value in vars(jax).values() if type(value) is type(jax.enable_x64)]
@@ -29,12 +25,12 @@ _GRACE = 0.3  # seconds that interrupted threads get to tidy up before their cal
 
 
 def num_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
-def in_threads(function: Callable[[T], R], items: Sequence[T], in_turn: bool = False) -> list[R]:
+def in_threads[T, R](
+    function: Callable[[T], R], items: Sequence[T], in_turn: bool = False
+) -> list[R]:
     """Map a compiled function over items side by side, because XLA runs one loop on one core.
 
     Functions that sum over devices must go `in_turn`, or the devices may await different sums.
@@ -44,13 +40,13 @@ def in_threads(function: Callable[[T], R], items: Sequence[T], in_turn: bool = F
     return _run_jobs(lambda item: jax.block_until_ready(function(item)), items, num_cores())
 
 
-def side_by_side(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+def side_by_side[T, R](function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """Map whole jobs, such as fits, over the cores. Some work while others await a compiler."""
     with one_blas_thread:
         return _run_jobs(function, items, 3 * num_cores())
 
 
-def interruptible(function: Callable[P, R]) -> Callable[P, R]:
+def interruptible[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Let Ctrl-C end a call at once, whatever the function is doing at the time."""
 
     @wraps(function)
@@ -66,6 +62,23 @@ class _Cancelled(SystemExit):
     """Raised in a thread whose caller was interrupted. It ends that thread without a traceback."""
 
 
+def new_lock() -> threading.RLock:
+    """Make a lock that a cancelled thread gives up.
+
+    A `with` statement alone does not ensure this: an exception that arrives while the thread waits
+    is raised once it has the lock, but before the statement would release it.
+    """
+    _locks.add(lock := threading.RLock())
+    return lock
+
+
+def _release_locks() -> None:
+    for lock in _locks:
+        with suppress(RuntimeError):  # This thread does not hold it, or no longer.
+            while True:
+                lock.release()
+
+
 class _Worker:
     """A thread that is kept between tasks, since a new one costs a millisecond of JAX's set-up."""
 
@@ -76,7 +89,7 @@ class _Worker:
         self._thread.start()
 
     @staticmethod
-    def acquire() -> "_Worker":
+    def acquire() -> _Worker:
         try:
             return _idle.pop()
         except IndexError:
@@ -100,10 +113,11 @@ class _Worker:
                 del task  # It refers to the caller's rows.
                 self.done.set()
         finally:
+            _release_locks()
             self.done.set()
 
 
-def _run_jobs(function: Callable[[T], R], items: Sequence[T], num_threads: int) -> list[R]:
+def _run_jobs[T, R](function: Callable[[T], R], items: Sequence[T], num_threads: int) -> list[R]:
     """Map under the caller's JAX settings. An error stops later jobs, and the first is raised."""
     settings = [(setting, setting.value) for setting in _SETTINGS]
     waiting = iter(list(enumerate(items)))  # The workers share it, so each job runs once.
@@ -148,6 +162,7 @@ def _wait(workers: Sequence[_Worker], seconds: float) -> None:
         worker.done.wait(deadline - time.monotonic())
 
 
+_locks: WeakSet[threading.RLock] = WeakSet()
 _idle: list[_Worker] = []
 _cancelled: list[_Worker] = []
 # A thread that returns from C++ while Python shuts down aborts the process, so exit waits a bit.
@@ -160,7 +175,7 @@ class _OneBlasThread:
     """Limits BLAS, whose idle threads spin on XLA's cores, while any thread is in this context."""
 
     def __init__(self) -> None:
-        self._lock, self._users, self._limit = threading.Lock(), 0, ExitStack()
+        self._lock, self._users, self._limit = new_lock(), 0, ExitStack()
 
     @cached_property
     def _libraries(self) -> ThreadpoolController:

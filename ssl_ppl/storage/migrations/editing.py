@@ -1,15 +1,15 @@
 """What a migration uses to edit a manifest."""
 
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 #: The JSON of a whole file, and of the fields of one object in it.
-Manifest: TypeAlias = dict[str, Any]
-Fields: TypeAlias = dict[str, Any]
-Arrays: TypeAlias = list[NDArray[np.generic]]
+type Manifest = dict[str, Any]
+type Fields = dict[str, Any]
+type Arrays = list[NDArray[np.generic]]
 
 
 def fields_of(manifest: Manifest, tag: str) -> Iterator[Fields]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import ClassVar, TypeAlias
+from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -41,7 +41,7 @@ class LeftOut:
 
 #: Each of these can `encode` the cells of one column as features. All but `Quantity`, whose columns
 #: are checked together, also have `drift`, which says how new cells are unlike the fit's, if so.
-Encoding: TypeAlias = Quantity | Category | Text | Vector
+type Encoding = Quantity | Category | Text | Vector
 
 
 @saved("columns")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import polars as pl
 
@@ -10,7 +10,7 @@ from ssl_ppl.core.arrays import Indices
 
 #: A workbook's column of mixed types is held as text. By column, this maps such text back to the
 #: numbers and dates that it was.
-Originals: TypeAlias = Mapping[str, Mapping[str, object]]
+type Originals = Mapping[str, Mapping[str, object]]
 
 
 class Table(NamedTuple):

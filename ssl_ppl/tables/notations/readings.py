@@ -16,7 +16,7 @@ class Reading(NamedTuple):
     unit: str = ""
 
     @classmethod
-    def complete(cls, values: pl.Series, format: str) -> "Reading":
+    def complete(cls, values: pl.Series, format: str) -> Reading:
         return cls(values, format, pl.Series(dtype=pl.String))
 
 

@@ -3,12 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self
 
 from ssl_ppl.core.labels.markers import is_placeholder
 
 #: A row's filled cells as text, by the position of their column.
-Row: TypeAlias = dict[int, str]
+type Row = dict[int, str]
 
 # A number, a date or a time: digits, with no letters but those of 1e-3 and 2024-05-01T12:00Z.
 _NUMBER = re.compile(r"[\W_]*\d(?:[\W\dETZe]|[AP]M)*|[+-]?inf", re.IGNORECASE)

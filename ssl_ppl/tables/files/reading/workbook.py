@@ -4,7 +4,7 @@ import io
 from collections.abc import Sequence
 from datetime import date, datetime, time, timedelta
 from itertools import compress
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -16,9 +16,9 @@ from ssl_ppl.tables.files.reading.records import find_records
 from ssl_ppl.tables.files.reading.uncalculated import require_calculated
 from ssl_ppl.tables.files.table import Table
 
-Grid: TypeAlias = list[list[Any]]
+type Grid = list[list[Any]]
 #: The first and the last of some merged cells, each as its row and its column.
-Merge: TypeAlias = tuple[tuple[int, int], tuple[int, int]]
+type Merge = tuple[tuple[int, int], tuple[int, int]]
 
 _COMMON_TYPES = {frozenset({int, float}): pl.Float64, frozenset({date, datetime}): pl.Datetime}
 
