@@ -1,66 +1,65 @@
-"""Every entry of the zoo at its defaults: error (%) on the Chapelle sets with 100 labels.
+"""Does each entry of the zoo earn its place? Errors in percent, at the defaults.
 
-An entry that needs views, a coach, tasks or images has no row there. With `--data`, those that
-need views get a table of their own.
+`--tables showcase` sets each entry beside its labels-only counterpart on data that suit it.
+`unseen` and `seen` are ordinary sets, and `chapelle` has the Chapelle sets with 100 labels.
 """
 
+import pkgutil
 import warnings
+from importlib import import_module
 
 import numpy as np
+import showcases
 from common import arguments, describe_machine, table
-from datasets import CHAPELLE, chapelle, multi_view, random_splits
+from datasets import CHAPELLE, chapelle
+from real_sets import SEEN, UNSEEN, ordinary
 
 import ssl_ppl
 from ssl_ppl.models import ZOO
 
-#: Chapelle, Schölkopf and Zien (2006), as quoted by Wang, Wang, Zhang and Winther (2007)
-PUBLISHED_TSVM = ["", 22.42, 6.15, 9.77, 25.80, 33.25, 24.52]
+#: These need more than a table and its labels.
+SPECIAL = {
+    *("co-training", "co-em", "co-boost", "imax", "text-mixture", "annotators"),
+    *("mixture-coaching", "response-coaching", "multitask", "transformation-prior"),
+}
 
 
-def mean_error(model, X, truth, splits):
-    try:
-        errors = [np.mean((ssl_ppl.fit(model, X, y).predict(X) != truth)[y < 0]) for y in splits]
-    except ValueError:  # The entry does not apply to these rows.
-        return np.nan
-    return 100 * np.mean(errors)
+def showcase_rows(names, folder, repeats):
+    for group in pkgutil.iter_modules(showcases.__path__):
+        for case in import_module(f"showcases.{group.name}").SHOWCASES:
+            if case.entry in names:
+                ours, theirs = case.errors(folder, repeats)
+                figures = f"{theirs:.1f}", f"{ours:.1f}", f"{ours / theirs:.2f}"
+                yield f"`{case.entry}`", case.data, case.counterpart, *figures, case.source
 
 
-def cells(errors):
-    return ["" if np.isnan(error) else f"{error:.1f}" for error in errors]
+def rows_beside_logistic(names, sets):
+    for name in dict.fromkeys(["logistic", *(name for name in names if name not in SPECIAL)]):
+        errors = [showcases.mean_error(name, *rows) for rows in sets]
+        if name == "logistic":
+            reference = np.mean(errors)
+        cells = [f"{error:.1f}" for error in (*errors, np.mean(errors))]
+        yield f"`{name}`", *cells, f"{np.mean(errors) / reference:.2f}"
 
 
-def on_chapelle(names, repeats):
-    sets = [chapelle(name, 100) for name in CHAPELLE]
-    for name in names:
-        errors = [mean_error(name, X, truth, splits[:repeats]) for X, truth, splits in sets]
-        if not np.isnan(errors).all():
-            yield f"`{name}`", *cells([*errors, np.mean(errors), np.mean(errors[1:])])
-    yield "published TSVM", *PUBLISHED_TSVM, "", f"{np.mean(PUBLISHED_TSVM[1:]):.1f}"
-
-
-def on_views(names, folder, repeats):
-    sets = [multi_view(folder, name) for name in ("webkb_course", "mfeat", "cora")]
-    for name in names:
-        if name == "logistic" or hasattr(ZOO[name], "views"):
-            errors = [
-                mean_error(
-                    name if name == "logistic" else ZOO[name](views=views),
-                    X,
-                    truth,
-                    random_splits(truth, per_class, repeats),
-                )
-                for (X, truth, views), per_class in zip(sets, ([9, 3], 2, 5), strict=True)
-            ]
-            yield f"`{name}`", *cells(errors)
+def load(kind, name, folder, repeats):
+    X, truth, splits = (
+        chapelle(name, 100) if kind == "chapelle" else ordinary(folder, name, repeats)
+    )
+    return X, truth, splits[:repeats]
 
 
 if __name__ == "__main__":
-    args = arguments(__doc__, repeats=12, only=",".join(ZOO))
+    defaults = {"repeats": 3, "only": ",".join(ZOO), "tables": "showcase,unseen,chapelle"}
+    args = arguments(__doc__, needs_data=True, **defaults)
     warnings.simplefilter("ignore", ssl_ppl.ConvergenceWarning)
     describe_machine()
     names = args.only.split(",")
-    header = ["error (%), 100 labels", *CHAPELLE, "mean", "without g241c"]
-    table(header, on_chapelle(names, args.repeats))
-    if args.data:
-        header = ["error (%)", "WebKB, 3 + 9 labels", "mfeat, 2 a class", "Cora, 5 a class"]
-        table(header, on_views(names, args.data, args.repeats))
+    for kind in args.tables.split(","):
+        if kind == "showcase":
+            header = ["entry", "data", "counterpart", "its error", "ours", "ratio", "the source's"]
+            table(header, showcase_rows(names, args.data, args.repeats))
+        else:
+            titles = {"seen": SEEN, "unseen": UNSEEN, "chapelle": CHAPELLE}[kind]
+            sets = [load(kind, title, args.data, args.repeats) for title in titles]
+            table(["entry", *titles, "mean", "times `logistic`"], rows_beside_logistic(names, sets))

@@ -66,6 +66,7 @@ ZOO: dict[str, type[Model]] = {
     "input-dependent": InputDependent,
     "cluster-kernel": ClusterKernel,
     "graph-prior": GraphPrior,
+    "principal-prior": PrincipalPrior,
     "fisher-kernel": FisherKernel,
     "co-training": CoTraining,
     "cluster-then-label": ClusterThenLabel,

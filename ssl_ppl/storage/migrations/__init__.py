@@ -9,13 +9,14 @@ from collections.abc import Callable
 
 from ssl_ppl.storage.migrations import columns, models
 from ssl_ppl.storage.migrations.editing import Arrays, Manifest
+from ssl_ppl.storage.migrations.zoo import clusters, margins, mixtures, priors, tasks, views
 
 #: The first entry turns version 1 into version 2, and so on.
 MIGRATIONS: list[list[Callable[[Manifest, Arrays], None]]] = [
     [models.to_version_2],
     [columns.to_version_3, models.to_version_3],
     [models.to_version_4],
-    [models.to_version_5],
+    [part.to_version_5 for part in (models, mixtures, priors, clusters, margins, views, tasks)],
 ]
 
 

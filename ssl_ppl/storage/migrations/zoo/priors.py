@@ -1,0 +1,7 @@
+"""Migrations of the conditional priors."""
+
+from ssl_ppl.storage.migrations.editing import Arrays, Manifest
+
+
+def to_version_5(manifest: Manifest, arrays: Arrays) -> None:
+    pass
