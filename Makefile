@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint notebooks wheel-demo
+.PHONY: demo test lint notebooks wheel-demo gpu
 
 demo: $(VENV)/.has-base
 	$(BIN)/ssl-ppl demo
@@ -19,6 +19,10 @@ lint: $(VENV)/.has-lint
 # Pass SAVE=--inplace to store the new outputs in the notebooks.
 notebooks: $(VENV)/.has-notebooks
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter execute $(SAVE) notebooks/*.ipynb
+
+# Check a GPU against the CPU, and time it. First install the `cuda` extra in the environment.
+gpu: $(VENV)/.has-base
+	$(BIN)/python benchmarks/gpu.py
 
 # Build a wheel, install it alone, and run the demo away from the checkout.
 wheel-demo:

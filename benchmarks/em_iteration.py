@@ -18,9 +18,9 @@ from ssl_ppl.models import JointMixture
 SHAPES = [(1_048_576, 8), (262_144, 32), (65_536, 128)]
 
 
-def milliseconds_a_step(fit, extra_steps):
+def milliseconds_a_step(fit, extra_steps, repeats=3):
     fit(2)
-    short, long = (min(timed(fit, 2 + n)[0] for _ in range(3)) for n in (0, extra_steps))
+    short, long = (min(timed(fit, 2 + n)[0] for _ in range(repeats)) for n in (0, extra_steps))
     return 1000 * (long - short) / extra_steps
 
 

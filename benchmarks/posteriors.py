@@ -20,8 +20,8 @@ class Diagonal:
 
     extras = None
 
-    def __init__(self):
-        self.X, truth = blobs(ROWS, 8, 4)
+    def __init__(self, num_rows=ROWS):
+        self.X, truth = blobs(num_rows, 8, 4)
         self.y = keep_labels(truth, 10)
         loc = np.stack([self.X[truth == k].mean(0) for k in range(4)])
         self.start = {"weights": np.full(4, 0.25), "loc": loc, "scale": np.ones((4, 8))}

@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -12,6 +13,7 @@ import scale_jobs
 from cases import blobs
 
 import ssl_ppl
+from ssl_ppl.core.runtime import memory, numerics
 
 pytestmark = pytest.mark.filterwarnings("ignore::ssl_ppl.ConvergenceWarning")
 needs_a_gpu = pytest.mark.skipif(jax.default_backend() != "gpu", reason="JAX has no GPU")
@@ -63,3 +65,27 @@ def test_a_gpu_keeps_full_float32_precision(model):
     X, y, _ = blobs(50_000, columns=64, gap=2.0)
     on_cpu, on_gpu = (ssl_ppl.fit(model, X, y, device=device) for device in ("cpu", "gpu"))
     np.testing.assert_allclose(on_gpu.predict_proba(X), on_cpu.predict_proba(X), atol=1e-3)
+
+
+def test_the_choices_made_for_a_gpu_give_the_cpus_answers(monkeypatch):
+    """A GPU takes rows in larger blocks, and draws in batches."""
+    X, y, _ = blobs(9000, columns=3, gap=2.0)
+
+    def answers():
+        jax.clear_caches()
+        mixture = ssl_ppl.fit("joint-mixture", X, y, method="laplace", num_samples=12)
+        words = ssl_ppl.fit("text-mixture", scale_jobs.COUNTS, scale_jobs.y, tol=0, max_iter=5)
+        by_draw = mixture.log_likelihood()
+        return mixture.predict_proba(X), mixture.log_density(X), by_draw, words.history
+
+    expected = answers()
+    monkeypatch.setattr(numerics, "current_device", lambda: SimpleNamespace(platform="gpu"))
+    for found, own in zip(answers(), expected, strict=True):
+        np.testing.assert_allclose(found, own, rtol=1e-3, atol=1e-3)
+
+
+def test_a_fit_beyond_the_memory_of_the_device_is_refused(monkeypatch):
+    card = SimpleNamespace(memory_stats=lambda: {"bytes_limit": 2**30})
+    monkeypatch.setattr(memory, "current_device", lambda: card)
+    with pytest.raises(MemoryError, match="the device has 1 GiB"):
+        ssl_ppl.fit("joint-mixture", *blobs()[:2], method="laplace", num_samples=10**7)

@@ -15,8 +15,10 @@ from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.programs.tracing import Run, Values, run_at
 from ssl_ppl.core.rows.data import Data
+from ssl_ppl.core.runtime.numerics import on_cpu
 from ssl_ppl.core.runtime.rowwise import namespace, rowwise, softmax
 
+_BATCH_CELLS = 2**27
 #: Names deterministic sites, each with the axis along which it has an entry a row.
 type RowAxes = tuple[tuple[str, int], ...]
 
@@ -48,14 +50,12 @@ def average(program: Program, draws: Values, data: Data) -> tuple[Array, Array]:
     if data.target is not None:
         mean, noise = at_each_draw(program, "moments", draws, data).swapaxes(0, 1)
         return jnp.stack([mean.mean(0), mean.var(0)], 1), noise.mean(0)
-    program.require_unchanged()
 
-    def add(totals: tuple[Array, Array], values: Values) -> tuple[tuple[Array, Array], None]:
-        p = jnp.exp(run_at(program.model, data, values).observation.class_log_probs())
-        return (totals[0] + p, totals[1] + entr(p).sum(0)), None
+    def terms(run: Run) -> tuple[Array, Array]:
+        p = jnp.exp(run.observation.class_log_probs())
+        return p, entr(p).sum(0)
 
-    zero = jnp.zeros((data.num_classes, data.num_rows))
-    (p, entropy), _ = lax.scan(add, (zero, zero[0]), draws)
+    p, entropy = _fold(program, draws, data, terms, jnp.add, 0.0)
     total = p.sum(0)
     return (p / total).T, entropy / total
 
@@ -63,14 +63,13 @@ def average(program: Program, draws: Values, data: Data) -> tuple[Array, Array]:
 @partial(jax.jit, static_argnums=(0, 1))
 def at_each_draw(program: Program, question: str, draws: Values, data: Data) -> Array:
     """Call the observation site's method `question` at each draw. Draws are on the first axis."""
-    program.require_unchanged()
-    return lax.map(lambda v: getattr(run_at(program.model, data, v).observation, question)(), draws)
+    return _each(program, draws, data, lambda run: getattr(run.observation, question)())
 
 
 @partial(jax.jit, static_argnums=0)
 def mean_responsibilities(program: Program, draws: Values, data: Data) -> Array:
     """Average `p(k | x)` over the draws, as `[row, component]`."""
-    total = _fold(program, draws, data, lambda run: log_softmax(run.generative.log_joint(), 0))
+    total = _log_mean(program, draws, data, lambda run: log_softmax(run.generative.log_joint(), 0))
     return jnp.exp(total).T
 
 
@@ -78,7 +77,7 @@ def mean_responsibilities(program: Program, draws: Values, data: Data) -> Array:
 def log_mean_density(program: Program, draws: Values, data: Data) -> Array:
     """Give the log of each row's `p(x)`, averaged over the draws."""
     first = run_at(program.model, data, {name: x[0] for name, x in draws.items()})
-    total = _fold(program, draws, data, lambda run: run.observation.input_log_probs())
+    total = _log_mean(program, draws, data, lambda run: run.observation.input_log_probs())
     return total + first.observation.log_base()
 
 
@@ -92,25 +91,68 @@ def row_axes(program: Program, draws: Values, data: Data) -> tuple[RowAxes, int]
     few, more = (jax.eval_shape(partial(sites, size=size), draws) for size in (64, 128))
     grown = {name: np.flatnonzero(np.not_equal(few[name].shape, more[name].shape)) for name in few}
     axes = tuple((name, int(own[0])) for name, own in grown.items() if len(own) == 1)
-    return axes, len(next(iter(draws.values()))) * sum(few[name].size // 64 for name, _ in axes)
+    return axes, _count(draws) * sum(few[name].size // 64 for name, _ in axes)
 
 
 @partial(jax.jit, static_argnums=(0, 1))
 def row_sites(axes: RowAxes, program: Program, draws: Values, data: Data) -> dict[str, Array]:
     """Give those sites at each draw, as `[row, draw, ...]`."""
+
+    def sites(run: Run) -> dict[str, Array]:
+        return {name: jnp.moveaxis(run.deterministic[name], axis, 0) for name, axis in axes}
+
+    return jax.tree.map(lambda x: x.swapaxes(0, 1), _each(program, draws, data, sites))
+
+
+def _log_mean(
+    program: Program, draws: Values, data: Data, log_term: Callable[[Run], Array]
+) -> Array:
+    """Give the log of the mean of `exp(log_term)` over the draws."""
+    return _fold(program, draws, data, log_term, jnp.logaddexp, -jnp.inf) - jnp.log(_count(draws))
+
+
+def _each[T](program: Program, draws: Values, data: Data, term: Callable[[Run], T]) -> T:
+    """Stack `term` at each draw."""
+    size = _batch_size(draws, data)
+    return lax.map(_at(program, data, term), draws, batch_size=size if size > 1 else None)
+
+
+def _fold[T](
+    program: Program,
+    draws: Values,
+    data: Data,
+    term: Callable[[Run], T],
+    add: Callable[[Array, Array], Array],
+    zero: float,
+) -> T:
+    """Add up `term` over the draws, without keeping more than a batch of them."""
+    at, size = _at(program, data, term), _batch_size(draws, data)
+
+    def sum_of(batch: Values) -> T:
+        if size == 1:
+            return at({name: x[0] for name, x in batch.items()})
+        return jax.tree.map(lambda x: lax.reduce(x, zero, add, [0]), jax.vmap(at)(batch))
+
+    shapes = jax.eval_shape(at, {name: x[0] for name, x in draws.items()})
+    start = jax.tree.map(lambda shape: jnp.full(shape.shape, zero), shapes)
+    batches = {name: x.reshape(len(x) // size, size, *x.shape[1:]) for name, x in draws.items()}
+    return lax.scan(lambda sums, own: (jax.tree.map(add, sums, sum_of(own)), None), start, batches)[
+        0
+    ]
+
+
+def _at[T](program: Program, data: Data, term: Callable[[Run], T]) -> Callable[[Values], T]:
     program.require_unchanged()
-
-    def one(values: Values) -> dict[str, Array]:
-        found = run_at(program.model, data, values).deterministic
-        return {name: jnp.moveaxis(found[name], axis, 0) for name, axis in axes}
-
-    return jax.tree.map(lambda x: x.swapaxes(0, 1), lax.map(one, draws))
+    return jax.jit(lambda values: term(run_at(program.model, data, values)))  # It is traced once.
 
 
-def _fold(program: Program, draws: Values, data: Data, log_term: Callable[[Run], Array]) -> Array:
-    """Give the log of the mean of `exp(log_term)` over the draws, without keeping every term."""
-    program.require_unchanged()
-    at = jax.jit(lambda values: log_term(run_at(program.model, data, values)))
-    none = jnp.full(at.eval_shape({name: x[0] for name, x in draws.items()}).shape, -jnp.inf)
-    total, _ = lax.scan(lambda total, values: (jnp.logaddexp(total, at(values)), None), none, draws)
-    return total - jnp.log(len(next(iter(draws.values()))))
+def _batch_size(draws: Values, data: Data) -> int:
+    """Choose how many draws to take at once: one keeps a CPU's cache warm, and many fill a GPU."""
+    cells = data.num_rows * data.num_features * max(data.num_classes, 1)
+    most = 1 if on_cpu() else max(_BATCH_CELLS // cells, 1)
+    count = _count(draws)
+    return max(size for size in range(1, min(most, count) + 1) if count % size == 0)
+
+
+def _count(draws: Values) -> int:
+    return len(next(iter(draws.values())))

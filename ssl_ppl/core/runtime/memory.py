@@ -2,6 +2,8 @@
 
 import os
 
+from ssl_ppl.core.runtime.numerics import current_device
+
 
 def physical_memory() -> float:
     if not hasattr(os, "sysconf"):
@@ -9,13 +11,19 @@ def physical_memory() -> float:
     return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
+def device_memory() -> float:
+    """The bytes that JAX may take of an accelerator. A CPU has no limit of its own."""
+    return (current_device().memory_stats() or {}).get("bytes_limit", float("inf"))
+
+
 def require_memory(numbers: float, what: str, advice: str) -> None:
-    """Refuse a fit that would hold more float64 `numbers` at its peak than the machine can."""
-    if (needed := 8 * numbers) > (available := physical_memory()):
-        raise MemoryError(
-            f"This fit needs about {needed / 2**30:,.0f} GiB for {what}, "
-            f"and the machine has {available / 2**30:,.0f} GiB. {advice}"
-        )
+    """Refuse a fit that would hold more float64 `numbers` than the machine or its device can."""
+    for holder, available in ("machine", physical_memory()), ("device", device_memory()):
+        if (needed := 8 * numbers) > available:
+            raise MemoryError(
+                f"This fit needs about {needed / 2**30:,.0f} GiB for {what}, "
+                f"and the {holder} has {available / 2**30:,.0f} GiB. {advice}"
+            )
 
 
 def require_memory_for_labels(count: int, num_features: int) -> None:

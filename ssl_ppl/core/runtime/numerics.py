@@ -45,9 +45,14 @@ def rounded(x: Array, dtype: DTypeLike) -> Array:
     return jax.lax.reduce_precision(x, info.nexp, info.nmant)
 
 
+def current_device() -> jax.Device:
+    """The device on which new arrays are put. JAX's setting may be a device, a platform or None."""
+    device = jax.default_device.value
+    return device if isinstance(device, jax.Device) else jax.local_devices(backend=device)[0]
+
+
 def on_cpu() -> bool:
-    device = jax.default_device.value or jax.default_backend()
-    return getattr(device, "platform", device) == "cpu"
+    return current_device().platform == "cpu"
 
 
 def floor_power_of_two(x: float) -> int:
