@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,8 +18,10 @@ from ssl_ppl.core.runtime.arguments import require_counts
 from ssl_ppl.models.parts import Accepts, Data, Dataset, ModelLike, Static, Values, saved
 from ssl_ppl.models.parts.bases.basis import Basis
 from ssl_ppl.models.parts.bases.scaling import PCA, Scaling
-from ssl_ppl.models.parts.classifiers.features import FeatureModel
+from ssl_ppl.models.parts.classifiers.on_inputs import InputFeatureModel, InputRows
+from ssl_ppl.models.parts.densities.input_density import InputDensity, run_inputs
 from ssl_ppl.models.parts.densities.inputs import FittedInputs
+from ssl_ppl.models.parts.densities.principal_mixture import PrincipalMixture
 from ssl_ppl.models.parts.densities.spheres import Spheres
 from ssl_ppl.models.parts.fields import positive
 
@@ -27,7 +30,7 @@ _SAMPLE, _DRAWS = 4000, 16
 
 @saved("model.cluster-kernel")
 @dataclass(frozen=True, kw_only=True)
-class ClusterKernel(FeatureModel):
+class ClusterKernel(InputFeatureModel):
     """Two rows are alike if plausible mixtures often put them in the same component.
 
     The default mixtures are spherical, of several sizes and from several starts, which reaches
@@ -36,46 +39,51 @@ class ClusterKernel(FeatureModel):
     Args:
         sizes: the numbers of components.
         restarts: how many mixtures there are of each size.
-        input_model: instead, any program that ends in `observe_mixture`. The kernel averages over
-            16 draws from its posterior, by `input_method`.
+        input_model: instead, any program that ends in `observe_mixture`. Plugged in, the kernel
+            is the mean over 16 draws from its posterior. With other `inputs` the program samples
+            one mixture, which is by default a `PrincipalMixture`.
+        input_method: the back end for that mixture. By default Laplace, or EM for a joint fit.
     """
 
     sizes: tuple[int, ...] = (2, 4, 8, 16, 32)
     restarts: int = 4
-    scaling: Scaling = "none"
+    scaling: Scaling = "auto"
     input_model: ModelLike | None = None
-    input_method: str = "laplace"
+    input_method: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_counts(restarts=self.restarts, sizes=min(self.sizes, default=0))
+
+    @property
+    def _mixture(self) -> ModelLike:
+        return self.input_model or PrincipalMixture(scaling=self.scaling)
 
     @property
     def accepts(self) -> Accepts:  # type: ignore[override]
-        return Accepts.of(self.input_model) if self.input_model else FeatureModel.accepts
-
-    def __post_init__(self) -> None:
-        require_counts(restarts=self.restarts, sizes=min(self.sizes, default=0))
+        return Accepts.of(self._mixture)
 
     def prepare(self, dataset: Dataset) -> Basis:
+        if self.inputs != "plugin":
+            density = InputDensity.of(self._mixture, dataset, self.inputs, self.input_method)
+            typical = _Memberships.of(_DrawnMixtures(density.fitted.central), dataset.pool)
+            return InputRows(density, (typical.mean, typical.spread, typical.state))
         if self.input_model is not None:  # `FittedInputs` caches this fit where that is safe.
-            return self._memberships(dataset.pool)
+            method = self.input_method or "laplace"
+            fitted = FittedInputs.of(self.input_model, dataset, method, _DRAWS)
+            return _Memberships.of(_DrawnMixtures(fitted), dataset.pool)
         key = ("clusters", tuple(self.sizes), self.restarts, self.scaling)
-        return dataset.studied(key, self._memberships)
+        return dataset.studied(key, self._of_spheres)
 
-    def _memberships(self, dataset: Dataset) -> Basis:
-        rows, _ = dataset.sample(_SAMPLE)
-        mixtures: Spheres | _DrawnMixtures
-        if self.input_model is None:
-            mixtures = Spheres.of(PCA.of(dataset, self.scaling), rows, self.sizes, self.restarts)
-        else:
-            fitted = FittedInputs.of(self.input_model, dataset, self.input_method, _DRAWS)
-            mixtures = _DrawnMixtures(fitted)
-        r, share = mixtures(rows), rows.weight / rows.weight.sum()
-        widths = mixtures.widths if isinstance(mixtures, Spheres) else (r.shape[1],)
-        group, mean = np.repeat(np.arange(len(widths)), widths), share @ r
-        spread = np.sqrt(np.bincount(group, share @ (r - mean) ** 2) + 1e-6)
-        return _Memberships(mixtures, mean, spread[group], Static(widths))
+    def _of_spheres(self, pool: Dataset) -> Basis:
+        principal, (rows, _) = PCA.of(pool, self.scaling), pool.sample(_SAMPLE)
+        return _Memberships.of(Spheres.of(principal, rows, self.sizes, self.restarts), pool)
 
-    def prior(
-        self, data: Data, features: Array, state: Static[tuple[int, ...]]
-    ) -> tuple[Array, Array]:
+    def prior(self, data: Data, features: Array, state: Any) -> tuple[Array, Array]:
+        if self.inputs != "plugin":
+            density, (mean, spread, state) = state
+            run = run_inputs(self._mixture, self.inputs, data, density)
+            features = (jnp.exp(run.log_responsibilities) - mean) / spread
         count = len(state.value)
         strength = positive("strength", self.strength, 3 / count**0.5, 1.0, data, size=count)
         return features, strength[np.repeat(np.arange(count), state.value)]
@@ -90,6 +98,15 @@ class _Memberships:
     mean: Floats
     spread: Floats
     state: Static[tuple[int, ...]]  #: how many features each size has
+
+    @classmethod
+    def of(cls, mixtures: Spheres | _DrawnMixtures, pool: Dataset) -> _Memberships:
+        rows, _ = pool.sample(_SAMPLE)
+        r, share = mixtures(rows), rows.weight / rows.weight.sum()
+        widths = mixtures.widths if isinstance(mixtures, Spheres) else (r.shape[1],)
+        group, mean = np.repeat(np.arange(len(widths)), widths), share @ r
+        spread = np.sqrt(np.bincount(group, share @ (r - mean) ** 2) + 1e-6)
+        return cls(mixtures, mean, spread[group], Static(widths))
 
     def __call__(self, dataset: Dataset) -> Floats:
         return affine(self.memberships(dataset), 1 / self.spread, self.mean / self.spread)

@@ -1,33 +1,29 @@
 """The Fisher kernel of any model of the inputs (Seeger 2002, section 3.5, eq. 16 and 17)."""
 
 from dataclasses import dataclass
-from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
-import jax
 import numpy as np
-from jax import Array, lax
-from jax.flatten_util import ravel_pytree
+from jax import Array
 
 from ssl_ppl.core.arrays import Floats
-from ssl_ppl.core.geometry.pca import principal_axes
-from ssl_ppl.core.programs.program import Program
-from ssl_ppl.core.programs.tracing import run_free
-from ssl_ppl.models.parts import Accepts, Data, Dataset, ModelLike, Values, saved
+from ssl_ppl.core.geometry.distances import squared_distances
+from ssl_ppl.models.parts import Accepts, Data, Dataset, ModelLike, Static, saved
+from ssl_ppl.models.parts.bases.basis import Basis
 from ssl_ppl.models.parts.bases.kernels import LinearBasis, RadialBasis, radial_features
-from ssl_ppl.models.parts.classifiers.features import FeatureModel
+from ssl_ppl.models.parts.classifiers.on_inputs import InputFeatureModel, InputRows
+from ssl_ppl.models.parts.densities.fisher_scores import FisherScores, scores_at
+from ssl_ppl.models.parts.densities.input_density import InputDensity, run_inputs
 from ssl_ppl.models.parts.densities.inputs import FittedInputs, studied_with
-from ssl_ppl.models.parts.densities.mixture import MixtureDensity
+from ssl_ppl.models.parts.densities.principal_mixture import PrincipalMixture
 from ssl_ppl.models.parts.fields import Prior, positive, require_choice
 
 type Form = Literal["linear", "exponential"]
 
-_SAMPLE, _DIRECTIONS = 4096, 512
-
 
 @saved("model.fisher-kernel")
 @dataclass(frozen=True)
-class FisherKernel(FeatureModel):
+class FisherKernel(InputFeatureModel):
     """Two rows are alike if they would pull the input model's parameters the same way.
 
     Args:
@@ -35,68 +31,80 @@ class FisherKernel(FeatureModel):
             `HiddenMarkov()`. It is fitted to the pool by EM or MAP.
         form: "linear" is the kernel of eq. 16. "exponential" is an RBF kernel in its distance.
         length_scale: the prior of the exponential form's length scale.
+        by_site: whether each site of the input model gets an equal part of the kernel. Otherwise
+            each parameter does, as in eq. 16, and a mixture's many means drown its few weights.
+        relevance: in the linear form, the prior of a factor on each site's part, the smallest
+            site first.
     """
 
-    input_model: ModelLike = MixtureDensity(num_components=4, covariance="spherical")
+    input_model: ModelLike = PrincipalMixture(per_class=2)
     form: Form = "linear"
     length_scale: Prior = None
+    by_site: bool = True
+    relevance: Prior = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require_choice(Form, form=self.form)
 
     @property
     def accepts(self) -> Accepts:  # type: ignore[override]
         return Accepts.of(self.input_model)
 
-    def prepare(self, dataset: Dataset) -> LinearBasis | RadialBasis:
+    def prepare(self, dataset: Dataset) -> Basis:
         def study(model: ModelLike, pool: Dataset) -> FisherScores:
-            return FisherScores.of(FittedInputs.of(model, pool, "auto"), pool)
+            return FisherScores.of(FittedInputs.of(model, pool, "auto"), pool, self.by_site)
 
-        scores = studied_with(self.input_model, dataset, "fisher scores", study)
-        return (LinearBasis if self.form == "linear" else RadialBasis).of(dataset, scores)
+        if self.inputs == "plugin":
+            key = "fisher scores", self.by_site
+            return self._basis(dataset, studied_with(self.input_model, dataset, key, study))
+        density = InputDensity.of(self.input_model, dataset, self.inputs)
+        scores = FisherScores.of(density.fitted.central, dataset.pool, self.by_site)
+        basis = self._basis(dataset, scores)
+        if isinstance(basis, RadialBasis):
+            held = basis.landmarks, basis.variance
+        else:
+            held = basis.linear.projection, basis.linear.offset
+        return InputRows(density, (scores.directions, held, basis.state))
 
-    def prior(self, data: Data, features: Array, state: Array) -> tuple[Array, Array]:
-        strength = positive("strength", self.strength, 10.0, 0.7, data)
-        if self.form == "linear":
+    def _basis(self, dataset: Dataset, scores: FisherScores) -> RadialBasis | _LinearScores:
+        if self.form == "exponential":
+            return RadialBasis.of(dataset, scores)
+        return _LinearScores(LinearBasis.of(dataset, scores), Static(tuple(scores.widths)))
+
+    def prior(self, data: Data, features: Array, state: Any) -> tuple[Array, Array]:
+        if self.inputs != "plugin":
+            features, state = self._at_sampled_inputs(data, state)
+        strength = positive("strength", self.strength, 5.0, 0.7, data)
+        if self.form == "exponential":
+            length_scale = positive("length_scale", self.length_scale, 1.0, 0.5, data)
+            return radial_features(features, state, length_scale), strength
+        if not self.by_site:
             return features, strength
-        length_scale = positive("length_scale", self.length_scale, 1.0, 0.5, data)
-        return radial_features(features, state, length_scale), strength
+        count = len(state.value)
+        relevance = positive("relevance", self.relevance, 1.0, 1.0, data, site=count)
+        return features, strength * relevance[np.repeat(np.arange(count), state.value)]
+
+    def _at_sampled_inputs(self, data: Data, state: Any) -> tuple[Array, Any]:
+        """Do the basis's work at a sampled `mu`. The Fisher matrix and the landmarks stay fixed."""
+        density, (directions, held, state) = state
+        run = run_inputs(self.input_model, self.inputs, data, density)
+        scores = scores_at(run.model, run.data, run.free, directions)
+        if self.form == "linear":
+            gain, offset = held
+            return scores * gain - offset, state
+        landmarks, variance = held
+        count = len(landmarks)
+        return squared_distances(scores, landmarks) / variance, state[:count, :count]
 
 
-@saved("state.fisher-scores")
+@saved("state.linear-scores")
 @dataclass(frozen=True, eq=False)
-class FisherScores:
-    """Gives each row's score `d log p(x | mu) / d mu` along some directions of `mu`."""
+class _LinearScores:
+    """Centres and scales the scores, and tells the program which belong to each site."""
 
-    fitted: FittedInputs
-    directions: Floats  #: [direction, parameter], in unconstrained coordinates
-
-    @classmethod
-    def of(cls, fitted: FittedInputs, dataset: Dataset) -> FisherScores:
-        """Choose directions that whiten the scores by the pool's own Fisher matrix.
-
-        With over 512 parameters, they lie in a random subspace of that size.
-        """
-        size = sum(x[0].size for x in fitted.free.values())
-        rng, (rows, _) = dataset.rng(), dataset.sample(_SAMPLE)
-        start = np.eye(size) if size <= _DIRECTIONS else rng.normal(size=(_DIRECTIONS, size))
-        scores = cls(fitted, start)(rows)
-        unit = np.sqrt(np.average(scores**2, 0, rows.weight))
-        unit = np.where(unit > 1e-12 * unit.max(), unit, np.inf)
-        axes, _, variance = principal_axes(scores / unit, rows.weight, _DIRECTIONS, rows.seed)
-        return cls(fitted, (axes / np.sqrt(variance + 1e-6) / unit[:, None]).T @ start)
+    linear: LinearBasis
+    state: Static[tuple[int, ...]]
 
     def __call__(self, dataset: Dataset) -> Floats:
-        mode = {name: x[0] for name, x in self.fitted.free.items()}
-        return self.fitted.features(_scores, dataset, mode, self.directions)
-
-
-@partial(jax.jit, static_argnums=0)
-def _scores(program: Program, data: Data, mode: Values, directions: Array) -> Array:
-    """Differentiate each row's log density at the `mode`, along each of the `directions`."""
-    vector, unravel = ravel_pytree(mode)
-
-    def log_density(vector: Array) -> Array:
-        return run_free(program.model, data, unravel(vector), {})[0].observation.input_log_probs()
-
-    return lax.map(jax.linearize(log_density, vector)[1], directions).T
+        return self.linear(dataset)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 import jax
 import numpy as np
@@ -16,10 +16,10 @@ from ssl_ppl.core.runtime.threads import interruptible
 from ssl_ppl.fitting.posterior import Posterior
 from ssl_ppl.fitting.single import ModelChoice, fit_dataset, resolve
 from ssl_ppl.inference import MethodLike
+from ssl_ppl.models.parts.densities.input_density import Inputs as Inputs
 
 #: What `fit` returns: one model's posterior, or a weighted average of several.
 type Fitted = Posterior | Ensemble
-type Inputs = Literal["plugin", "averaged", "joint"]
 
 
 @interruptible
@@ -43,7 +43,10 @@ def fit_any(
     if hasattr(chosen, "inputs") and inputs is not None:
         chosen = replace(chosen, inputs=inputs)  # type: ignore[type-var]
     elif inputs not in (None, "plugin"):
-        raise ValueError(f"inputs={inputs!r} needs InputDependent; other models are plug-in only.")
+        raise ValueError(
+            f"inputs={inputs!r} needs a model with a density of the inputs, such as "
+            "'input-dependent', 'fisher-kernel' or 'cluster-kernel'. This one is plug-in only."
+        )
     if isinstance(chosen, Auto):
         return chosen.fit(dataset, method, **options)
     return fit_dataset(chosen, dataset, method, whole=whole, devices=devices, **options)

@@ -16,8 +16,8 @@ from sklearn.metrics import log_loss
 import ssl_ppl
 from ssl_ppl import models
 from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.models.parts.densities.fisher_scores import FisherScores
 from ssl_ppl.models.parts.densities.inputs import FittedInputs
-from ssl_ppl.models.priors.fisher_kernel import FisherScores
 
 
 def first_of_each(truth, count=1):

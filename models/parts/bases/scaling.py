@@ -1,8 +1,8 @@
 """Put the columns in units in which distances between rows make sense, and find their main axes."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -10,18 +10,73 @@ from scipy import sparse
 from ssl_ppl.core.arrays import Floats, Matrix
 from ssl_ppl.core.geometry.distances import affine, dense, unit_rows
 from ssl_ppl.core.geometry.pca import principal_axes
+from ssl_ppl.core.rows.moments import quantiles
 from ssl_ppl.core.runtime.rowwise import namespace, rowwise
-from ssl_ppl.models.parts import Dataset, saved
+from ssl_ppl.models.parts import POOL_SAMPLE, Dataset, saved
 from ssl_ppl.models.parts.bases.words import idf_of, is_text, weighted_words
 from ssl_ppl.models.parts.fields import require_choice
 
 #: "standard" gives every column the same spread, and "none" keeps the columns' own units.
 #: "capped" keeps them too, but shrinks the widest quarter of the columns to the next one's spread.
-#: All three read word counts as tf-idf rows; "raw" is "none" for any table at all.
-type Scaling = Literal["standard", "capped", "none", "raw"]
+#: "auto" is "none" if the columns seem to share a unit, as pixels do. Otherwise it pulls in the
+#: long tails of skewed columns, and is then "standard".
+#: All four read word counts as tf-idf rows; "raw" is "none" for any table at all.
+type Scaling = Literal["standard", "capped", "none", "auto", "raw"]
 
 _PCA_ROWS, _PCA_SIZE = 10_000, 256
 _FARTHEST = 1e9  # Beyond this every row is equally far from the data, and squares would overflow.
+#: Columns share a unit if three quarters of them, or this many, are nearly as wide as the widest.
+_MANY_COLUMNS, _NEARLY_AS_WIDE = 32, 0.2
+_SKEWED, _STRAIGHT = 1.0, 0.3  # the skewness above which a tail is pulled in, and how far
+
+
+@saved("state.tails")
+class Tails(NamedTuple):
+    """Maps each skewed column to `asinh((x - origin) / width)`, a logarithm that takes any number.
+
+    The other columns have a width of zero, and stay as they are.
+    """
+
+    origin: Floats
+    width: Floats
+
+    @classmethod
+    def of(cls, rows: Dataset) -> Tails:
+        """Start at each column's short end, and bend no more than it takes to remove the skew."""
+        X, share = rows.X.astype(float), rows.weight / rows.weight.sum()
+        low, median, high = np.nan_to_num(quantiles(X, rows.weight, [0.002, 0.5, 0.998]))
+        X = np.where(np.isnan(X), median, X)
+        skew = _skewness(X, share)
+        origin, width = np.where(skew > 0, low, high), np.zeros(len(skew))
+        # A flag, or a column that is mostly one value, would stay skewed however it was bent.
+        is_open = (np.abs(skew) > _SKEWED) & (median != origin)
+        for octave in range(3, -5, -1):
+            own = np.flatnonzero(is_open)
+            width[own] = np.abs(median - origin)[own] * 2.0**octave
+            left = _skewness(np.arcsinh((X[:, own] - origin[own]) / width[own]), share)
+            is_open[own] = left * np.sign(skew[own]) > _STRAIGHT
+        return cls(origin, width)
+
+    def undo(self, bent: Floats) -> Floats:
+        is_bent = self.width > 0
+        return np.where(is_bent, self.origin + self.width * np.sinh(is_bent * bent), bent)
+
+
+@rowwise()
+def _pulled_in(X: Floats, tails: Tails) -> Floats:
+    xp, is_bent = namespace(X), tails.width > 0
+    return xp.where(is_bent, xp.arcsinh((X - tails.origin) / xp.where(is_bent, tails.width, 1)), X)
+
+
+def _skewness(X: Floats, share: Floats) -> Floats:
+    deviation = X - share @ X
+    z = deviation / np.maximum(np.sqrt(share @ deviation**2), 1e-300)
+    return share @ (z * z * z)
+
+
+def _share_a_unit(scale: Floats) -> bool:
+    wide = int(np.sum(scale > _NEARLY_AS_WIDE * scale.max()))
+    return wide >= min(0.75 * len(scale), _MANY_COLUMNS)
 
 
 @saved("state.space")
@@ -36,6 +91,7 @@ class Scaler:
     factor: Floats  #: multiplies each column; for word counts, the idf
     is_text: bool
     is_sparse: bool
+    tails: Tails | None = None  #: if given, it comes before the centre and the factor
 
     @staticmethod
     def of(dataset: Dataset, scaling: Scaling) -> Scaler:
@@ -44,10 +100,27 @@ class Scaler:
         mean, scale = pool.summary
         if scaling != "raw" and is_text(pool):
             return Scaler(0 * mean, idf_of(pool, drop_singles=True), True, True)
-        cap = np.quantile(scale, 1 if scaling in ("none", "raw") else 0.75, method="lower")
+        if scaling == "auto" and not _share_a_unit(scale):
+            standard = Scaler.of(pool, "standard")
+            return pool.cached("straight", lambda: standard._straightened(pool))
+        cap = np.quantile(scale, 0.75 if scaling == "capped" else 1, method="lower")
         if scaling == "standard" or (scaling == "capped" and scale.min() > 0.8 * cap):
             cap = 0
         return Scaler(mean, 1 / np.maximum(scale, cap), False, pool.is_sparse)
+
+    def _straightened(self, pool: Dataset) -> Scaler:
+        """Pull in the tails of dense columns, and standardise those columns again."""
+        rows, _ = pool.sample(POOL_SAMPLE)
+        if self.is_sparse or not (tails := Tails.of(rows)).width.any():
+            return self
+        mean, scale = rows.with_features(_pulled_in(rows.X, tails)).summary
+        centre, factor = np.where(tails.width > 0, [mean, 1 / scale], [self.centre, self.factor])
+        return replace(self, centre=centre, factor=factor, tails=tails)
+
+    def undo(self, Z: Floats) -> Floats:
+        """Turn scaled rows back into the table's own units."""
+        X = Z / self.factor + (0 if self.is_sparse else self.centre)
+        return X if self.tails is None else self.tails.undo(X)
 
     @property
     def key(self) -> Hashable:
@@ -61,7 +134,9 @@ class Scaler:
         if self.is_text:
             return unit_rows(weighted_words(dataset, self.factor))
         if not self.is_sparse:
-            return _standardised(dense(dataset.cells), self.centre, self.factor)
+            X = dense(dataset.cells)
+            X = X if self.tails is None else _pulled_in(X, self.tails)
+            return _standardised(X, self.centre, self.factor)
         X = dataset.X
         filled = np.where(np.isnan(X), self.centre, X) if dataset.has_missing else X
         return sparse.csr_array(filled) @ sparse.diags_array(self.factor)
@@ -99,3 +174,8 @@ class PCA:
         return dataset.cached_in_block(
             self, lambda: affine(self.scaler(dataset), self.axes, self.offset)
         )
+
+    def for_clustering(self, dataset: Dataset) -> Floats:
+        """Give the scores, at unit length for documents, since those cluster by direction."""
+        scores = self(dataset)
+        return unit_rows(scores + self.offset) if self.scaler.is_text else scores

@@ -2,22 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Float
 from numpyro import handlers
-from numpyro.primitives import Messenger
 
 from ssl_ppl.core.contract.sites import COEFFICIENTS, SITE, observe_features
+from ssl_ppl.core.geometry.distances import dense
 from ssl_ppl.core.rows.moments import ColumnSummary
 from ssl_ppl.core.rows.tiles import DenseRows
 from ssl_ppl.models.parts import POOL_SAMPLE, Accepts, Data, Dataset, Model, Static, Values, saved
 from ssl_ppl.models.parts.bases.basis import Bases, BasesState, by_basis, joined
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
 from ssl_ppl.models.parts.fields import parameter
+from ssl_ppl.models.parts.recording import Recorder
 
 
 class Composite(Model):
@@ -102,23 +102,6 @@ class DrawnPart:
             )
 
 
-class Recorder(Messenger):
-    """Records the values of sites, under the names that they have inside any enclosing scope."""
-
-    def __enter__(self) -> Recorder:
-        self._sites: dict[str, dict[str, Any]] = {}
-        super().__enter__()
-        return self
-
-    def process_message(self, msg: dict[str, Any]) -> None:
-        if "name" in msg:
-            self._sites[msg["name"]] = msg
-
-    @property
-    def values(self) -> Values:
-        return {name: site["value"] for name, site in self._sites.items()}
-
-
 @saved("model.combined")
 @dataclass(frozen=True)
 class Combined(Composite, FeatureModel):  # type: ignore[override]
@@ -158,7 +141,7 @@ class Combined(Composite, FeatureModel):  # type: ignore[override]
         pairs = zip(self.parts, state.bases, strict=True)
         blocks, states = zip(*(part.encode(dataset, basis) for part, basis in pairs), strict=True)
         extras = {name: extra for block in blocks for name, extra in block.extras.items()}
-        rows = dataset.with_features(joined([block.X for block in blocks]), **extras)
+        rows = dataset.with_features(joined([dense(block.X) for block in blocks]), **extras)
         return rows, (Static(tuple(block.num_features for block in blocks)), list(states))
 
     def start(self, state: Bases, rng: np.random.Generator) -> Values:

@@ -19,12 +19,15 @@ from ssl_ppl.core.runtime.snapshot import pickle_if_self_contained
 from ssl_ppl.inference.problem import ConvergenceWarning
 from ssl_ppl.inference.run import infer
 from ssl_ppl.models.parts import Data, Dataset, ModelLike, Values, saved
+from ssl_ppl.models.parts.densities.principal_mixture import PrincipalMixture
 
 
 def studied_with[T](
     model: ModelLike, dataset: Dataset, key: Hashable, study: Callable[[ModelLike, Dataset], T]
 ) -> T:
     """Cache `study` as `Dataset.studied` does, unless the model is a user's code and may change."""
+    if isinstance(model, PrincipalMixture):
+        model = model.sized_for(dataset)
     if (snapshot := pickle_if_self_contained(model)) is None:
         return study(model, dataset.pool)
     key = key, snapshot, jax.enable_x64.value
@@ -62,6 +65,12 @@ class FittedInputs:
         with full_precision():
             free = _unconstrained(*fitted._traced(pool[:1]), draws)
         return replace(fitted, free=jax.device_get(free))
+
+    @property
+    def central(self) -> FittedInputs:
+        """The same model with one draw, the mean of them all."""
+        draws, free = jax.tree.map(lambda x: x.mean(0, keepdims=True), (self.draws, self.free))
+        return replace(self, draws=draws, free=free)
 
     def features(
         self, function: Callable[..., Array], dataset: Dataset, *arguments: object

@@ -14,7 +14,7 @@ from jaxtyping import Float
 
 from ssl_ppl.core.arrays import Floats, Indices, Matrix
 from ssl_ppl.core.contract.mixture_sites import observe_mixture
-from ssl_ppl.core.geometry.distances import squared_norms, unit_rows
+from ssl_ppl.core.geometry.distances import squared_norms
 from ssl_ppl.core.geometry.k_means import lloyd
 from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.runtime.numerics import full_precision
@@ -42,7 +42,7 @@ class Spheres:
     @classmethod
     def of(cls, principal: PCA, rows: Dataset, sizes: Sequence[int], restarts: int) -> Spheres:
         """Fit `restarts` mixtures of each size, from k-means on random rows."""
-        scores = _scores(principal, rows)
+        scores = principal.for_clustering(rows)
         limits = np.quantile(scores, [0.001, 0.999], axis=0, method="nearest")
         unit = np.sqrt(principal.variance.mean())  # In this unit float32 suits any table.
         points = rows.with_features((np.clip(scores, *limits) / unit).astype(np.float32))
@@ -57,7 +57,7 @@ class Spheres:
         return tuple(own[..., 0].size for own in self.slopes)
 
     def __call__(self, dataset: Dataset) -> Floats:
-        return _responsibilities(_scores(self.principal, dataset), self.limits, self.slopes)
+        return _responsibilities(self.principal.for_clustering(dataset), self.limits, self.slopes)
 
 
 def _program(data: Data) -> None:
@@ -115,12 +115,6 @@ def _by_size(rows: Matrix, sizes: Sequence[int], restarts: int) -> list[Matrix]:
     ends = accumulate(restarts * size for size in sizes)
     pairs = zip(sizes, ends, strict=True)
     return [rows[end - restarts * k : end].reshape(restarts, k, -1) for k, end in pairs]
-
-
-def _scores(principal: PCA, dataset: Dataset) -> Floats:
-    """Give the principal scores, at unit length for documents, since those cluster by direction."""
-    scores = principal(dataset)
-    return unit_rows(scores + principal.offset) if principal.scaler.is_text else scores
 
 
 @rowwise(batch=128)
