@@ -1,7 +1,7 @@
 """Put the columns in units in which distances between rows make sense, and find their main axes."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy import sparse
 from ssl_ppl.core.arrays import Floats, Matrix
 from ssl_ppl.core.geometry.distances import affine, dense, unit_rows
 from ssl_ppl.core.geometry.pca import principal_axes
-from ssl_ppl.core.rows.moments import quantiles
+from ssl_ppl.core.rows.moments import extremes, quantiles
 from ssl_ppl.core.runtime.rowwise import namespace, rowwise
 from ssl_ppl.models.parts import POOL_SAMPLE, Dataset, saved
 from ssl_ppl.models.parts.bases.words import idf_of, is_text, weighted_words
@@ -19,7 +19,7 @@ from ssl_ppl.models.parts.fields import require_choice
 #: "standard" gives every column the same spread, and "none" keeps the columns' own units.
 #: "capped" keeps them too, but shrinks the widest quarter of the columns to the next one's spread.
 #: "auto" is "none" if the columns seem to share a unit, as pixels do. Otherwise it pulls in the
-#: long tails of skewed columns, and is then "standard".
+#: long tails of skewed columns and is then "standard", except that a flag runs from zero to one.
 #: All four read word counts as tf-idf rows; "raw" is "none" for any table at all.
 type Scaling = Literal["standard", "capped", "none", "auto", "raw"]
 
@@ -27,6 +27,7 @@ _PCA_ROWS, _PCA_SIZE = 10_000, 256
 _FARTHEST = 1e9  # Beyond this every row is equally far from the data, and squares would overflow.
 #: Columns share a unit if three quarters of them, or this many, are nearly as wide as the widest.
 _MANY_COLUMNS, _NEARLY_AS_WIDE = 32, 0.2
+_WIDEST_SPARSE = 1024  # "auto" would have to make a sample of a wider table dense.
 _SKEWED, _STRAIGHT = 1.0, 0.3  # the skewness above which a tail is pulled in, and how far
 
 
@@ -41,10 +42,10 @@ class Tails(NamedTuple):
     width: Floats
 
     @classmethod
-    def of(cls, rows: Dataset) -> Tails:
+    def of(cls, X: Floats, weight: Floats) -> Tails:
         """Start at each column's short end, and bend no more than it takes to remove the skew."""
-        X, share = rows.X.astype(float), rows.weight / rows.weight.sum()
-        low, median, high = np.nan_to_num(quantiles(X, rows.weight, [0.002, 0.5, 0.998]))
+        share = weight / weight.sum()
+        low, median, high = np.nan_to_num(quantiles(X, weight, [0.002, 0.5, 0.998]))
         X = np.where(np.isnan(X), median, X)
         skew = _skewness(X, share)
         origin, width = np.where(skew > 0, low, high), np.zeros(len(skew))
@@ -74,9 +75,10 @@ def _skewness(X: Floats, share: Floats) -> Floats:
     return share @ (z * z * z)
 
 
-def _share_a_unit(scale: Floats) -> bool:
-    wide = int(np.sum(scale > _NEARLY_AS_WIDE * scale.max()))
-    return wide >= min(0.75 * len(scale), _MANY_COLUMNS)
+def _steps_of_flags(X: Floats) -> Floats:
+    """Find how far apart the values of each two-valued column are. Other columns get zero."""
+    low, high = extremes(X)
+    return np.nan_to_num(high - low) * ~((low < X) & (high > X)).any(0)
 
 
 @saved("state.space")
@@ -100,22 +102,34 @@ class Scaler:
         mean, scale = pool.summary
         if scaling != "raw" and is_text(pool):
             return Scaler(0 * mean, idf_of(pool, drop_singles=True), True, True)
-        if scaling == "auto" and not _share_a_unit(scale):
-            standard = Scaler.of(pool, "standard")
-            return pool.cached("straight", lambda: standard._straightened(pool))
+        if scaling == "auto":
+            return pool.cached("auto scaling", lambda: Scaler._by_the_cells(pool))
         cap = np.quantile(scale, 0.75 if scaling == "capped" else 1, method="lower")
         if scaling == "standard" or (scaling == "capped" and scale.min() > 0.8 * cap):
             cap = 0
         return Scaler(mean, 1 / np.maximum(scale, cap), False, pool.is_sparse)
 
-    def _straightened(self, pool: Dataset) -> Scaler:
-        """Pull in the tails of dense columns, and standardise those columns again."""
+    @staticmethod
+    def _by_the_cells(pool: Dataset) -> Scaler:
+        """Keep a unit that the columns share. Otherwise give each column one of its own."""
+        unchanged, (mean, scale) = Scaler.of(pool, "none"), pool.summary
+        if pool.is_sparse and pool.num_features > _WIDEST_SPARSE:
+            return unchanged
         rows, _ = pool.sample(POOL_SAMPLE)
-        if self.is_sparse or not (tails := Tails.of(rows)).width.any():
-            return self
-        mean, scale = rows.with_features(_pulled_in(rows.X, tails)).summary
-        centre, factor = np.where(tails.width > 0, [mean, 1 / scale], [self.centre, self.factor])
-        return replace(self, centre=centre, factor=factor, tails=tails)
+        X = dense(rows.X).astype(float)
+        step, is_wide = _steps_of_flags(X), scale > _NEARLY_AS_WIDE * scale.max()
+        if np.sum(is_wide & (step == 0)) >= _MANY_COLUMNS:
+            return unchanged
+        tails = None if pool.is_sparse else Tails.of(X, rows.weight)
+        if tails is not None and tails.width.any():
+            bent = rows.with_features(_pulled_in(X, tails)).summary
+            mean, scale = np.where(tails.width > 0, bent, (mean, scale))
+        elif np.mean(is_wide & (step == 0)) >= 0.75:
+            return unchanged
+        else:
+            tails = None
+        # A standardised flag would part the rows more sharply than any measurement does.
+        return Scaler(mean, 1 / np.where(step > 0, step, scale), False, pool.is_sparse, tails)
 
     def undo(self, Z: Floats) -> Floats:
         """Turn scaled rows back into the table's own units."""
