@@ -1,8 +1,10 @@
 """The Fisher scores of any model of the inputs, by automatic differentiation."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -38,11 +40,12 @@ class FisherScores:
     def of(cls, fitted: FittedInputs, pool: Dataset, by_site: bool = False) -> FisherScores:
         """Choose directions that whiten the scores by the pool's own Fisher matrix.
 
-        With `by_site`, each site keeps what the smaller ones do not explain of its scores, and that
-        is scaled to a total variance of one.
+        With `by_site`, each group of `_groups` keeps what the smaller ones do not explain of its
+        scores, and that is scaled to a total variance of one.
         """
-        sizes = [x[0].size for _, x in sorted(fitted.free.items())]
-        starts = _subspaces(sizes if by_site else [sum(sizes)], pool.rng())
+        shapes = [x.shape[1:] for _, x in sorted(fitted.free.items())]
+        total = sum(map(math.prod, shapes))
+        starts = _subspaces(_groups(shapes) if by_site else [_Group(total, 0)], total, pool.rng())
         rows, _ = pool.sample(_SAMPLE)
         scores = cls(fitted, start := np.vstack(starts))(rows)
         mixes = _whitened_in_turn(scores, [len(own) for own in starts], rows)
@@ -80,17 +83,37 @@ def _compiled_scores(program: Program, data: Data, free: Values, directions: Arr
     return scores_at(program.model, data, free, directions)
 
 
-def _subspaces(sizes: Sequence[int], rng: np.random.Generator) -> list[Floats]:
+class _Group(NamedTuple):
+    """A run of parameters, and the runs after it that move in step with it."""
+
+    size: int
+    start: int
+    copies: int = 1
+
+
+def _groups(shapes: Sequence[tuple[int, ...]]) -> Iterator[_Group]:
+    """Yield each site. A site with a row for each component also has its rows move as one.
+
+    That gives the classifier a trend that all the components share, which few labels can learn.
+    """
+    start = 0
+    for shape in shapes:
+        yield _Group(size := math.prod(shape), start)
+        if len(shape) > 1 and shape[0] > 1:
+            yield _Group(size // shape[0], start, shape[0])
+        start += size
+
+
+def _subspaces(groups: Iterable[_Group], total: int, rng: np.random.Generator) -> list[Floats]:
     """Give `[direction, parameter]` for each group of parameters, the smallest group first.
 
     A group that is too large for its share of the 512 directions gets a random subspace.
     """
-    ends, left, found = np.cumsum(sizes), _DIRECTIONS, []
-    for done, index in enumerate(np.argsort(sizes, kind="stable")):
-        size, end = sizes[index], ends[index]
-        count = min(size, left // (len(sizes) - done))
-        own = np.eye(size) if count == size else rng.normal(size=(count, size))
-        found.append(np.pad(own, [(0, 0), (end - size, ends[-1] - end)]))
+    ordered, left, found = sorted(groups), _DIRECTIONS, []
+    for done, (size, start, copies) in enumerate(ordered):
+        count = min(size, left // (len(ordered) - done))
+        own = np.tile(np.eye(size) if count == size else rng.normal(size=(count, size)), copies)
+        found.append(np.pad(own, [(0, 0), (start, total - start - own.shape[1])]))
         left -= count
     return [own for own in found if len(own)]
 
