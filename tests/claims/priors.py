@@ -36,13 +36,14 @@ def sequences(rng):
     return Problem(X, SIDE, ROW < 20)
 
 
-TWO_CLUSTERS = models.MixtureDensity(num_components=2, covariance="spherical")
+LINEAR_PART_ALONE = {"conditional": models.SharedComponents(strength=0.0)}
 
 CLAIMS = [
     Claim(LOGISTIC, plane, 0.1, [NEAREST_NEIGHBOUR], 0.2),
     Claim(GP, circles, 0.02, [LOGISTIC], 0.25),
-    Claim(models.InputDependent(TWO_CLUSTERS), faint_columns, 0.03, [WITHOUT_POOL], 0.08),
+    Claim(models.InputDependent(), faint_columns, 0.04, [LINEAR_PART_ALONE], 0.08),
     Claim(models.ClusterKernel(), faint_columns, 0.03, [WITHOUT_POOL, GP], 0.08),
     Claim(models.FisherKernel(models.HiddenMarkov(num_states=3)), sequences, 0.05, [LOGISTIC], 0.3),
     Claim(models.GraphPrior(), moons, 0.02, [WITHOUT_POOL, GP], 0.1),
+    Claim(models.PrincipalPrior(), faint_columns, 0.03, [WITHOUT_POOL, {"power": 1.0}], 0.08),
 ]

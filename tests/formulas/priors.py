@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import linalg, stats
 from scipy.spatial.distance import cdist
-from scipy.special import logsumexp, softmax
+from scipy.special import expit, logit, logsumexp, softmax
 
 from formulas import (
     CAPPED,
@@ -11,12 +11,14 @@ from formulas import (
     LINEAR,
     NUM_LABELS,
     ROW,
+    STANDARD,
     X,
     features_of,
     formula,
     gaussians,
     learned,
     of_radius_one,
+    principal_scores,
     rbf,
     signed_like,
     softmax_regression,
@@ -46,44 +48,98 @@ def gp(draw, model, data):
 INPUTS = models.MixtureDensity(num_components=2, covariance="spherical")
 
 
+def mode_of(density):
+    return {name: np.asarray(draws[0], float) for name, draws in density.fitted.draws.items()}
+
+
 def mode_of_inputs():
-    inputs, _ = learned(models.InputDependent(INPUTS))
-    return {name: np.asarray(draws[0], float) for name, draws in inputs.draws.items()}
+    return mode_of(learned(models.InputDependent(INPUTS))[0])
 
 
-def input_log_joint(weights, loc, variance):
-    return np.log(weights) + stats.norm.logpdf(X[:, None], loc, variance[:, None] ** 0.5).sum(2)
+def sampled_inputs(draw):
+    draw.shares("weights", [2, 2]), gaussians(draw, 2, "spherical")
+    return dict(draw.values)
+
+
+def input_log_joint(weights, loc, variance, rows=X):
+    scale = np.reshape(variance, (-1, 1)) ** 0.5
+    return np.log(weights) + stats.norm.logpdf(rows[:, None], loc, scale).sum(2)
 
 
 @formula("input-dependent", input_model=INPUTS, inputs="plugin")
 @formula("input-dependent", input_model=INPUTS, inputs="joint")
 def input_dependent(draw, model, data):
     """Eq. 13, or its last two factors at the mode of the model of the inputs."""
-    if is_joint := model.inputs == "joint":
-        draw.shares("weights", [2, 2]), gaussians(draw, 2, "spherical")
-    log_joint = input_log_joint(**(draw.values if is_joint else mode_of_inputs()))
-    features = draw.log_normal("strength", 3, 1) * softmax(log_joint, 1)
+    is_joint = model.inputs == "joint"
+    log_joint = input_log_joint(**(sampled_inputs(draw) if is_joint else mode_of_inputs()))
+    shares = softmax(log_joint / draw.log_normal("softness", 4, 0.5), 1)
+    strengths = draw.log_normal("strength", 6, 1), draw.log_normal("linear_strength", 3, 1)
+    features = np.hstack([strengths[0] * shares, strengths[1] * LINEAR])
     return is_joint * logsumexp(log_joint, 1).sum() + softmax_regression(draw, features)
 
 
-@formula("fisher-kernel", input_model=INPUTS, form="linear")
-@formula("fisher-kernel", input_model=INPUTS, form="exponential")
-def fisher_kernel(draw, model, data):
-    """Eq. 16, with scores by finite differences and the pool's own Fisher matrix."""
+def scores_at(weights, loc, variance):
+    """By finite differences in the eight means, the two log variances and the weights' log odds."""
 
     def log_p(mu):
-        parts = np.r_[mu[0], 1 - mu[0]], mu[1:9].reshape(2, 4), mu[9:]
+        parts = expit([mu[10], -mu[10]]), mu[:8].reshape(2, 4), np.exp(mu[8:10])
         return logsumexp(input_log_joint(*parts), 1)
 
-    mode = mode_of_inputs()
-    mu = np.r_[mode["weights"][0], mode["loc"].ravel(), mode["variance"]]
-    scores = np.column_stack([(log_p(mu + h) - log_p(mu - h)) / 2e-6 for h in 1e-6 * np.eye(11)])
-    Z = of_radius_one(scores @ np.linalg.cholesky(np.linalg.inv(np.cov(scores.T))))
+    mu = np.r_[loc.ravel(), np.log(variance), logit(weights[0])]
+    return np.column_stack([(log_p(mu + h) - log_p(mu - h)) / 2e-5 for h in 1e-5 * np.eye(11)])
+
+
+def whitened(scores):
+    return scores @ np.linalg.cholesky(np.linalg.inv(np.atleast_2d(np.cov(scores.T))))
+
+
+@formula("fisher-kernel", input_model=INPUTS, by_site=False, form="linear")
+@formula("fisher-kernel", input_model=INPUTS, by_site=False, form="exponential")
+def fisher_kernel(draw, model, data):
+    """Eq. 16, with the pool's own Fisher matrix."""
+    Z = of_radius_one(whitened(scores_at(**mode_of_inputs())))
     if model.form == "linear":
         features = with_kernel(features_of(data), Z @ Z.T, atol=1e-3)
     else:
         features = kernel_features(Z, draw.log_normal("length_scale", 1, 0.5), data.num_features)
-    return softmax_regression(draw, draw.log_normal("strength", 10, 0.7) * features)
+    return softmax_regression(draw, draw.log_normal("strength", 5, 0.7) * features)
+
+
+@formula("fisher-kernel", input_model=INPUTS)
+def fisher_kernel_by_site(draw, model, data):
+    """The groups are the weights, the variances, both means as one, and what is left of them."""
+    scores = scores_at(**mode_of_inputs())
+    groups = [scores[:, 10:], scores[:, 8:10], scores[:, :4] + scores[:, 4:8], scores[:, :4]]
+    earlier, widths = np.ones((30, 1)), np.array([1, 2, 4, 4])
+    for own in groups:
+        earlier = np.hstack([earlier, whitened(own - earlier @ np.linalg.lstsq(earlier, own)[0])])
+    Z = of_radius_one(earlier[:, 1:] / np.repeat(widths, widths) ** 0.5)
+    Z *= np.repeat(relevance := draw.log_normal("relevance", 1, 1, 4), widths)
+    features = with_kernel(features_of(data) * np.repeat(relevance, widths), Z @ Z.T, atol=1e-3)
+    return softmax_regression(draw, draw.log_normal("strength", 5, 0.7) * features)
+
+
+@formula("fisher-kernel", input_model=INPUTS, by_site=False, inputs="joint")
+def joint_fisher_kernel(draw, model, data):
+    """The scores move with `mu`. What whitens and centres them at its mode stays."""
+    mu, directions = sampled_inputs(draw), learned(model).rest[0]
+    at_mode, moved = (scores_at(**own) @ directions.T for own in (mode_of_inputs(), mu))
+    np.testing.assert_allclose(np.cov(at_mode.T, ddof=0), np.eye(11), atol=1e-4)
+    features = (moved - at_mode[KNOWN].mean(0)) / np.sqrt(at_mode[KNOWN].var(0).sum())
+    labels = softmax_regression(draw, draw.log_normal("strength", 5, 0.7) * features)
+    return logsumexp(input_log_joint(**mu), 1).sum() + labels
+
+
+@formula("cluster-kernel", scaling="standard", inputs="joint")
+def joint_cluster_kernel(draw, model, data):
+    """The default mixture has three spheres a class, on principal scores of mean variance one."""
+    Z = signed_like(features_of(data), principal_scores(STANDARD))
+    weights, loc = draw.shares("weights", np.full(9, 2.0)), draw("loc", stats.norm(0, 3), 9, 4)
+    log_joint = input_log_joint(weights, loc, draw("variance", stats.invgamma(2)), Z)
+    typical = softmax(input_log_joint(**mode_of(learned(model).density), rows=Z), 1)
+    features = (softmax(log_joint, 1) - typical.mean(0)) / np.sqrt(typical.var(0).sum() + 1e-6)
+    labels = softmax_regression(draw, draw.log_normal("strength", 3, 1, 1) * features)
+    return logsumexp(log_joint, 1).sum() + labels
 
 
 @formula("cluster-kernel", X + 1000 * (ROW[:, None] < 10), sizes=(2, 3), restarts=2)
@@ -108,4 +164,13 @@ def graph_prior(draw, model, data):
     np.testing.assert_allclose(data.state, values[1:6], atol=1e-5)
     strength = draw.log_normal("strength", 10, 1)
     variance = (np.asarray(data.state) + draw.log_normal("offset", 5e-5, 2)) ** -2
+    return softmax_regression(draw, strength * np.sqrt(variance / variance.sum()) * features)
+
+
+@formula("principal-prior")
+def principal_prior(draw, model, data):
+    scores = principal_scores(STANDARD)
+    features = signed_like(features_of(data), stats.zscore(scores))
+    strength, power = draw.log_normal("strength", 5, 0.5), draw.log_normal("power", 1.5, 1)
+    variance = scores.var(0) ** power
     return softmax_regression(draw, strength * np.sqrt(variance / variance.sum()) * features)

@@ -2,6 +2,7 @@
 
 import itertools
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -9,6 +10,7 @@ import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from cases import blobs, error, point, standard_error
+from numpyro import handlers
 from scipy import optimize, sparse, special, stats
 from sklearn.datasets import make_circles, make_moons
 from sklearn.metrics import log_loss
@@ -16,6 +18,7 @@ from sklearn.metrics import log_loss
 import ssl_ppl
 from ssl_ppl import models
 from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.models.parts.bases.scaling import Scaler
 from ssl_ppl.models.parts.densities.fisher_scores import FisherScores
 from ssl_ppl.models.parts.densities.inputs import FittedInputs
 
@@ -77,6 +80,39 @@ def test_the_cluster_kernel_averages_over_a_mixture_of_ones_own():
     )
 
 
+def easy_blobs():
+    """Two classes in six columns, on which `logistic` errs by 4% with ten labels each."""
+    rng, truth = np.random.default_rng(0), np.arange(400) % 2
+    X = 1.5 * rng.normal(size=(2, 6))[truth] + rng.normal(size=(400, 6))
+    return X, first_of_each(truth, 10), truth
+
+
+def test_the_cluster_kernel_copes_with_skewed_columns_of_unlike_scales():
+    X, y, truth = easy_blobs()
+    X = np.exp(X) * 10.0 ** np.array([5, 0, -1, 2, 1, -3])
+    assert error(ssl_ppl.fit("cluster-kernel", X, y), X, truth) < 0.08
+    assert error(ssl_ppl.fit(models.ClusterKernel(scaling="none"), X, y), X, truth) > 0.2
+
+
+def test_the_automatic_scaling_straightens_tails_and_keeps_flags_small():
+    rng = np.random.default_rng(0)
+    skewed, flag, level = np.exp(rng.normal(size=500)), rng.random(500) < 0.1, rng.random(500)
+    X = np.column_stack([1e4 * skewed, -skewed, 3 + 5 * flag, level])
+    dataset = Dataset.from_arrays(X)
+    Z = (scaler := Scaler.of(dataset, "auto"))(dataset)
+    assert np.abs(stats.skew(Z[:, :2])).max() < 0.4
+    np.testing.assert_allclose(Z[:, 2], flag - flag.mean(), atol=1e-6)
+    np.testing.assert_allclose(Z[:, [0, 1, 3]].std(0), 1, rtol=1e-5)
+    np.testing.assert_allclose(scaler.undo(Z), X, rtol=1e-4)
+
+
+@pytest.mark.parametrize("columns", [4, 100])
+def test_the_automatic_scaling_keeps_a_unit_that_the_columns_share(columns):
+    X = np.random.default_rng(0).normal(size=(500, columns)) * np.linspace(0.01, 1, columns)
+    dataset = Dataset.from_arrays(X)
+    assert Scaler.of(dataset, "auto").key == Scaler.of(dataset, "none").key
+
+
 def test_combined_parts_give_their_strength_to_the_one_that_fits():
     model = models.Combined(
         [models.GraphPrior(), models.Logistic(strength=dist.LogNormal(1.0, 2.0))]
@@ -90,6 +126,22 @@ def test_combined_parts_give_their_strength_to_the_one_that_fits():
 
 
 # --- input-dependent
+
+
+def test_the_default_grows_with_the_classes_and_not_with_the_columns():
+    rng, truth = np.random.default_rng(0), np.arange(600) % 12
+    X = 0.35 * rng.normal(size=(12, 200))[truth] + rng.normal(size=(600, 200))
+    assert error(ssl_ppl.fit("input-dependent", X, first_of_each(truth, 2)), X, truth) < 0.05
+
+
+def test_the_labels_choose_the_linear_part_where_the_classes_cut_across_the_clusters():
+    X, _, _ = easy_blobs()
+    X[:, 0] = np.random.default_rng(1).normal(size=len(X))
+    X[:, 1:] *= 3
+    truth = 1 * (X[:, 0] > 0)
+    fitted = ssl_ppl.fit("input-dependent", X, first_of_each(truth, 30))
+    assert point(fitted)["strength"] < point(fitted)["linear_strength"] / 3
+    assert error(fitted, X, truth) < 0.1
 
 
 def two_clusters(data):
@@ -149,6 +201,30 @@ def test_nuts_and_the_evidence_match_quadrature(inputs):
 
 
 # --- fisher-kernel
+
+
+def test_the_default_fisher_kernel_learns_easy_blobs():
+    X, y, truth = easy_blobs()
+    assert error(ssl_ppl.fit("fisher-kernel", X, y), X, truth) < 0.08
+
+
+@pytest.mark.parametrize("entry", [models.FisherKernel, models.ClusterKernel])
+def test_an_averaged_kernel_samples_the_input_model_within_its_posterior(entry):
+    """Each mean is known from 250 rows of variance one, so it varies by about 250^-0.5."""
+    X, y, _ = blobs(500, 10, 2, gap=1.5, seed=0)
+    model = entry(input_model=two_clusters, inputs="averaged")
+
+    @jax.jit
+    def features(data, variation):
+        with handlers.seed(rng_seed=0), handlers.substitute(data={"input_variation": variation}):
+            return model.prior(data, data.X, data.state)[0][: len(X)]
+
+    with jax.enable_x64(True):
+        data = model.prepared(ssl_ppl.Data.from_arrays(X, y))
+        central, moved = (np.asarray(features(data, np.full(20, z))) for z in (0.0, 1.0))
+    spread = np.linalg.norm(data.state[0]["axes"]["loc"], axis=0)
+    np.testing.assert_allclose(spread, 250**-0.5, rtol=0.3)
+    assert 0.01 < np.linalg.norm(moved - central) / np.linalg.norm(central) < 0.3
 
 
 def sequences(count, seed):
