@@ -31,10 +31,10 @@ class FisherKernel(InputFeatureModel):
             `HiddenMarkov()`. It is fitted to the pool by EM or MAP.
         form: "linear" is the kernel of eq. 16. "exponential" is an RBF kernel in its distance.
         length_scale: the prior of the exponential form's length scale.
-        by_site: whether each site of the input model gets an equal part of the kernel. Otherwise
-            each parameter does, as in eq. 16, and a mixture's many means drown its few weights.
-        relevance: in the linear form, the prior of a factor on each site's part, the smallest
-            site first.
+        by_site: whether each site of the input model gets an equal part of the kernel, as does the
+            movement that all the rows of a site share. Otherwise each parameter does, as in
+            eq. 16, and a mixture's many means drown its few weights.
+        relevance: in the linear form, the prior of a factor on each such part, the smallest first.
     """
 
     input_model: ModelLike = PrincipalMixture(per_class=2)
@@ -82,7 +82,7 @@ class FisherKernel(InputFeatureModel):
         if not self.by_site:
             return features, strength
         count = len(state.value)
-        relevance = positive("relevance", self.relevance, 1.0, 1.0, data, site=count)
+        relevance = positive("relevance", self.relevance, 1.0, 1.0, data, group=count)
         return features, strength * relevance[np.repeat(np.arange(count), state.value)]
 
     def _at_sampled_inputs(self, data: Data, state: Any) -> tuple[Array, Any]:
@@ -101,7 +101,7 @@ class FisherKernel(InputFeatureModel):
 @saved("state.linear-scores")
 @dataclass(frozen=True, eq=False)
 class _LinearScores:
-    """Centres and scales the scores, and tells the program which belong to each site."""
+    """Centres and scales the scores, and tells the program which belong to each group."""
 
     linear: LinearBasis
     state: Static[tuple[int, ...]]

@@ -51,6 +51,11 @@ class SharedComponents:
                 "The default conditional prior needs an input_model that is a mixture. Write a "
                 "conditional for this one, or give it to FisherKernel."
             )
+        if self.has_linear_part and _LINEAR not in data.extras:
+            raise ValueError(
+                "SharedComponents has its linear part only as the conditional itself. Inside "
+                "another conditional, give it linear_strength=0."
+            )
         softness = positive("softness", self.softness, 4.0, 0.5, data)
         shares = jax.nn.softmax(mu["log_responsibilities"] / softness)
         parts = [positive("strength", self.strength, 6.0, 1.0, data) * shares]

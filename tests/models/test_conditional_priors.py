@@ -155,6 +155,14 @@ def across_the_gap(data, mu):
     ssl_ppl.observe_labels(data, slope * (data.X - middle) @ gap)
 
 
+def test_the_default_conditional_says_what_it_needs():
+    data = ssl_ppl.Data.from_arrays(*blobs()[:2])
+    with pytest.raises(ValueError, match="input_model that is a mixture"):
+        models.SharedComponents()(data, {"mean": 0.0})
+    with pytest.raises(ValueError, match="linear_strength=0"):
+        models.SharedComponents()(data, {"log_responsibilities": None})
+
+
 @pytest.mark.parametrize("inputs", ["plugin", "averaged", "joint"])
 def test_unlabelled_rows_lower_the_held_out_log_loss(inputs):
     (X, y, _), (new, _, truth) = (blobs(500, 10, 2, gap=1.5, seed=seed) for seed in (0, 1))
