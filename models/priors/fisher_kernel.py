@@ -61,6 +61,7 @@ class FisherKernel(InputFeatureModel):
         density = InputDensity.of(self.input_model, dataset, self.inputs)
         scores = FisherScores.of(density.fitted.central, dataset.pool, self.by_site)
         basis = self._basis(dataset, scores)
+        held: tuple[Floats, Floats | float]
         if isinstance(basis, RadialBasis):
             held = basis.landmarks, basis.variance
         else:
