@@ -36,6 +36,7 @@ from ssl_ppl.models.parts.densities.hidden_markov import HiddenMarkov as HiddenM
 from ssl_ppl.models.parts.densities.hidden_markov import pad_sequences as pad_sequences
 from ssl_ppl.models.parts.densities.mixture import MixtureDensity as MixtureDensity
 from ssl_ppl.models.parts.densities.mixture import Product as Product
+from ssl_ppl.models.parts.densities.principal_mixture import PrincipalMixture as PrincipalMixture
 from ssl_ppl.models.priors.adaptive_regularization import (
     AdaptiveRegularization as AdaptiveRegularization,
 )
@@ -44,6 +45,7 @@ from ssl_ppl.models.priors.fisher_kernel import FisherKernel as FisherKernel
 from ssl_ppl.models.priors.gp import GP as GP
 from ssl_ppl.models.priors.graph_prior import GraphPrior as GraphPrior
 from ssl_ppl.models.priors.input_dependent import InputDependent as InputDependent
+from ssl_ppl.models.priors.input_dependent import SharedComponents as SharedComponents
 from ssl_ppl.models.priors.logistic import Logistic as Logistic
 from ssl_ppl.models.priors.principal_prior import PrincipalPrior as PrincipalPrior
 from ssl_ppl.models.tasks.mixture_coaching import MixtureCoaching as MixtureCoaching

@@ -127,7 +127,7 @@ def test_by_name_it_works_or_says_what_it_needs(name):
     if name in VIEWS or name in EXTRAS:
         with pytest.raises(ValueError, match=r"needs (two or more views|extras)"):
             classifier.fit(X[:200], y[:200])
-    elif name != "fisher-kernel":  # Its default mixture has too many scores for twelve labels.
+    else:
         assert error(classifier.fit(X[:200], y[:200]), X, truth) < 0.05
 
 
