@@ -3,12 +3,14 @@
 from itertools import product
 
 import numpy as np
+import numpyro.distributions as dist
 import pytest
 from cases import blobs, error, point
 from scipy import optimize, special
 from sklearn.svm import SVC
 
 import ssl_ppl
+from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.models.margins.anderson_logistic import AndersonLogistic
 from ssl_ppl.models.margins.max_entropy_discrimination import MaxEntropyDiscrimination
 from ssl_ppl.models.margins.null_category import NullCategory
@@ -85,6 +87,33 @@ def test_max_entropy_discrimination_nears_the_hard_margin_svm():
     )
     soft, sharp = (np.abs(log_odds(fitted, X) - hard).max() for fitted in fits)
     assert sharp < 0.02 and soft > 0.3
+
+
+def test_a_wide_gap_through_both_classes_does_not_overrule_the_labels():
+    """The labels alone err on about a quarter of these rows, which are like Chapelle's g241d."""
+    rng, row = np.random.default_rng(0), np.arange(1500)
+    X, truth = rng.normal(size=(1500, 240)), row % 2
+    X[:, 0] += 2.5 * truth
+    side = np.where(row < 20, truth, row // 2 % 2)  # By chance, 60% of the labels follow the gap.
+    X[:, 1] += 6 * side
+    y = np.where(row < 100, truth, -1)
+    assert error(ssl_ppl.fit(NullCategory(scaling="none"), X, y), X, truth) < 0.22
+
+
+def test_labelled_rows_are_no_likelier_to_be_landmarks():
+    X, y, _ = blobs(2000, classes=2, per_class=50)
+    landmarks = NullCategory(scaling="none").basis(Dataset.from_arrays(X, y))
+    are_used = np.isin(landmarks.embed(Dataset.from_arrays(X, y))[:, 0], landmarks.landmarks[:, 0])
+    assert are_used[y >= 0].mean() == pytest.approx(512 / 2000, abs=0.15)
+
+
+def test_rows_near_the_boundary_narrow_an_inferred_gap():
+    model = NullCategory(gap=dist.Gamma(10.0, 5.0), **LINEAR)
+    apart, overlapping = (
+        point(ssl_ppl.fit(model, *blobs(200, classes=2, per_class=20, gap=gap)[:2]))["gap"]
+        for gap in (6.0, 0.5)
+    )
+    assert overlapping < apart / 2
 
 
 def test_anderson_recovers_the_shares_of_the_pool():

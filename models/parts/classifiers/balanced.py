@@ -53,6 +53,10 @@ class PoolSummary(NamedTuple):
         require_at_least(0, pool_weight=pool_weight)
         return pool_weight * jnp.minimum(jnp.maximum(self.counts.sum(), 1), self.size)
 
+    def per_row(self, mass: Array) -> Array:
+        """Find how much an unlabelled row counts, if the pool counts as `mass` rows."""
+        return mass / jnp.where(self.size > 0, self.size, 1)
+
 
 @dataclass(frozen=True, kw_only=True)
 class PoolModel(BasisModel):
@@ -127,7 +131,7 @@ def observe_latent_labels(
 
     A `softness` of one sums the label out. The unlabelled rows together count as `mass` rows.
     """
-    weight = mass / jnp.where(data.state.size > 0, data.state.size, 1)
+    weight = data.state.per_row(mass)
     pool_factor("latent_labels", data, weight * softness * logsumexp(-loss / softness, 1))
     observe_loss(data, logits, loss)
 
@@ -153,7 +157,10 @@ class KernelMachine(PoolModel):
 
     def basis(self, dataset: Dataset) -> Basis:
         if self.norm == 2:
-            return kernel_basis(dataset, self.kernel, self.scaling, self.length_scale)
+            # If every labelled row were a landmark, a bump of its own would fit each label, and
+            # the pool alone would place the boundary.
+            rows = dataset.without_labels()
+            return kernel_basis(rows, self.kernel, self.scaling, self.length_scale)
         if (self.norm, self.kernel) != (1, "linear"):
             raise ValueError(
                 f"norm must be 2, or 1 with kernel='linear'. It is {self.norm!r}, "
