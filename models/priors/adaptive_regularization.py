@@ -9,13 +9,15 @@ import numpyro
 from jax import Array
 
 from ssl_ppl.core.arrays import Floats
-from ssl_ppl.core.contract.sites import observe_features, pool_penalty
+from ssl_ppl.core.contract.sites import TARGET_SPREAD, observe_features, pool_penalty
 from ssl_ppl.core.model import GRADIENT_BASED
 from ssl_ppl.core.runtime.rowwise import namespace, rowwise
 from ssl_ppl.models.parts import POOL_SAMPLE, Data, Dataset, saved
 from ssl_ppl.models.parts.bases.scaling import PCA, Scaling
+from ssl_ppl.models.parts.classifiers.balanced import label_matrix
 from ssl_ppl.models.parts.classifiers.features import FeatureModel
 from ssl_ppl.models.parts.fields import parameter, require_choice
+from ssl_ppl.models.parts.recording import Recorder
 
 type Criterion = Literal["multiplicative", "additive", "tri", "adj", None]
 
@@ -30,7 +32,7 @@ class AdaptiveRegularization(FeatureModel):
 
     It is a sum of polynomials in the principal components. With `d` and `d_l` its root mean
     squares on the pool and on the `n` labelled rows, the log density loses `n |log(d / d_l)|` or
-    `n |d - d_l|`.
+    `n |d - d_l|`. For real targets, the latter is in units of the noise.
 
     Args:
         criterion: "multiplicative" or "additive" for those penalties. "tri" (eq. 15) and "adj"
@@ -68,14 +70,24 @@ class AdaptiveRegularization(FeatureModel):
 
     def program(self, data: Data) -> None:
         features, strength = self.prior(data, data.X, data.state)
-        weights = observe_features(data, features, strength, bias_scale=self.bias_scale)
+        with Recorder() as recorder:
+            weights = observe_features(data, features, strength, bias_scale=self.bias_scale)
         if self.criterion in ("tri", "adj"):
             numpyro.deterministic("num_terms", jnp.asarray(features.shape[1]))
         elif self.criterion is not None:
-            *moments, count = data.state
-            d, d_l = (jnp.sqrt(jnp.sum(weights * (m @ weights)) + 1e-6) for m in moments)
-            gap = jnp.log(d / d_l) if self.criterion == "multiplicative" else d - d_l
-            pool_penalty("mismatch", -count * jnp.hypot(gap, _ROUNDING))
+            mismatch = self._mismatch(data, weights, recorder.values.get("noise"))
+            pool_penalty("mismatch", -data.state.num_labels * mismatch)
+
+    def _mismatch(self, data: Data, weights: Array, noise: Array | None) -> Array:
+        """Compare the function's distances from the origin on the pool and on the labelled rows."""
+        d, d_l = (jnp.sqrt(jnp.sum(weights * (m @ weights)) + 1e-6) for m in data.state[:2])
+        if self.criterion == "multiplicative":
+            return jnp.hypot(jnp.log(d / d_l), _ROUNDING)
+        gap = jnp.hypot(d - d_l, _ROUNDING)
+        if noise is None or data.target_summary is None:
+            return gap
+        # In units of the noise, the gap trades one for one against the root mean square error.
+        return gap * data.target_summary.scale / (TARGET_SPREAD * noise)
 
 
 @saved("state.moments")
@@ -130,9 +142,7 @@ def _moments(basis: Polynomials, rows: Dataset) -> Floats:
 def _select(rule: str, basis: Polynomials, pool: Dataset, labelled: Dataset) -> int:
     """Choose how many terms to keep, from the least-squares fits with none, one, two and so on."""
     on_pool, on_labelled = (np.roll(_with_constant(basis, r), 1, 1) for r in (pool, labelled))
-    values = labelled.target
-    if values is None:
-        values = np.eye(len(labelled.classes))[labelled.y]
+    values = label_matrix(labelled) if labelled.target is None else labelled.target
     targets = values.reshape(len(labelled), -1) * on_labelled[:, :1]
     count = min(*on_labelled.shape, _MOST_CANDIDATES)
     fits = np.zeros((count, basis.num_terms + 1, targets.shape[1]))

@@ -11,6 +11,7 @@ from numpyro.infer.util import log_density
 from scipy import integrate, stats
 
 import ssl_ppl
+from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.models import AdaptiveRegularization, Logistic
 
 rng = np.random.default_rng(0)
@@ -118,9 +119,23 @@ def test_adaptive_regularization_curbs_overfitting():
         assert error(criterion) < min(0.5, plain / 2), criterion
 
 
-def test_the_adaptive_log_density_is_a_plain_sum():
+def test_the_selection_rules_fit_soft_labels_as_they_would_real_targets():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=(300, 1))
+    p = 0.75 + 0.15 * np.sin(6 * x[:, 0]) + rng.normal(0, 0.01, 300)  # Rounded, they are all alike.
+    p[30:] = np.nan
+    soft = Dataset.from_arrays(x, np.column_stack([p, 1 - p]))
+    real = Dataset.from_arrays(x, p, task="regression")
+    for rule in ("tri", "adj"):
+        model = AdaptiveRegularization(criterion=rule)
+        assert model.prepare(soft).num_terms == model.prepare(real).num_terms > 2
+
+
+@pytest.mark.parametrize("criterion", ["multiplicative", "additive"])
+def test_the_adaptive_log_density_is_a_plain_sum(criterion):
     x, t, _ = step_function(0)
-    model, w = AdaptiveRegularization(degree=2), np.array([[0.3], [-0.2], [0.1]])
+    model = AdaptiveRegularization(criterion=criterion, degree=2)
+    w = np.array([[0.3], [-0.2], [0.1]])
     with jax.enable_x64(True):
         data = ssl_ppl.Data.from_arrays(x, t, task="regression")
         total, _ = log_density(model, (data,), {}, {"coefficients": w, "noise": 0.4})
@@ -131,7 +146,10 @@ def test_the_adaptive_log_density_is_a_plain_sum():
     mean, width = t[:12].mean(), t[:12].std()
     expected = stats.norm.logpdf(w).sum() + stats.lognorm(1, scale=0.3 * width).logpdf(0.4)
     expected += stats.norm(mean + width / 5 * f[:12], 0.4).logpdf(t[:12]).sum()
-    expected -= 12 * np.hypot(np.log(rms(f) / rms(f[:12])), 0.03)
+    if criterion == "additive":  # The gap is in the targets' units, and divided by the noise.
+        expected -= 12 * np.hypot(rms(f) - rms(f[:12]), 0.03) * width / 5 / 0.4
+    else:
+        expected -= 12 * np.hypot(np.log(rms(f) / rms(f[:12])), 0.03)
     assert float(total) == pytest.approx(expected, abs=1e-4)
 
 
