@@ -8,88 +8,124 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax.scipy.special import log_ndtr, logsumexp
-from scipy.special import softmax
 
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.contract.sites import add_row_terms, observe_labels
-from ssl_ppl.core.geometry.distances import squared_distances
+from ssl_ppl.core.geometry.distances import dense
+from ssl_ppl.core.runtime.arguments import require_counts
 from ssl_ppl.core.runtime.numerics import safe_log
-from ssl_ppl.models.parts import POOL_SAMPLE, Data, Dataset, Values, saved
-from ssl_ppl.models.parts.bases.basis import Basis, BasisModel, padded
+from ssl_ppl.models.parts import POOL_SAMPLE, Accepts, Data, Dataset, ModelLike, Values, saved
+from ssl_ppl.models.parts.bases.basis import Basis, BasisModel
 from ssl_ppl.models.parts.bases.kernels import linear_basis
 from ssl_ppl.models.parts.bases.scaling import Scaling
 from ssl_ppl.models.parts.classifiers.balanced import label_matrix
-from ssl_ppl.models.parts.densities.inputs import FittedInputs
-from ssl_ppl.models.parts.densities.mixture import MixtureDensity
-from ssl_ppl.models.parts.fields import Prior, parameter, require_positive
+from ssl_ppl.models.parts.classifiers.windows import ClusteredRows, JointDensity, responsibilities
+from ssl_ppl.models.parts.densities.input_density import InputDensity, Inputs, run_inputs
+from ssl_ppl.models.parts.densities.principal_mixture import PrincipalMixture
+from ssl_ppl.models.parts.fields import Prior, parameter, require_choice, require_positive
 
 _PROBIT = 1.7  # The logistic function of this times z is close to the normal distribution's.
+_CODED = "coded inputs"  # The rows as the input model reads them travel as an extra of this name.
 
 
-@saved("state.joint-density")
-class JointDensity(NamedTuple):
-    """Spherical Gaussians, each with its mass in each class."""
+@saved("state.moving-clusters")
+class _MovingClusters(NamedTuple):
+    """What the program needs to add the clusters itself, at each value of the mixture."""
 
-    loc: Floats
-    width: Floats
-    mass: Floats  #: [Gaussian, class]; it sums to the number of labels
+    windows: JointDensity
+    rows: ClusteredRows
+    coded: Floats  #: those rows as the input model reads them
+    mixture: InputDensity
 
 
 #: The features, the slopes to start from, and the density on which errors are counted.
-type _State = tuple[Basis, Floats, JointDensity]
+type _State = tuple[Basis, Floats, JointDensity | _MovingClusters]
 
 
 @saved("model.restricted-bayes")
 @dataclass(frozen=True, kw_only=True)
 class RestrictedBayes(BasisModel):
-    """The boundaries are flat, and make the fewest errors on a smoothed copy of the data.
+    """The boundaries are flat, and make the fewest errors under a joint density of all the rows.
 
-    The log density is minus the number of labels times the log of the expected error, which has
-    the same minimum as that error and still a slope where it is tiny.
+    That density has a Gaussian window on each labelled row, and on each cluster of the pool. The
+    log density is minus the number of labels times the log of the expected error, which has the
+    same minimum as that error and still a slope where it is tiny.
 
     Args:
-        width: the width of the Parzen windows on the labelled rows, in units of those rows'
-            root-mean-square radius. The default follows Silverman's rule across the boundary.
-        num_components: instead of windows, a mixture of this many spherical Gaussians fitted to
-            all the rows, with class shares from the labels.
-        intercept: the prior of each class's intercept, in the same units.
+        width: the windows' width, in units of the labelled rows' root-mean-square radius. The
+            default follows Silverman's rule across the boundary.
+        cluster_share: the clusters' share of the density. At zero it is Parzen's estimate from
+            the labelled rows.
+        num_components: how many clusters there are. The default is eight for each class.
+        input_model: instead, any program that ends in `observe_mixture` and reads no extras.
+        inputs: "plugin" fixes that mixture at its mode. "averaged" samples its parameters from a
+            Gaussian that matches their posterior given the inputs, and "joint" infers them
+            together with the planes.
+        intercept: the prior of each class's intercept, in the units of `width`.
     """
 
     width: float | None = None
+    cluster_share: float = 0.5
     num_components: int | None = None
+    input_model: ModelLike | None = None
+    inputs: Inputs = "plugin"
     intercept: Prior = None
     scaling: Scaling = "standard"
 
-    pool_rows = 1  # The density in the state stands for the pool.
+    needs_classes = True
 
     def __post_init__(self) -> None:
         require_positive(width=self.width)
+        require_choice(Inputs, inputs=self.inputs)
+        if not 0 <= self.cluster_share <= 1:
+            raise ValueError(f"cluster_share must be from 0 to 1, not {self.cluster_share}.")
+        if self.num_components is not None:
+            require_counts(num_components=self.num_components)
+
+    @property
+    def _mixture(self) -> ModelLike:
+        return self.input_model or PrincipalMixture(num_components=self.num_components, per_class=8)
+
+    @property
+    def accepts(self) -> Accepts:  # type: ignore[override]
+        return Accepts(missing_cells=Accepts.of(self._mixture).missing_cells)
+
+    @property
+    def pool_rows(self) -> int | None:  # type: ignore[override]
+        return None if self.inputs == "joint" else 1  # Otherwise the state stands for the pool.
 
     def prepare(self, dataset: Dataset) -> _State:
         labelled = dataset.labelled.sample(4 * POOL_SAMPLE)[0]
         if not len(labelled):
             raise ValueError("restricted-bayes needs labelled rows.")
-        basis = linear_basis(dataset, self.scaling)
-        Z, pool = basis(labelled), dataset.sample(POOL_SAMPLE)[0]
-        mass = labelled.weight[:, None] * label_matrix(labelled)
-        slopes = _ridge(Z, mass, dataset.rng())
-        if self.num_components is None:
-            spread = np.sqrt(np.var(basis(pool) @ slopes, 0).sum()) or 1.0
-            window = self.width or spread * mass.sum() ** -0.2
-            density = JointDensity(Z, np.full(len(Z), window), mass)
-        else:
-            density = _mixture(self.num_components, replace(pool, X=basis(pool)), Z, mass)
-        loc, width = (padded(x, mode="edge") for x in density[:2])
-        return basis, slopes, JointDensity(loc, width, padded(density.mass))
+        basis, (sample, _) = linear_basis(dataset, self.scaling), dataset.sample(POOL_SAMPLE)
+        Z, mass = basis(labelled), labelled.weight[:, None] * label_matrix(labelled)
+        slopes, rows = _ridge(Z, mass, dataset.rng()), ClusteredRows.of(sample, basis)
+        spread = np.sqrt(np.var(rows.features @ slopes, 0).sum()) or 1.0
+        windows = JointDensity.of(Z, self.width or spread * mass.sum() ** -0.2, mass)
+        if self.cluster_share == 0:
+            return basis, slopes, windows
+        mixture = InputDensity.of(self._mixture, dataset, self.inputs)
+        if self.inputs == "plugin":
+            r = responsibilities(mixture.fitted, sample)
+            return basis, slopes, windows.with_clusters(rows, r, self.cluster_share)
+        coded = dense(mixture.encode(sample).X)
+        return basis, slopes, _MovingClusters(windows, rows, coded, mixture)
 
     def encode(self, dataset: Dataset, state: _State) -> tuple[Dataset, object]:
-        return dataset.with_features(state[0](dataset)), state[2]
+        basis, _, density = state
+        if isinstance(density, JointDensity):
+            return dataset.with_features(basis(dataset)), density
+        coded = {_CODED: dense(density.mixture.encode(dataset).X)}
+        return dataset.with_features(basis(dataset), **coded), (*density[:3], density.mixture.state)
 
     def start(self, state: _State, rng: np.random.Generator) -> Values:
-        return {"direction": state[1] * state[1].size ** 0.5}
+        _, slopes, density = state
+        own = {} if isinstance(density, JointDensity) else density.mixture.start(self.inputs)
+        return {"direction": slopes * slopes.size**0.5, **own}
 
     def program(self, data: Data) -> None:
-        (loc, width, mass), c = data.state, data.num_classes
+        (loc, width, mass), c = self._density(data), data.num_classes
         raw = parameter("direction", None, dist.Normal(), data, basis=data.num_features, class_=c)
         raw = raw - raw.mean(1, keepdims=True)
         length = jnp.sqrt(jnp.sum(raw**2) + 1e-12)
@@ -107,6 +143,17 @@ class RestrictedBayes(BasisModel):
         logits = _PROBIT * (data.X @ slopes + intercept) / unit
         observe_labels(replace(data, weight=jnp.zeros_like(data.weight)), logits)
 
+    def _density(self, data: Data) -> JointDensity:
+        """Give the joint density. Unless the mixture is plugged in, that samples its parameters."""
+        if isinstance(data.state, JointDensity):
+            return data.state
+        windows, rows, coded, state = data.state
+        mu = run_inputs(self._mixture, self.inputs, data, state, data.extras[_CODED]).free
+        # The clusters come from a fixed sample, since a mini-batch would bias them.
+        blank, at_mu = data.take(jnp.zeros(len(coded), int)), {**state, "centre": mu, "axes": {}}
+        log_r = run_inputs(self._mixture, "plugin", blank, at_mu, coded).log_responsibilities
+        return windows.with_clusters(rows, jnp.exp(log_r), self.cluster_share)
+
 
 def _ridge(Z: Floats, mass: Floats, rng: np.random.Generator) -> Floats:
     """Find starting slopes by ridge regression, as the error is flat far from its minimum."""
@@ -114,13 +161,3 @@ def _ridge(Z: Floats, mass: Floats, rng: np.random.Generator) -> Floats:
     slopes = np.linalg.solve(gram, Z.T @ (mass - mass.mean(1, keepdims=True)))
     slopes += 1e-6 * rng.normal(size=slopes.shape)
     return slopes / np.linalg.norm(slopes)
-
-
-def _mixture(count: int, pool: Dataset, Z: Floats, mass: Floats) -> JointDensity:
-    """Fit a mixture to the pool, and share each component among the classes by the labels."""
-    model = MixtureDensity(num_components=count, covariance="spherical")
-    draws = FittedInputs.of(model, replace(pool, extras={}, columns=None), "em").draws
-    loc, width, weights = draws["loc"][0], np.sqrt(draws["variance"][0]), draws["weights"][0]
-    log_height = np.log(weights) - Z.shape[1] * np.log(width)
-    votes = softmax(log_height - squared_distances(Z, loc) / (2 * width**2), 1).T @ mass + 1e-3
-    return JointDensity(loc, width, mass.sum() * weights[:, None] * votes / votes.sum(1)[:, None])

@@ -17,11 +17,7 @@ LINEAR = {"kernel": "linear", "scaling": "none"}
 
 CLAIMS = [
     Claim(
-        models.RestrictedBayes(num_components=2),
-        faint_columns,
-        0.03,
-        [{"num_components": None}],
-        0.08,
+        models.RestrictedBayes(num_components=2), faint_columns, 0.03, [{"cluster_share": 0}], 0.08
     ),
     Claim(models.TransductiveSVM(**LINEAR), stripes, 0.02, [{"pool_weight": 0}], 0.15),
     Claim(models.MaxEntropyDiscrimination(**LINEAR), stripes, 0.02, [{"pool_weight": 0}], 0.15),

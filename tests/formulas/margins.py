@@ -4,7 +4,7 @@ from itertools import permutations
 
 import numpy as np
 import pytest
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 from formulas import (
     CAPPED,
@@ -20,6 +20,7 @@ from formulas import (
     features_of,
     formula,
     margins,
+    normal_densities,
     of_labels,
     of_radius_one,
     pool_kernel_features,
@@ -65,18 +66,32 @@ def transductive_svm(draw, model, data):
 
 @formula("max-entropy-discrimination")
 def max_entropy_discrimination(draw, model, data):
-    """A row's loss is the conjugate of its term in the dual of Jaakkola, Meila and Jebara."""
-    shortfall = 1 - margins(machine_outputs(draw, model, data, 2, NUM_LABELS), 0.2)[..., None]
+    """The mean-field objective of Jaakkola, Meila and Jebara, at each label's best distribution."""
+    margin = margins(machine_outputs(draw, model, data, 2, NUM_LABELS), 0.2)
     multiplier = 5 * (1 - np.geomspace(1e-2, 1, 20_000))
-    loss = (multiplier * shortfall + np.log(1 - multiplier / 5)).max(2)
-    return with_latent_labels(loss, NUM_LABELS)
+
+    def cost(expected):
+        """The relative entropy of the required margin is the conjugate of its term in the dual."""
+        return (multiplier * (1 - expected) + np.log(1 - multiplier / 5)).max()
+
+    def least_cost(own):
+        def total(tilt):  # Of all distributions with one expected margin, this is the most even.
+            q = special.softmax(tilt * own)
+            return stats.entropy(q, np.ones(3)) + cost(q @ own)
+
+        return optimize.minimize_scalar(total, bounds=(0, 5), options={"xatol": 1e-7}).fun
+
+    labelled = sum(cost(own) for own in margin[KNOWN, y[KNOWN]])
+    return -labelled - NUM_LABELS * np.mean([least_cost(own) for own in margin[~KNOWN]])
 
 
 @formula("null-category")
+@formula("null-category", pool_weight=None)
 def null_category(draw, model, data):
-    p = special.expit(margins(4 * machine_outputs(draw, model, data, 1, POOL_SIZE)) - 1)
+    rows = POOL_SIZE if model.pool_weight is None else NUM_LABELS
+    p = special.expit(margins(4 * machine_outputs(draw, model, data, 1, rows)) - 1)
     assert p.sum(1).max() < 1  # The rest is the null category's.
-    return of_labels(np.log(p)) + np.log(p[~KNOWN].sum(1)).sum()
+    return of_labels(np.log(p)) + rows * np.log(p[~KNOWN].sum(1)).mean()
 
 
 @formula("anderson-logistic")
@@ -88,20 +103,31 @@ def anderson_logistic(draw, model, data):
     return np.log(odds[ROW, y] / odds.sum(1)).sum()
 
 
-@formula("restricted-bayes")
+@formula("restricted-bayes", num_components=4, inputs="joint")
 def restricted_bayes(draw, model, data):
-    """Eq. 19 under Parzen windows, with the error bounded by a sum over pairs of classes."""
+    """Eq. 19, with the error bounded by a sum over pairs of classes."""
     Z, indicators = LINEAR[KNOWN], np.eye(3)[y[KNOWN]] - 1 / 3
     ridge = np.linalg.solve(Z.T @ Z + np.eye(4), Z.T @ indicators)
     silverman = np.sqrt((LINEAR @ ridge).var(0).sum()) / np.linalg.norm(ridge) * NUM_LABELS**-0.2
-    width = float(data.state.width[0])
+    width = float(data.state[0].width[0])
     assert width == pytest.approx(silverman, rel=1e-4)
+
+    scores = np.asarray(data.extras["coded inputs"], float)[:30]
+    weights, loc = draw.shares("weights", np.full(4, 2)), draw("loc", stats.norm(0, 3), 4, 4)
+    covariance = draw("variance", stats.invgamma(2)) * np.eye(4)
+    log_joint = np.log(weights) + normal_densities(scores, loc, [covariance] * 4)
+    r = special.softmax(log_joint, 1).T
+    votes = r[:, KNOWN] @ np.eye(3)[y[KNOWN]]
+    clusters = r.sum(1)[:, None] * votes / (votes.sum(1)[:, None] + 1)
+    centres = np.vstack([Z, r @ LINEAR / r.sum(1)[:, None]])
+    mass = np.vstack([np.eye(3)[y[KNOWN]] / NUM_LABELS, clusters / clusters.sum()]) / 2
 
     raw, intercept = draw.normal("direction", 4, 3), draw.normal("intercept", 3)
     length = np.linalg.norm(raw - raw.mean(1, keepdims=True))
     errors = 0.0
     for own, other in permutations(range(3), 2):
         normal = (raw[:, own] - raw[:, other]) / length
-        lead = LINEAR[y == own] @ normal + intercept[own] - intercept[other]
-        errors += stats.norm.cdf(0, lead, width * np.linalg.norm(normal)).sum()
-    return raw.size * np.log(length) - NUM_LABELS * np.log(errors / NUM_LABELS)
+        lead = centres @ normal + intercept[own] - intercept[other]
+        errors += mass[:, own] @ stats.norm.cdf(0, lead, width * np.linalg.norm(normal))
+    inputs = special.logsumexp(log_joint, 1).sum()
+    return inputs + raw.size * np.log(length) - NUM_LABELS * np.log(errors)

@@ -1,8 +1,10 @@
 """The models made of Parzen windows."""
 
+import jax
 import numpy as np
 import pytest
 from cases import blobs, point
+from numpyro.infer.util import log_density
 from sklearn.svm import SVC
 
 import ssl_ppl
@@ -28,9 +30,31 @@ def test_restricted_bayes_nears_the_widest_margin_as_the_windows_shrink():
     widest = SVC(kernel="linear", C=1e6).fit(X, y).coef_[0]
 
     def angle(width):
-        slopes = point(ssl_ppl.fit(RestrictedBayes(width=width, scaling="none"), X, y))["direction"]
+        model = RestrictedBayes(width=width, cluster_share=0, scaling="none")
+        slopes = point(ssl_ppl.fit(model, X, y))["direction"]
         normal = slopes[:, 1] - slopes[:, 0]
         return np.arccos(normal @ widest / np.linalg.norm(normal) / np.linalg.norm(widest))
 
     wide, middling, narrow = map(angle, (2.0, 0.3, 0.03))
     assert narrow < 0.02 and min(wide, middling) > 0.1
+
+
+def test_restricted_bayes_plugs_in_the_mode_of_the_mixture_that_it_can_sample():
+    X, y, _ = blobs(60, classes=2)
+    planes = {"direction": np.array([[1.0, -1.0], [0.5, 0.0]]), "intercept": np.zeros(2)}
+
+    def log_error(inputs):
+        model = RestrictedBayes(num_components=2, inputs=inputs)
+        data = ssl_ppl.Data.from_arrays(X, y)
+        start = model.start(model.prepare(data.source), np.random.default_rng(0))
+        error = jax.jit(lambda d: log_density(model, (d,), {}, start | planes)[1]["error"]["fn"])
+        return float(error(model.prepared(data)).log_factor)
+
+    with jax.enable_x64(True):
+        assert log_error("joint") == pytest.approx(log_error("plugin"), rel=1e-3)
+
+
+@pytest.mark.parametrize("fields", [{"cluster_share": 1.5}, {"inputs": "both"}, {"width": 0}])
+def test_restricted_bayes_names_a_bad_field(fields):
+    with pytest.raises(ValueError, match=f"^{next(iter(fields))} must be"):
+        RestrictedBayes(**fields)
