@@ -102,7 +102,7 @@ class RestrictedBayes(BasisModel):
         Z, mass = basis(labelled), labelled.weight[:, None] * label_matrix(labelled)
         slopes, rows = _ridge(Z, mass, dataset.rng()), ClusteredRows.of(sample, basis)
         spread = np.sqrt(np.var(rows.features @ slopes, 0).sum()) or 1.0
-        windows = JointDensity.of(Z, self.width or spread * mass.sum() ** -0.2, mass)
+        windows = JointDensity.of(Z, self.width or float(spread * mass.sum() ** -0.2), mass)
         if self.cluster_share == 0:
             return basis, slopes, windows
         mixture = InputDensity.of(self._mixture, dataset, self.inputs)
@@ -136,7 +136,7 @@ class RestrictedBayes(BasisModel):
         f = loc @ slopes + intercept
         apart = jnp.sqrt(jnp.sum((slopes[:, :, None] - slopes[:, None]) ** 2, 0) + 1e-12)
         overtaken = log_ndtr((f[:, None] - f[:, :, None]) / (width[:, None, None] * apart))
-        log_error = logsumexp(overtaken + safe_log(mass[:, :, None] * (1 - jnp.eye(c))))
+        log_error = logsumexp(overtaken + safe_log((1 - jnp.eye(c)) * mass[:, :, None]))
         add_row_terms("error", -mass.sum() * (log_error - jnp.log(mass.sum())), "loss")
 
         unit = width @ mass.sum(1) / mass.sum() * apart.sum() / (c * (c - 1))
