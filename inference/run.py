@@ -24,6 +24,7 @@ from ssl_ppl.inference import BACK_ENDS, MethodLike, back_end_of, name_of, optio
 from ssl_ppl.inference.checkpoint import Checkpoint
 from ssl_ppl.inference.descent import NotFiniteError
 from ssl_ppl.inference.diagnosis import numerical_faults, report
+from ssl_ppl.inference.em.outvoting import outvoted
 from ssl_ppl.inference.em.variants.objective import split_pool
 from ssl_ppl.inference.estimates import with_estimates
 from ssl_ppl.inference.placement import place
@@ -54,6 +55,7 @@ def infer(
     init: Values | Result | None = None,
     progress: bool | None = None,
     exact_evidence: bool = True,
+    checks_pool: bool = False,
     whole: Dataset | None = None,
     devices: Sequence[jax.Device] = (),
     checkpoint: PathLike | None = None,
@@ -65,6 +67,7 @@ def infer(
     Args:
         model: a program. To add a batch of rows to a fit, it is that fit's prepared model, and
             `init` is its result. The priors and the statistics of the earlier rows then carry over.
+        checks_pool: whether to add a concern if a mixture's pool has outvoted its labels.
         whole: this process's part of the table, if `dataset` is only a sample of it.
     """
     require_method(method, options)
@@ -95,6 +98,8 @@ def infer(
         except NotFiniteError as error:
             raise report(faults) if (faults := numerical_faults(problem)) else error from None
         saved.discard()
+        if checks_pool:
+            result = replace(result, concerns=result.concerns + outvoted(problem, result))
         program = prepared.bound.trace(rows)  # Predictions use the model as it is at this moment.
     result = replace(
         result, seconds=time.perf_counter() - began, has_earlier_batches=is_later_batch
@@ -182,9 +187,11 @@ def _given_starts(init: Values | Result, program: Program) -> list[Values]:
         if unknown := [name for name in init if name not in program.sites]:
             raise ValueError(f"init names {unknown}, but the sites are {list(program.sites)}.")
         return [{name: _in_shape(program, name, value) for name, value in init.items()}]
-    # With other labels, a mixture may give its components other columns.
+    # With other labels, a mixture may have more components, or give them other columns.
     shapes = {name: draws.shape[2:] for name, draws in init.draws.items()}
     shared = [name for name, site in program.sites.items() if shapes.get(name) == site.shape]
+    if not shared and program.mixture is not None and shapes.keys() == program.sites.keys():
+        return []
     if not shared:
         raise ValueError(f"init has the sites and shapes {shapes}, none of which this model has.")
     chains = range(len(init.draws[shared[0]]))

@@ -111,7 +111,7 @@ def keeps_statistics(family: families.Family | Mixture) -> bool:
         return family.by_row is None and keeps_statistics(family.family)
     if isinstance(family, ProductFamily):
         return all(map(keeps_statistics, family.parts))
-    return isinstance(family, GAUSSIAN + _DISCRETE)
+    return isinstance(family, (*GAUSSIAN, *_DISCRETE, families.Remainder))
 
 
 def with_pool_times(data: Data, factor: float | Floats) -> Data:

@@ -109,6 +109,11 @@ class MixtureLoop(Loop[Expectation]):
         padded = _log_joint(self.problem.program, self.values, self.sample)
         return np.asarray(padded)[:, : len(self.problem.sample_rows)]
 
+    def class_probs(self) -> Floats:
+        """Give `p(t | x)` at the latest values, as `[row, class]` for the sample's rows."""
+        padded = _class_probs(self.problem.program, self.values, self.sample)
+        return np.asarray(padded)[: len(self.problem.sample_rows)]
+
     @property
     def _keeps_statistics(self) -> bool:
         assert self.problem.program.mixture is not None
@@ -150,3 +155,8 @@ def _at(program: Program, term: Surrogate, values: Values, data: Data) -> Array:
 @partial(jax.jit, static_argnums=0)
 def _log_joint(program: Program, values: Values, data: Data) -> Array:
     return kernel.log_joint(mixture_of(run_at(program.model, data, values)), data)
+
+
+@partial(jax.jit, static_argnums=0)
+def _class_probs(program: Program, values: Values, data: Data) -> Array:
+    return lax.exp(run_at(program.model, data, values).observation.class_log_probs()).T

@@ -14,19 +14,31 @@ from ssl_ppl.core.geometry import distances, k_means
 from ssl_ppl.core.programs.tracing import Values
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.runtime.arguments import require_counts
+from ssl_ppl.inference.em.e_step import Assignment
 from ssl_ppl.inference.em.loop import Plan, Stage
 from ssl_ppl.inference.em.mixture_loop import MixtureLoop
 from ssl_ppl.inference.problem import Problem
 from ssl_ppl.inference.starts import Centre, prior_centre
 
 _START_ROWS = 3072
+_LABELS_A_COMPONENT = 2  # With fewer, the pool's own clusters are the better guess.
+_SLIGHT_LOSS = 2.0  # nats
 
 
 def best_restart(problem: Problem, plan: Plan) -> MixtureLoop:
-    """Run EM on the sample from each start, and return the run that ends highest."""
+    """Run EM on the sample from each start, and return the run that ends highest.
+
+    Unless the caller chose the number of starts, a run from the labels yields only to one that
+    explains them about as well. Under a rough model, a higher mode that does not is the worse
+    classifier.
+    """
     advice = "Use fewer components, or a diagonal or tied covariance."
     problem.require_memory(10 + 2 * plan.stages[-1].turns, advice)
-    return Restarts(problem).runs(plan)[0]
+    restarts = Restarts(problem)
+    highest, own = restarts.runs(plan)[0], restarts.run_from_labels
+    if plan.restarts is not None or own is None or own is highest:
+        return highest
+    return own if restarts.label_loss(own) + _SLIGHT_LOSS < restarts.label_loss(highest) else highest
 
 
 class Restarts:
@@ -44,6 +56,8 @@ class Restarts:
         ):
             problem = problem.with_sample_of(_START_ROWS)  # Each M-step sweeps the rows many times.
         self.problem, self.rows = problem, problem.sample_rows
+        #: After `runs`, the one that began with a table's components spread over the labelled rows.
+        self.run_from_labels: MixtureLoop | None = None
         self.unclamped = self.clamped(-1)  # It shares compiled code with the guesses.
         if problem.program.has_own_labels and not (self.rows.y >= 0).any():
             # What the program knows of the labels, at the prior's centre, guides the guesses.
@@ -85,6 +99,23 @@ class Restarts:
     def start_from(self, guess: Data, stage: Stage = Stage()) -> MixtureLoop:  # noqa: B008
         return self.loop_at(self.centre.values, stage).run(guess, max_iter=3, tol=0)
 
+    def on_labels_alone(self, without: Indices) -> MixtureLoop:
+        """Take a few steps on the labelled rows, but for these."""
+        kept = self.rows.without(without)
+        guess = self.unclamped if self.centre.table is None else self._among_labels(kept.y)
+        weight = kept.weight * (kept.y >= 0)
+        start = self.start_from(self._weighted(guess, weight))
+        return start.run(self._weighted(self.unclamped, weight), max_iter=2, tol=0)
+
+    def label_loss(self, loop: MixtureLoop) -> float:
+        """Give `-sum log p(label | x)` at a run's values, from two passes of its own E-step."""
+        labelled = self._weighted(self.unclamped, self.rows.weight * (self.rows.y >= 0))
+        blank = replace(labelled, y=jax.device_put(np.full(labelled.num_rows, -1, np.int32)))
+        if labelled.soft is not None:
+            blank = replace(blank, soft=0 * labelled.soft)
+        inputs, joint = (loop.expect(rows, Assignment()).likelihood for rows in (blank, labelled))
+        return inputs - joint
+
     def clamped(self, components: Indices | int) -> Data:
         """Hold each row of the sample in its component, or in none where that is -1."""
         clamp = np.full(self.problem.sample.num_rows, -1, np.int32)
@@ -120,13 +151,16 @@ class Restarts:
         guesses = islice(self._guesses(), count or (1 if is_settled else 3))
         stage = Stage(constrain=plan.stages[0].constrain)
         runs = [self.start_from(guess, stage) for guess in guesses]
+        if self._labels_place_components() and not init:
+            self.run_from_labels = runs[0]
         return [replace(runs[0], values={**runs[0].values, **given}) for given in init] or runs
 
     def _guesses(self) -> Iterator[Data]:
         """Yield ever more adventurous guesses, without end.
 
         With one component a class, the first trusts the labels alone and the second grows k-means
-        from them. The rest cluster from random seeds, and match clusters to the labels.
+        from them. With a table, the first does so too if the labels are enough. The rest cluster
+        from random seeds, and match clusters to the labels.
         """
         rows, points = self.rows, self.points
         (count, num_classes), (class_means, totals) = self.table.shape, self._class_means()
@@ -134,6 +168,8 @@ class Restarts:
             # The pool adds about one row's weight to each class, so that no variance is zero.
             nearest = distances.relative_distances(points, class_means).argmin(1)
             yield self._with_pool_worth(num_classes, nearest)
+        if self._labels_place_components():
+            yield self._weighted(self._among_labels(rows.y), self._pool_worth(count))
         if self.problem.program.has_row_terms and (rows.y >= 0).any():
             yield self._spread(float(rows.weight[rows.y >= 0].sum()))
 
@@ -142,6 +178,18 @@ class Restarts:
             spread = k_means.spread_seeds(points, rows.weight, seeds, count, self.problem.rng)
             yield self.from_clusters(*k_means.lloyd(points, rows.weight, spread))
             seeds = seeds[:0]
+
+    def _among_labels(self, y: Indices) -> Data:
+        """Divide each class's labelled rows among its components, and the pool by the nearest."""
+        points, weight, rng = self.points, self.rows.weight, self.rows.rng()
+        owner = _owners(self.table, np.bincount(y[y >= 0], minlength=self.table.shape[1]))
+        centres, component = np.zeros((len(owner), points.shape[1])), np.full(len(y), -1)
+        for t in np.intersect1d(owner, y):
+            own, rows = np.flatnonzero(owner == t), np.flatnonzero(y == t)
+            seeds = k_means.spread_seeds(points[rows], weight[rows], centres[:0], len(own), rng)
+            cluster, centres[own] = k_means.lloyd(points[rows], weight[rows], seeds)
+            component[rows] = own[cluster]
+        return self.clamped(np.where(y >= 0, component, k_means.nearest_centre(points, centres)))
 
     def _spread(self, total: float) -> Data:
         """Guess at random, because distances mislead where a covariate moves the rows.
@@ -153,10 +201,16 @@ class Restarts:
 
     def _with_pool_worth(self, total: float, component: Indices) -> Data:
         """Guess these components, and scale the pool's weights to this total."""
-        rows, sample = self.rows, self.problem.sample
-        pool, weight = rows.weight[rows.y < 0].sum(), np.zeros(sample.num_rows, sample.weight.dtype)
-        weight[: len(rows)] = rows.weight * np.where(rows.y >= 0, 1, total / (pool or 1))
-        return replace(self._clamped_if_allowed(component), weight=jax.device_put(weight))
+        return self._weighted(self._clamped_if_allowed(component), self._pool_worth(total))
+
+    def _pool_worth(self, total: float) -> Floats:
+        weight, y = self.rows.weight, self.rows.y
+        return weight * np.where(y >= 0, 1, total / (weight[y < 0].sum() or 1))
+
+    def _weighted(self, guess: Data, weight: Floats) -> Data:
+        padded = np.zeros(guess.num_rows, guess.weight.dtype)
+        padded[: len(weight)] = weight
+        return replace(guess, weight=jax.device_put(padded))
 
     def loop_at(self, values: Values, stage: Stage = Stage()) -> MixtureLoop:  # noqa: B008
         return MixtureLoop(self.problem, self.unclamped, values, stage)
@@ -166,6 +220,14 @@ class Restarts:
         y = self.rows.y
         return self.centre.table is None and 0 < np.unique(y[y >= 0]).size == len(self.rows.classes)
 
+    def _labels_place_components(self) -> bool:
+        """Whether there is a table, a label for each class, and a few for each component."""
+        labels, (count, num_classes) = self.rows.y[self.rows.y >= 0], self.table.shape
+        if self.centre.table is None or self.problem.program.has_row_terms:
+            return False
+        has_every_class = np.unique(labels).size == num_classes <= count
+        return has_every_class and len(labels) >= _LABELS_A_COMPONENT * count
+
     def _class_means(self) -> tuple[Floats, Floats]:
         return k_means.group_means(self.points, self.rows.weight, self.rows.y, self.table.shape[1])
 
@@ -174,3 +236,12 @@ class Restarts:
         y = self.rows.y
         allowed = (y < 0) | ((self.table[component, y] > 0) & (self.centre.table is not None))
         return self.clamped(np.where(allowed, component, -1))
+
+
+def _owners(table: Floats, labels: Indices) -> Indices:
+    """Give each component the class that it favours, or else deal them out by the label counts."""
+    if np.ptp(table, 0).any():
+        return table.argmax(1)
+    # Each class gets one, and the rest go where they have the most labels each.
+    claims = labels / np.maximum(np.arange(len(table))[:, None], 1e-9)
+    return np.sort(np.argsort(-claims, None, kind="stable")[: len(table)] % len(labels))

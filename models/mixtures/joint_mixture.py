@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from ssl_ppl.core.contract.mixture_sites import observe_mixture
 from ssl_ppl.models.parts import Data, saved
+from ssl_ppl.models.parts.densities.components import Components
 from ssl_ppl.models.parts.densities.mixed_columns import MixedColumns
 from ssl_ppl.models.parts.densities.mixture import MixtureModel
 from ssl_ppl.models.parts.fields import proportions
@@ -16,6 +17,8 @@ class JointMixture(MixtureModel):
 
     The fields are `MixtureModel`'s. Here `weights` are the class proportions.
     """
+
+    family: Components | str = "auto"
 
     @property
     def components(self) -> MixedColumns:

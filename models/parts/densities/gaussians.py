@@ -21,7 +21,7 @@ from ssl_ppl.models.parts.densities.components import Components
 from ssl_ppl.models.parts.fields import Prior, parameter, require_choice
 
 type Covariance = Literal["spherical", "diag", "tied", "full"]
-type Noise = Literal["diag", "spherical"]
+type Noise = Literal["tied", "diag", "spherical"]
 #: The columns' summary, and each column's variance at the mode of the default prior.
 type GaussianState = tuple[ColumnSummary, Floats]
 #: The same, and the principal axes `[column, factor]` towards which the loadings lean.
@@ -123,14 +123,17 @@ class FactorAnalyser(Components):
 
     Args:
         rank: how many factors a component has. It is kept below the number of columns.
-        noise: "diag" for one variance in each column, or "spherical" for probabilistic PCA.
+        noise: each column has a variance that all components share ("tied") or one in each
+            ("diag"), or each component has one for all columns ("spherical": probabilistic PCA).
+            With "diag", the largest component shrinks furthest onto a column that is mostly one
+            value, and many such columns win it the whole pool.
         loc: the prior of the means, as in `Gaussian`.
         loadings: their prior. By default it is normal, and leans towards the pool's principal axes.
         variance: the prior of the noise variances, as in `Gaussian`.
     """
 
     rank: int = 4
-    noise: Noise = "diag"
+    noise: Noise = "tied"
     loc: Prior = None
     loadings: Prior = None
     variance: Prior = None
@@ -151,11 +154,12 @@ class FactorAnalyser(Components):
     def __call__(self, data: Data, state: FactorState, **each: int) -> ComponentsLike:
         gaussian_state, principal = state
         (d, rank), width = principal.shape, gaussian_state[0].scale
-        gaussian = Gaussian(self.noise, self.loc, self.variance)
+        gaussian = Gaussian("diag" if self.noise == "tied" else self.noise, self.loc, self.variance)
         loc = gaussian.means(data, gaussian_state, **each)
         default = dist.Normal(0.3 * principal, width[:, None] / rank**0.5)
         W = parameter("loadings", self.loadings, default, data, **each, feature=d, factor=rank)
-        return FactorNormal(loc, W, gaussian.spreads(data, gaussian_state, **each))
+        noise = gaussian.spreads(data, gaussian_state, **({} if self.noise == "tied" else each))
+        return FactorNormal(loc, W, noise)
 
 
 def suits_any_real_columns(family: Components) -> bool:

@@ -38,6 +38,16 @@ def without_idle_categories(dataset: Dataset) -> Dataset:
     return replace(dataset, X=sparse.csr_array(X) if dataset.is_sparse else X)
 
 
+def class_difference_p_values(labelled: Dataset) -> Floats:
+    """Test each dense column by an analysis of variance. Too few labels give NaN."""
+    Z, weight, y = comparable_rows(labelled), labelled.weight, labelled.y
+    means, totals = group_means(Z, weight, y, len(labelled.classes))
+    between, within = totals @ means**2, weight @ (Z - means[y]) ** 2 + 1e-12
+    count = np.count_nonzero(totals)
+    freedom = count - 1, totals.sum() - count
+    return fdtrc(*freedom, between * freedom[1] / (within * max(freedom[0], 1)))
+
+
 class ColumnTests:
     """Tests a table's columns against each other on the pool, and against the labels."""
 
@@ -114,12 +124,7 @@ class ColumnTests:
         rows = self.labelled
         if not (self.real and len(rows)):
             return np.zeros(len(self.real), bool)
-        Z = comparable_rows(rows.with_features(dense(rows.X[:, self.real])))
-        means, totals = group_means(Z, rows.weight, rows.y, len(rows.classes))
-        between, within = totals @ means**2, rows.weight @ (Z - means[rows.y]) ** 2 + 1e-12
-        count = np.count_nonzero(totals)
-        freedom = count - 1, totals.sum() - count
-        return fdtrc(*freedom, between * freedom[1] / (within * max(freedom[0], 1))) < 0.01
+        return class_difference_p_values(rows.with_features(dense(rows.X[:, self.real]))) < 0.01
 
     def _log_bayes_factor(self, codes: Indices, size: int) -> float:
         """Weigh the evidence that the levels' shares differ by class, against one set for all."""

@@ -16,11 +16,14 @@ from scipy import sparse
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.families.base import ComponentsLike
 from ssl_ppl.core.rows.tiles import static
-from ssl_ppl.models.parts import Data, Dataset, saved
-from ssl_ppl.models.parts.densities.categories import CategoricalColumns, find_categories
+from ssl_ppl.models.parts import POOL_SAMPLE, Data, Dataset, saved
+from ssl_ppl.models.parts.densities.categories import CategoricalColumns, find_categories, real_columns
 from ssl_ppl.models.parts.densities.components import Categorical, Components
-from ssl_ppl.models.parts.densities.gaussians import suits_any_real_columns
+from ssl_ppl.models.parts.densities.gaussians import FactorAnalyser, suits_any_real_columns
 from ssl_ppl.models.parts.densities.idle_columns import ColumnTests
+from ssl_ppl.models.parts.densities.subspace import MOST_NARROW, ByShape, Subspace, SubspaceState
+
+_NEARLY_ALL = 0.95
 
 
 @saved("state.split")
@@ -74,8 +77,7 @@ class MixedColumns(Components):
     are_classes: bool = False
 
     def prepare(self, dataset: Dataset) -> object:
-        categories = find_categories(dataset) if suits_any_real_columns(self.part) else ()
-        if not categories:
+        if not (categories := self._categories(dataset)):
             return self.part.prepare(dataset)
         tests = ColumnTests(dataset, categories)
         idle, is_alike = tests.idle_real_columns(), np.zeros(len(categories), bool)
@@ -90,9 +92,11 @@ class MixedColumns(Components):
         return ColumnSplit(state, real, tuple(sorted(idle)), ordered)
 
     def encode(self, dataset: Dataset, state: object) -> Dataset:
-        return state.encode(dataset) if isinstance(state, ColumnSplit) else dataset
+        laid_out = state.encode(dataset) if isinstance(state, ColumnSplit) else dataset
+        return subspace.encode(laid_out) if (subspace := subspace_of(state)) else laid_out
 
     def decode(self, X: Floats, state: object) -> Floats:
+        X = subspace.decode(X) if (subspace := subspace_of(state)) else X
         return state.decode(X) if isinstance(state, ColumnSplit) else X
 
     def __call__(self, data: Data, state: object, **each: int) -> ComponentsLike:
@@ -100,9 +104,10 @@ class MixedColumns(Components):
             return self.part(data, state, **each)
         sizes = [category.size for category in state.categories]
         count = sum(category.columns[0] not in state.idle for category in state.categories)
-        width = len(state.continuous)
+        modelled = subspace.rank + 1 if (subspace := subspace_of(state)) else len(state.real)
+        width = modelled + len(state.continuous) - len(state.real)
         # The encoded columns are real ones and then categories, each with the idle ones last.
-        ends = [len(state.real), width, width + count]
+        ends = [modelled, width, width + count]
         real, idle, own, alike = np.split(np.arange(width + len(sizes)), ends)
         pairs = [(real, self.part(data, state.state, **each))] if len(real) else []
         if len(idle):
@@ -115,3 +120,25 @@ class MixedColumns(Components):
             for group, density in Categorical().groups(data, sizes[count:]):
                 pairs.append((alike[group], density.expand([*each.values()])))
         return pairs
+
+    def _categories(self, dataset: Dataset) -> tuple[CategoricalColumns, ...]:
+        """Find the columns that get shares of their levels.
+
+        In a wide table, a nearly constant column is a measurement that is rarely on, as a pixel at
+        the edge is. It stays real if the components share its variance, and so cannot shrink there.
+        """
+        projects = isinstance(self.part, Subspace | ByShape)
+        if not (projects or suits_any_real_columns(self.part)):
+            return ()
+        found = find_categories(dataset)
+        shares_noise = isinstance(self.part, FactorAnalyser) and self.part.noise != "diag"
+        if not (projects or shares_noise) or len(real_columns(dataset, found)) <= MOST_NARROW:
+            return found
+        X = dataset.sample(POOL_SAMPLE)[0].X
+        return tuple(c for c in found if np.bincount(c.codes(X)).max() < _NEARLY_ALL * X.shape[0])
+
+
+def subspace_of(state: object) -> SubspaceState | None:
+    """Find the subspace in the state of `MixedColumns`, if its real columns have one."""
+    own = state.state if isinstance(state, ColumnSplit) else state
+    return own if isinstance(own, SubspaceState) else None

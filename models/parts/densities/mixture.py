@@ -15,12 +15,15 @@ from ssl_ppl.models.parts.densities import components, gaussians
 from ssl_ppl.models.parts.densities.components import Components
 from ssl_ppl.models.parts.densities.gaussians import Covariance, Gaussian
 from ssl_ppl.models.parts.densities.mixed_columns import MixedColumns
+from ssl_ppl.models.parts.densities.subspace import ByShape, Subspace
 from ssl_ppl.models.parts.fields import Prior, proportions
 
 FAMILIES: dict[str, type[Components]] = {
+    "auto": ByShape,
     "gaussian": gaussians.Gaussian,
     "student-t": gaussians.StudentT,
     "factor-analyser": gaussians.FactorAnalyser,
+    "subspace": Subspace,
     "multinomial": components.Multinomial,
     "bernoulli": components.Bernoulli,
     "categorical": components.Categorical,
@@ -50,6 +53,8 @@ class Product(Components):
     groups: Sequence[tuple[ColumnsLike, Components | str]] = field(default_factory=list)
 
     def prepare(self, dataset: Dataset) -> ProductState:
+        if any(isinstance(as_components(part), Subspace | ByShape) for _, part in self.groups):
+            raise ValueError("The families 'auto' and 'subspace' cannot be part of a Product.")
         groups = tuple(dataset.column_numbers(columns) for columns, _ in self.groups)
         pairs = zip(groups, self.groups, strict=True)
         states = [as_components(part).prepare(dataset.select(own)) for own, (_, part) in pairs]
@@ -69,9 +74,10 @@ class MixtureModel(Model):
 
     Args:
         family: the component densities and their priors: a part such as `Gaussian(...)`, or one
-            of "gaussian", "student-t", "factor-analyser", "multinomial", "bernoulli",
+            of "gaussian", "student-t", "factor-analyser", "subspace", "multinomial", "bernoulli",
             "categorical", "poisson". A continuous family covers the real columns, and categories
-            and flags get shares of their levels.
+            and flags get shares of their levels. "auto" is "subspace" for over 32 real columns
+            that go together, and otherwise "gaussian".
         covariance: short for `family=Gaussian(covariance)`.
         weights: the prior of the mixing weights, or their known values.
         unlabeled_weight: how much an unlabelled row counts, where a labelled row counts 1.
@@ -93,6 +99,7 @@ class MixtureModel(Model):
         part = as_components(self.family)
         if self.covariance is None:
             return MixedColumns(part)
+        part = Gaussian() if isinstance(part, ByShape) else part
         if not isinstance(part, Gaussian):
             raise ValueError(f"covariance= applies to Gaussian components, not to {self.family!r}.")
         return MixedColumns(replace(part, covariance=self.covariance))

@@ -15,6 +15,7 @@ from ssl_ppl.core.families.multivariate import MultivariateNormal
 from ssl_ppl.core.families.negative_binomial import NegativeBinomial
 from ssl_ppl.core.families.normal import Normal
 from ssl_ppl.core.families.product import ProductFamily
+from ssl_ppl.core.families.remainder import KnownDensity, Remainder
 from ssl_ppl.core.rows.validation import column_numbers
 
 __all__ = [
@@ -22,12 +23,14 @@ __all__ = [
     "Categorical",
     "FactorNormal",
     "Family",
+    "KnownDensity",
     "LowRankNormal",
     "Multinomial",
     "MultivariateNormal",
     "NegativeBinomial",
     "Normal",
     "Poisson",
+    "Remainder",
     "as_family",
     "unwrap",
     "with_axes",
@@ -70,6 +73,8 @@ def as_family(components: ComponentsLike, shape: tuple[int, int], num_rows: int 
     base = unwrap(components)
     if depends_on_rows(components):
         return RowDependent.of(base, shape)
+    if type(base) is KnownDensity:
+        return Remainder(shape=shape)
     if type(base) not in _KNOWN:
         return GenericFamily.of(base, shape)
     family, axes = _KNOWN[type(base)]
