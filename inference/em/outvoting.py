@@ -42,8 +42,8 @@ def outvoted(problem: Problem, result: Result) -> tuple[str, ...]:
         f"The unlabelled rows have outvoted the labels: the fit contradicts {is_wrong.sum()} of "
         f"{len(scored)} labels, where the same model without those rows errs on "
         f"{is_wrong_alone.sum()} when they are held out. Its components are not shaped like the "
-        "classes. Use the model 'auto', or give the mixture more components, another family or "
-        "covariance, or an unlabeled_weight below one.",
+        "classes. Use the model 'auto'; or give the mixture more components ('separator-mixture'), "
+        "another covariance, or an unlabeled_weight below one.",
     )
 
 

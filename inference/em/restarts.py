@@ -22,23 +22,14 @@ from ssl_ppl.inference.starts import Centre, prior_centre
 
 _START_ROWS = 3072
 _LABELS_A_COMPONENT = 2  # With fewer, the pool's own clusters are the better guess.
-_SLIGHT_LOSS = 2.0  # nats
+_SLIGHT_LOSS = 4.0  # nats
 
 
 def best_restart(problem: Problem, plan: Plan) -> MixtureLoop:
-    """Run EM on the sample from each start, and return the run that ends highest.
-
-    Unless the caller chose the number of starts, a run from the labels yields only to one that
-    explains them about as well. Under a rough model, a higher mode that does not is the worse
-    classifier.
-    """
+    """Run EM on the sample from each start, and return the best run."""
     advice = "Use fewer components, or a diagonal or tied covariance."
     problem.require_memory(10 + 2 * plan.stages[-1].turns, advice)
-    restarts = Restarts(problem)
-    highest, own = restarts.runs(plan)[0], restarts.run_from_labels
-    if plan.restarts is not None or own is None or own is highest:
-        return highest
-    return own if restarts.label_loss(own) + _SLIGHT_LOSS < restarts.label_loss(highest) else highest
+    return Restarts(problem).best(plan)
 
 
 class Restarts:
@@ -56,8 +47,6 @@ class Restarts:
         ):
             problem = problem.with_sample_of(_START_ROWS)  # Each M-step sweeps the rows many times.
         self.problem, self.rows = problem, problem.sample_rows
-        #: After `runs`, the one that began with a table's components spread over the labelled rows.
-        self.run_from_labels: MixtureLoop | None = None
         self.unclamped = self.clamped(-1)  # It shares compiled code with the guesses.
         if problem.program.has_own_labels and not (self.rows.y >= 0).any():
             # What the program knows of the labels, at the prior's centre, guides the guesses.
@@ -81,20 +70,25 @@ class Restarts:
             return np.ones((self.problem.program.mixture.weights.size, 1))
         return np.eye(len(self.rows.classes)) if self.centre.table is None else self.centre.table
 
+    def best(self, plan: Plan) -> MixtureLoop:
+        """Return the highest run, unless one from the labels explains them clearly better.
+
+        Under a rough model, a higher mode that contradicts the labels is the worse classifier. A
+        caller who chose the starts, or their number, gets the highest.
+        """
+        if plan.restarts is not None or self.problem.init or not self._labels_place_components():
+            return self.runs(plan)[0]
+        is_large = self.problem.data is not self.problem.sample  # It keeps to three runs in all.
+        starts = self._starts(plan._replace(restarts=2) if is_large else plan)
+        guess = self._weighted(self._among_labels(self.rows.y), self._pool_worth(len(self.table)))
+        starts.append(self.start_from(guess, Stage(constrain=plan.stages[0].constrain)))
+        *others, own = self._finished(starts, plan)
+        highest = min(others, key=_depth)
+        return own if self.label_loss(own) + _SLIGHT_LOSS < self.label_loss(highest) else highest
+
     def runs(self, plan: Plan) -> list[MixtureLoop]:
         """Run from the user's values, or else from guesses. The highest run comes first."""
-        problem, tol = self.problem, plan.tol
-        runs = [loop.approach(plan, self.unclamped) for loop in self._starts(plan)]
-        if problem.data is not problem.sample:  # The best run goes on with all the rows.
-            if len(runs) == 1 and (tol == 0 or problem.init):
-                return runs
-            tol = max(tol, 1e-4 if len(runs) > 1 else 1e-5)
-        with problem.progress_bar("EM", len(runs) * plan.max_iter) as bar:
-            for index, loop in enumerate(runs):
-                slot = problem.slot(f"start {index}")
-                loop.run(self.unclamped, plan.max_iter, tol, bar.update, slot)
-                bar.update((index + 1) * plan.max_iter - bar.n)
-        return sorted(runs, key=lambda loop: np.nan_to_num(-loop.history[-1], nan=np.inf))
+        return sorted(self._finished(self._starts(plan), plan), key=_depth)
 
     def start_from(self, guess: Data, stage: Stage = Stage()) -> MixtureLoop:  # noqa: B008
         return self.loop_at(self.centre.values, stage).run(guess, max_iter=3, tol=0)
@@ -135,6 +129,20 @@ class Restarts:
         component = linear_sum_assignment(affinity @ self.table.T, maximize=True)[1]
         return self._clamped_if_allowed(component[cluster])
 
+    def _finished(self, starts: list[MixtureLoop], plan: Plan) -> list[MixtureLoop]:
+        problem, tol = self.problem, plan.tol
+        runs = [loop.approach(plan, self.unclamped) for loop in starts]
+        if problem.data is not problem.sample:  # The best run goes on with all the rows.
+            if len(runs) == 1 and (tol == 0 or problem.init):
+                return runs
+            tol = max(tol, 1e-4 if len(runs) > 1 else 1e-5)
+        with problem.progress_bar("EM", len(runs) * plan.max_iter) as bar:
+            for index, loop in enumerate(runs):
+                slot = problem.slot(f"start {index}")
+                loop.run(self.unclamped, plan.max_iter, tol, bar.update, slot)
+                bar.update((index + 1) * plan.max_iter - bar.n)
+        return runs
+
     def _starts(self, plan: Plan) -> list[MixtureLoop]:
         init, count = self.problem.init, plan.restarts
         if count is not None:
@@ -151,16 +159,13 @@ class Restarts:
         guesses = islice(self._guesses(), count or (1 if is_settled else 3))
         stage = Stage(constrain=plan.stages[0].constrain)
         runs = [self.start_from(guess, stage) for guess in guesses]
-        if self._labels_place_components() and not init:
-            self.run_from_labels = runs[0]
         return [replace(runs[0], values={**runs[0].values, **given}) for given in init] or runs
 
     def _guesses(self) -> Iterator[Data]:
         """Yield ever more adventurous guesses, without end.
 
         With one component a class, the first trusts the labels alone and the second grows k-means
-        from them. With a table, the first does so too if the labels are enough. The rest cluster
-        from random seeds, and match clusters to the labels.
+        from them. The rest cluster from random seeds, and match clusters to the labels.
         """
         rows, points = self.rows, self.points
         (count, num_classes), (class_means, totals) = self.table.shape, self._class_means()
@@ -168,8 +173,6 @@ class Restarts:
             # The pool adds about one row's weight to each class, so that no variance is zero.
             nearest = distances.relative_distances(points, class_means).argmin(1)
             yield self._with_pool_worth(num_classes, nearest)
-        if self._labels_place_components():
-            yield self._weighted(self._among_labels(rows.y), self._pool_worth(count))
         if self.problem.program.has_row_terms and (rows.y >= 0).any():
             yield self._spread(float(rows.weight[rows.y >= 0].sum()))
 
@@ -236,6 +239,11 @@ class Restarts:
         y = self.rows.y
         allowed = (y < 0) | ((self.table[component, y] > 0) & (self.centre.table is not None))
         return self.clamped(np.where(allowed, component, -1))
+
+
+def _depth(run: MixtureLoop) -> float:
+    """Say how far below zero a run's objective ends. A run without steps has not been compared."""
+    return float(np.nan_to_num(-run.history[-1], nan=np.inf)) if run.history else 0.0
 
 
 def _owners(table: Floats, labels: Indices) -> Indices:

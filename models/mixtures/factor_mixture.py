@@ -24,7 +24,7 @@ class FactorMixture(Model):
     """
 
     rank: int = 4
-    noise: Noise = "tied"
+    noise: Noise = "shared"
     centers_per_class: int = 1
     weights: Prior = None
     loc: Prior = None

@@ -20,8 +20,8 @@ from ssl_ppl.models.parts import POOL_SAMPLE, Data, Dataset, saved
 from ssl_ppl.models.parts.densities.components import Components
 from ssl_ppl.models.parts.fields import Prior, parameter, require_choice
 
-type Covariance = Literal["spherical", "diag", "tied", "full"]
-type Noise = Literal["tied", "diag", "spherical"]
+type Covariance = Literal["spherical", "diag", "shared", "tied", "full"]
+type Noise = Literal["shared", "diag", "spherical"]
 #: The columns' summary, and each column's variance at the mode of the default prior.
 type GaussianState = tuple[ColumnSummary, Floats]
 #: The same, and the principal axes `[column, factor]` towards which the loadings lean.
@@ -34,8 +34,9 @@ class Gaussian(Components):
     """Normal components.
 
     Args:
-        covariance: a component has one variance ("spherical"), one for each column ("diag"), a
-            matrix that all share ("tied"), or a matrix of its own ("full").
+        covariance: a component has one variance ("spherical"), one for each column ("diag") or a
+            matrix ("full"). Or all have the same variance in each column ("shared"), or the same
+            matrix ("tied").
         loc: the prior of the means. By default normal, 2.5 times as wide as the column.
         variance: the prior of the variances or covariance matrices. By default inverse gamma
             with its mode at half of the column's variance, or inverse Wishart with its mean at all
@@ -87,11 +88,11 @@ class Gaussian(Components):
             name, dims = "covariance", {"feature": d, "feature2": d}
             root = jnp.diag(jnp.sqrt((2 * d + 3) * mode))
             default = dist.InverseWishart(d + 2.0, scale_tril=root)
-        elif self.covariance == "diag":
+        elif self.covariance != "spherical":
             name, dims, default = "variance", {"feature": d}, dist.InverseGamma(2.0, 3 * mode)
         else:
             name, dims, default = "variance", {}, dist.InverseGamma(2.0, 3 * mode.mean())
-        dims = dims if self.covariance == "tied" else each | dims
+        dims = dims if self.covariance in ("shared", "tied") else each | dims
         name, prior = (name, self.variance) if self.scale is None else ("scale", self.scale)
         spread = parameter(name, prior, default if self.scale is None else None, data, **dims)
         return spread[:, None] if self.covariance == "spherical" else spread
@@ -123,17 +124,16 @@ class FactorAnalyser(Components):
 
     Args:
         rank: how many factors a component has. It is kept below the number of columns.
-        noise: each column has a variance that all components share ("tied") or one in each
-            ("diag"), or each component has one for all columns ("spherical": probabilistic PCA).
-            With "diag", the largest component shrinks furthest onto a column that is mostly one
-            value, and many such columns win it the whole pool.
+        noise: its variances are "shared", "diag" or "spherical" (probabilistic PCA), as in
+            `Gaussian`. With "diag", the largest component shrinks furthest onto a column that is
+            mostly one value, and many such columns win it the whole pool.
         loc: the prior of the means, as in `Gaussian`.
         loadings: their prior. By default it is normal, and leans towards the pool's principal axes.
         variance: the prior of the noise variances, as in `Gaussian`.
     """
 
     rank: int = 4
-    noise: Noise = "tied"
+    noise: Noise = "shared"
     loc: Prior = None
     loadings: Prior = None
     variance: Prior = None
@@ -154,12 +154,11 @@ class FactorAnalyser(Components):
     def __call__(self, data: Data, state: FactorState, **each: int) -> ComponentsLike:
         gaussian_state, principal = state
         (d, rank), width = principal.shape, gaussian_state[0].scale
-        gaussian = Gaussian("diag" if self.noise == "tied" else self.noise, self.loc, self.variance)
+        gaussian = Gaussian(self.noise, self.loc, self.variance)
         loc = gaussian.means(data, gaussian_state, **each)
         default = dist.Normal(0.3 * principal, width[:, None] / rank**0.5)
         W = parameter("loadings", self.loadings, default, data, **each, feature=d, factor=rank)
-        noise = gaussian.spreads(data, gaussian_state, **({} if self.noise == "tied" else each))
-        return FactorNormal(loc, W, noise)
+        return FactorNormal(loc, W, gaussian.spreads(data, gaussian_state, **each))
 
 
 def suits_any_real_columns(family: Components) -> bool:

@@ -76,7 +76,7 @@ class MixtureModel(Model):
         family: the component densities and their priors: a part such as `Gaussian(...)`, or one
             of "gaussian", "student-t", "factor-analyser", "subspace", "multinomial", "bernoulli",
             "categorical", "poisson". A continuous family covers the real columns, and categories
-            and flags get shares of their levels. "auto" is "subspace" for over 32 real columns
+            and flags get shares of their levels. "auto" is "subspace" for over 48 real columns
             that go together, and otherwise "gaussian".
         covariance: short for `family=Gaussian(covariance)`.
         weights: the prior of the mixing weights, or their known values.

@@ -24,9 +24,9 @@ from ssl_ppl.models.parts.densities.components import Components
 from ssl_ppl.models.parts.densities.gaussians import Gaussian
 from ssl_ppl.models.parts.densities.idle_columns import class_difference_p_values
 
-#: A table with more real columns than this is wide.
-MOST_NARROW = 32
-_USUAL_AXES, _MOST_TELLING = 16, 8
+_USUAL_AXES, _MOST_AXES, _MOST_TELLING = 16, 32, 8
+#: A table with more real columns is wide. With fewer, the last of the usual axes would be noise.
+MOST_NARROW = 3 * _USUAL_AXES
 _ROWS = 8192
 _MOST_MISSING = 0.1  # Beyond this share of filled-in cells, rows would cluster by what they lack.
 
@@ -111,7 +111,7 @@ class Subspace(Components):
         Z, share = scaler(rows), rows.weight / rows.weight.sum()
         mean = share @ Z
         total = max(share @ squared_norms(Z) - mean @ mean, 1e-12)
-        most = self.rank or int(np.clip(classes, _USUAL_AXES, MOST_NARROW))
+        most = self.rank or int(np.clip(classes, _USUAL_AXES, _MOST_AXES))
         axes, _, variance = principal_axes(Z, rows.weight, most, rows.seed)
         standing = _standing_out(variance, total, *Z.shape)
         if self.rank is None:
@@ -183,7 +183,9 @@ def _with_telling_columns(axes: Floats, Z: Matrix, rows: Dataset) -> Floats:
     if sparse.issparse(Z) or not len(rows.classes) or not len(labelled):
         return axes
     remainders = rows[labelled].with_features(Z[labelled] - Z[labelled] @ axes @ axes.T)
-    p_value = class_difference_p_values(remainders)
+    # A column that is mostly one value fools the test, and a component could shrink onto it.
+    is_spread = np.ptp(np.quantile(Z[:POOL_SAMPLE], [[0.25, 0.5], [0.5, 0.75]], 0), 0).all(0)
+    p_value = np.where(is_spread, class_difference_p_values(remainders), 1)
     best = np.argsort(p_value)[:_MOST_TELLING]
     telling = np.arange(len(axes))[:, None] == best[p_value[best] < 0.01 / len(axes)]
     return np.linalg.qr(np.hstack([axes, telling])).Q if telling.any() else axes
