@@ -31,7 +31,7 @@ def equally_many_labels(name, folder, repeats):
     return X, truth, random_splits(truth, 20, repeats)
 
 
-def digits(name):
+def eight_labels_a_class(name):
     return lambda folder, repeats: ordinary(folder, name, repeats)
 
 
@@ -40,7 +40,7 @@ SHOWCASES = [
         "joint-mixture",
         "scikit-learn's digits, 8 labels a class",
         "`logistic`",
-        against("joint-mixture", "logistic", digits("digits")),
+        against("joint-mixture", "logistic", eight_labels_a_class("digits")),
     ),
     Showcase(
         "separator-mixture",
@@ -52,7 +52,7 @@ SHOWCASES = [
         "factor-mixture",
         "mfeat's pixels, 8 labels a class",
         "`logistic`",
-        against("factor-mixture", "logistic", digits("mfeat-pix")),
+        against("factor-mixture", "logistic", eight_labels_a_class("mfeat-pix")),
     ),
     *(
         Showcase(

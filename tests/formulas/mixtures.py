@@ -23,14 +23,35 @@ from formulas import (
 from ssl_ppl import models
 
 
+def means_and_covariances(draw, covariance, table=X):
+    if covariance != "shared":
+        return gaussians(draw, 3, covariance, table)
+    loc = draw("loc", stats.norm(table.mean(0), 2.5 * table.std(0)), 3, 4)
+    variance = draw("variance", stats.invgamma(2, scale=1.5 * table.var(0)), 4)
+    return loc, np.array([np.diag(variance)] * 3)
+
+
 @formula("joint-mixture")
 @formula("joint-mixture", covariance="spherical", unlabeled_weight=0.3)
 @formula("joint-mixture", covariance="tied")
 @formula("joint-mixture", covariance="full")
 def joint_mixture(draw, model, data):
     weights = draw.shares("weights", [2, 2, 2])
-    densities = normal_densities(X, *gaussians(draw, 3, model.covariance or "diag"))
+    densities = normal_densities(X, *means_and_covariances(draw, model.covariance or "diag"))
     return joint_likelihood(np.log(weights) + densities, model.unlabeled_weight)
+
+
+@formula("joint-mixture", family=models.Subspace(rank=2))
+def subspace(draw, model, data):
+    """Each class is a normal density of the whole row, in the table's own units."""
+    _, lengths, axes = np.linalg.svd(STANDARD / 30**0.5)
+    on, off = signed_like(data.state.projection.axes, axes[:2].T, atol=1e-5), axes[2:].T
+    loc, covariances = gaussians(draw, 3, "full", STANDARD @ on)
+    covariances = on @ covariances @ on.T + np.mean(lengths[2:] ** 2) * off @ off.T
+    scale = X.std(0)
+    normals = X.mean(0) + loc @ on.T * scale, covariances * np.outer(scale, scale)
+    log_weights = np.log(draw.shares("weights", [2, 2, 2]))
+    return joint_likelihood(log_weights + normal_densities(X, *normals))
 
 
 _rng = np.random.default_rng(2)
@@ -74,6 +95,7 @@ def text_mixture(draw, model, data):
     return joint_likelihood(np.log(weights) + densities, model.unlabeled_weight)
 
 
+@formula("factor-mixture", rank=2)
 @formula("factor-mixture", rank=2, noise="spherical")
 @formula("factor-mixture", blanked(X, 0.05), rank=2, noise="diag")
 def factor_mixture(draw, model, data):
@@ -82,7 +104,7 @@ def factor_mixture(draw, model, data):
     _, lengths, axes = np.linalg.svd(Z / 30**0.5)
     principal = signed_like(data.state[1], scale * axes[:2].T * lengths[:2], atol=1e-5)
     W = draw("loadings", stats.norm(0.3 * principal, scale / 2**0.5), 3, 4, 2)
-    loc, noise = gaussians(draw, 3, model.noise, table)
+    loc, noise = means_and_covariances(draw, model.noise, table)
     densities = normal_densities(table, loc, W @ W.mT + noise)
     return joint_likelihood(np.log(draw.shares("weights", [2, 2, 2])) + densities)
 

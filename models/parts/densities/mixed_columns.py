@@ -17,13 +17,19 @@ from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.families.base import ComponentsLike
 from ssl_ppl.core.rows.tiles import static
 from ssl_ppl.models.parts import POOL_SAMPLE, Data, Dataset, saved
-from ssl_ppl.models.parts.densities.categories import CategoricalColumns, find_categories, real_columns
+from ssl_ppl.models.parts.densities.categories import (
+    CategoricalColumns,
+    find_categories,
+    real_columns,
+)
 from ssl_ppl.models.parts.densities.components import Categorical, Components
 from ssl_ppl.models.parts.densities.gaussians import FactorAnalyser, suits_any_real_columns
 from ssl_ppl.models.parts.densities.idle_columns import ColumnTests
 from ssl_ppl.models.parts.densities.subspace import MOST_NARROW, ByShape, Subspace, SubspaceState
 
-_NEARLY_ALL = 0.95
+type Categories = tuple[CategoricalColumns, ...]
+
+_NEARLY_ALL, _FEWEST_GRADES = 0.95, 5
 
 
 @saved("state.split")
@@ -35,7 +41,7 @@ class ColumnSplit:
     state: object  #: what the continuous components learned of their columns
     real: tuple[int, ...] = static()
     idle: tuple[int, ...] = static()  #: columns of either kind that are alike in every component
-    categories: tuple[CategoricalColumns, ...] = static()  #: all of them, with the idle ones last
+    categories: Categories = static()  #: all of them, with the idle ones last
 
     @property
     def continuous(self) -> list[int]:
@@ -77,7 +83,18 @@ class MixedColumns(Components):
     are_classes: bool = False
 
     def prepare(self, dataset: Dataset) -> object:
-        if not (categories := self._categories(dataset)):
+        part = self.part
+        projects = isinstance(part, Subspace | ByShape)
+        categories = find_categories(dataset) if projects or suits_any_real_columns(part) else ()
+        # Components that share a column's variance cannot shrink onto one of its values.
+        if projects or (isinstance(part, FactorAnalyser) and part.noise == "shared"):
+            state = self._divided(dataset, fewer := _without_measurements(dataset, categories))
+            if fewer == categories or not projects or subspace_of(state):
+                return state
+        return self._divided(dataset, categories)
+
+    def _divided(self, dataset: Dataset, categories: Categories) -> object:
+        if not categories:
             return self.part.prepare(dataset)
         tests = ColumnTests(dataset, categories)
         idle, is_alike = tests.idle_real_columns(), np.zeros(len(categories), bool)
@@ -121,21 +138,14 @@ class MixedColumns(Components):
                 pairs.append((alike[group], density.expand([*each.values()])))
         return pairs
 
-    def _categories(self, dataset: Dataset) -> tuple[CategoricalColumns, ...]:
-        """Find the columns that get shares of their levels.
 
-        In a wide table, a nearly constant column is a measurement that is rarely on, as a pixel at
-        the edge is. It stays real if the components share its variance, and so cannot shrink there.
-        """
-        projects = isinstance(self.part, Subspace | ByShape)
-        if not (projects or suits_any_real_columns(self.part)):
-            return ()
-        found = find_categories(dataset)
-        shares_noise = isinstance(self.part, FactorAnalyser) and self.part.noise != "diag"
-        if not (projects or shares_noise) or len(real_columns(dataset, found)) <= MOST_NARROW:
-            return found
-        X = dataset.sample(POOL_SAMPLE)[0].X
-        return tuple(c for c in found if np.bincount(c.codes(X)).max() < _NEARLY_ALL * X.shape[0])
+def _without_measurements(dataset: Dataset, categories: Categories) -> Categories:
+    """In a wide table, read a column as real if it has grades or is rarely on, as pixels are."""
+    others = [c for c in categories if len(c.columns) > 1 or c.size < _FEWEST_GRADES]
+    if not categories or len(real_columns(dataset, others)) <= MOST_NARROW:
+        return categories
+    X = dataset.sample(POOL_SAMPLE)[0].X
+    return tuple(c for c in others if np.bincount(c.codes(X)).max() < _NEARLY_ALL * X.shape[0])
 
 
 def subspace_of(state: object) -> SubspaceState | None:

@@ -91,7 +91,7 @@ class Subspace(Components):
     Args:
         rank: how many principal axes there are. The default takes those that stand out from noise,
             and any column in which the labels show a difference that those axes miss.
-        within: the family of the rows' scores on the axes. Its sites and priors are in those scores.
+        within: the family of the rows' scores on the axes. Its sites and priors are in those.
     """
 
     rank: int | None = None

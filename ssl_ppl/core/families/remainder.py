@@ -30,7 +30,7 @@ class KnownDensity(dist.Distribution):
 
 
 class Remainder(Family[None]):
-    """Components that are all a `KnownDensity`. They have no parameters, and cost a pass nothing."""
+    """Components that are all a `KnownDensity`. They have no parameters to score."""
 
     def scorer(self, layout: RowFormat) -> Scorer[None]:
         def score(block: Block) -> Scored:
