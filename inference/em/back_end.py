@@ -24,7 +24,7 @@ def em(
         restarts: how many starts a mixture tries, keeping the highest mode; on large data they
             compete on a sample. The default is 1 when labels pin every component, and otherwise
             3: under a rough model a higher mode far from the labels is usually a worse classifier.
-            For that reason a further run from the labels wins if it explains them clearly better.
+            In a subspace, a further run from the labels wins if it explains them clearly better.
         variants: options such as `keep=2` or `e_anneal=5`, which compose. See docs/em.md.
     """
     program = problem.program

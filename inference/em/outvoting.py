@@ -35,9 +35,13 @@ def outvoted(problem: Problem, result: Result) -> tuple[str, ...]:
     is_wrong = _likeliest(fit.class_probs(), restarts, scored) != y[scored]
     if is_wrong.sum() < max(_FEWEST_ERRORS, _LEAST_SHARE * len(scored)):
         return ()
-    is_wrong_alone = _held_out_without_pool(restarts, scored) != y[scored]
-    if not _is_far_worse(is_wrong, is_wrong_alone):
-        return ()
+    is_wrong_alone = np.zeros_like(is_wrong)
+    for fold in range(_FOLDS):  # Each can only add errors, so the first may settle the matter.
+        held = scored[fold::_FOLDS]
+        p = restarts.on_labels_alone(without=held).class_probs()[held]
+        is_wrong_alone[fold::_FOLDS] = p.argmax(1) != y[held]
+        if not _is_far_worse(is_wrong, is_wrong_alone):
+            return ()
     return (
         f"The unlabelled rows have outvoted the labels: the fit contradicts {is_wrong.sum()} of "
         f"{len(scored)} labels, where the same model without those rows errs on "
@@ -64,14 +68,6 @@ def _likeliest(p: Floats, restarts: Restarts, scored: Indices) -> Indices:
     rows, y = restarts.rows, restarts.rows.y[scored]
     odds = np.bincount(y, minlength=p.shape[1]) / np.maximum(rows.weight @ p, 1e-300)
     return min(p[scored].argmax(1), (p[scored] * odds).argmax(1), key=lambda t: np.sum(t != y))
-
-
-def _held_out_without_pool(restarts: Restarts, scored: Indices) -> Indices:
-    predicted = np.zeros(len(scored), int)
-    for fold in range(_FOLDS):
-        loop = restarts.on_labels_alone(without=scored[fold::_FOLDS])
-        predicted[fold::_FOLDS] = loop.class_probs()[scored[fold::_FOLDS]].argmax(1)
-    return predicted
 
 
 def _is_far_worse(is_wrong: Mask, is_wrong_alone: Mask) -> bool:

@@ -10,6 +10,8 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from ssl_ppl.core.arrays import Floats, Indices, Matrix
+from ssl_ppl.core.families import Family, Remainder
+from ssl_ppl.core.families.product import ProductFamily
 from ssl_ppl.core.geometry import distances, k_means
 from ssl_ppl.core.programs.tracing import Values
 from ssl_ppl.core.rows.data import Data
@@ -78,8 +80,7 @@ class Restarts:
         """
         if plan.restarts is not None or self.problem.init or not self._labels_place_components():
             return self.runs(plan)[0]
-        is_large = self.problem.data is not self.problem.sample  # It keeps to three runs in all.
-        starts = self._starts(plan._replace(restarts=2) if is_large else plan)
+        starts = self._starts(plan)
         guess = self._weighted(self._among_labels(self.rows.y), self._pool_worth(len(self.table)))
         starts.append(self.start_from(guess, Stage(constrain=plan.stages[0].constrain)))
         *others, own = self._finished(starts, plan)
@@ -95,11 +96,10 @@ class Restarts:
 
     def on_labels_alone(self, without: Indices) -> MixtureLoop:
         """Take a few steps on the labelled rows, but for these."""
-        kept = self.rows.without(without)
-        guess = self.unclamped if self.centre.table is None else self._among_labels(kept.y)
-        weight = kept.weight * (kept.y >= 0)
-        start = self.start_from(self._weighted(guess, weight))
-        return start.run(self._weighted(self.unclamped, weight), max_iter=2, tol=0)
+        y = np.where(np.isin(np.arange(len(self.rows)), without), -1, self.rows.y)
+        guess = self.unclamped if self.centre.table is None else self._among_labels(y)
+        labelled = self._weighted(guess, self.rows.weight * (y >= 0))
+        return self.loop_at(self.centre.values).run(labelled, max_iter=2, tol=0)
 
     def label_loss(self, loop: MixtureLoop) -> float:
         """Give `-sum log p(label | x)` at a run's values, from two passes of its own E-step."""
@@ -224,9 +224,13 @@ class Restarts:
         return self.centre.table is None and 0 < np.unique(y[y >= 0]).size == len(self.rows.classes)
 
     def _labels_place_components(self) -> bool:
-        """Whether there is a table, a label for each class, and a few for each component."""
+        """Whether there is a table, a label for each class, and a few for each component.
+
+        The rows must also be projected. On a narrow table, a run from the labels gains nothing.
+        """
+        mixture = self.problem.program.mixture
         labels, (count, num_classes) = self.rows.y[self.rows.y >= 0], self.table.shape
-        if self.centre.table is None or self.problem.program.has_row_terms:
+        if self.centre.table is None or mixture is None or not _is_projected(mixture.family):
             return False
         has_every_class = np.unique(labels).size == num_classes <= count
         return has_every_class and len(labels) >= _LABELS_A_COMPONENT * count
@@ -239,6 +243,12 @@ class Restarts:
         y = self.rows.y
         allowed = (y < 0) | ((self.table[component, y] > 0) & (self.centre.table is not None))
         return self.clamped(np.where(allowed, component, -1))
+
+
+def _is_projected(family: Family) -> bool:
+    if isinstance(family, ProductFamily):
+        return any(map(_is_projected, family.parts))
+    return isinstance(family, Remainder)
 
 
 def _depth(run: MixtureLoop) -> float:

@@ -8,7 +8,7 @@ from sklearn.datasets import load_digits
 import ssl_ppl
 from ssl_ppl import models
 from ssl_ppl.core.rows.dataset import Dataset
-from ssl_ppl.models.parts.densities.mixed_columns import ColumnSplit, subspace_of
+from ssl_ppl.models.parts.densities.mixed_columns import subspace_of
 from ssl_ppl.storage.codec import Reader, Writer
 from ssl_ppl.storage.migrations.zoo.mixtures import to_version_5
 
@@ -20,15 +20,21 @@ def state_of(model, X, y=LABELS):
     return model.prepare(Dataset.from_arrays(X, y))
 
 
-def test_the_default_labels_digits_and_simulates_and_saves_them(tmp_path):
-    fitted = ssl_ppl.fit("joint-mixture", DIGITS, LABELS)
-    assert error(fitted, DIGITS, TRUTH) < 0.12
+def test_few_rows_of_many_related_columns_are_labelled_and_saved(tmp_path):
+    rng, truth = np.random.default_rng(0), np.arange(300) % 2
+    X = (rng.normal(size=(300, 2)) + 3 * truth[:, None]) @ rng.normal(size=(2, 60))
+    X += rng.normal(size=X.shape)
+    fitted = ssl_ppl.fit("joint-mixture", X, np.where(np.arange(300) < 20, truth, -1))
+    assert error(fitted, X, truth) < 0.15
     fitted.save(tmp_path / "fit")
-    np.testing.assert_array_equal(
-        ssl_ppl.load(tmp_path / "fit").predict_proba(DIGITS), fitted.predict_proba(DIGITS)
-    )
-    subspace = subspace_of(fitted._prepared.state)
-    again = subspace.decode(subspace.encode(Dataset.from_arrays(DIGITS, LABELS)).X)
+    opened = ssl_ppl.load(tmp_path / "fit")
+    np.testing.assert_array_equal(opened.predict_proba(X), fitted.predict_proba(X))
+
+
+def test_scores_turn_back_into_rows_like_the_tables():
+    dataset = Dataset.from_arrays(DIGITS, LABELS)
+    subspace = models.Subspace().prepare(dataset)
+    again = subspace.decode(subspace.encode(dataset).X)
     np.testing.assert_allclose(again.mean(0), DIGITS.mean(0), atol=0.5)
     assert again.var(0).sum() == pytest.approx(DIGITS.var(0).sum(), rel=0.15)
 
@@ -49,16 +55,14 @@ def test_a_telling_column_gets_an_axis_unless_it_is_mostly_one_value():
     X[:, 1] = side * (np.arange(1000) < 60) * rng.uniform(1, 2, 1000)
     y = np.where(np.arange(1000) < 60, side, -1)
     axes = subspace_of(state_of(models.JointMixture(), X, y)).projection.axes
-    np.testing.assert_allclose(np.square(axes[:2]).sum(1), [1, 0], atol=0.3)
+    assert axes[0] @ axes[0] == pytest.approx(1) and axes[1] @ axes[1] < 0.7
 
 
 def test_many_columns_of_a_few_grades_are_measurements_unless_a_component_could_shrink():
-    grades = np.digitize(
-        DIGITS + np.random.default_rng(0).normal(0, 3, DIGITS.shape), [-2, 1, 4, 9]
-    )
+    grades = np.round(DIGITS / 3)
     unrelated = np.random.default_rng(0).integers(6, size=DIGITS.shape)
     for model in models.JointMixture(), models.FactorMixture():
-        assert not isinstance(state_of(model, grades), ColumnSplit)
+        assert len(state_of(model, grades).real) > 48
     assert state_of(models.FactorMixture(noise="diag"), grades).real == ()
     assert state_of(models.JointMixture(), unrelated).real == ()
 

@@ -126,9 +126,16 @@ class Subspace(Components):
         projection = Projection(mean, axes, np.array(noise), np.array(log_height))
         kind = Static((scaler.is_text, scaler.is_sparse))
         state = SubspaceState(scaler.centre, scaler.factor, kind, projection)
-        within = self.within.prepare(state.encode(rows).select(range(state.rank)))
+        within = self._prepare_within(state.encode(rows).select(range(state.rank)))
         clusters = Static(min(4 * int(np.sum(dataset.y >= 0) // 24), 32))
         return state._replace(within=within, num_clusters=clusters), standing > 0
+
+    def _prepare_within(self, scores: Dataset) -> object:
+        """Shrink a covariance matrix more as it grows, or it fits the noise of a few labels."""
+        if not (isinstance(self.within, Gaussian) and self.within.covariance in ("tied", "full")):
+            return self.within.prepare(scores)
+        summary, mode = self.within.prepare(scores)
+        return summary, mode * max(scores.num_features / 4, 1)
 
     def __call__(self, data: Data, state: SubspaceState, **each: int) -> ComponentsLike:
         scores: Any = self.within(data, state.within, **each)
