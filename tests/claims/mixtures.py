@@ -38,10 +38,12 @@ def topics(rng):
     return Problem(sparse.csr_array(rng.multinomial(25, words[SIDE])), SIDE, ROW < 4)
 
 
+_INDEPENDENT = models.JointMixture(covariance="diag")
+
 CLAIMS = [
     Claim(models.JointMixture(), faint_columns, 0.03, [WITHOUT_POOL, LOGISTIC], 0.08),
     Claim(models.SeparatorMixture(), chequered, 0.03, [WITHOUT_POOL, models.JointMixture()], 0.15),
-    Claim(models.FactorMixture(rank=2), subspaces, 0.03, [models.JointMixture()], 0.15),
+    Claim(models.FactorMixture(rank=2), subspaces, 0.03, [_INDEPENDENT], 0.15),
     Claim(models.TextMixture(), topics, 0.03, [{"unlabeled_weight": 0}], 0.15),
     Claim(models.KernelProportions(width=0.5), rare_class, 0.13, [WITHOUT_POOL], 0.18),
 ]

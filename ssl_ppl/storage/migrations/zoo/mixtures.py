@@ -8,7 +8,7 @@ from ssl_ppl.storage.migrations.editing import Arrays, Manifest, fields_of
 def to_version_5(manifest: Manifest, arrays: Arrays) -> None:
     """The name "factor-analyser" stood for components with noise variances of their own."""
     holders = [entry["fields"] for entry in manifest["objects"] if "family" in entry["fields"]]
-    places = [(fields, "family") for fields in holders]
+    places: list[tuple[Any, str | int]] = [(fields, "family") for fields in holders]
     for product in fields_of(manifest, "family.product"):
         places += [(_items(manifest, pair), 1) for pair in _items(manifest, product["groups"])]
     if named := [(holder, key) for holder, key in places if holder[key] == "factor-analyser"]:
