@@ -10,23 +10,28 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from ssl_ppl.core.arrays import Floats, Indices, Matrix
+from ssl_ppl.core.families import Family, Remainder
+from ssl_ppl.core.families.product import ProductFamily
 from ssl_ppl.core.geometry import distances, k_means
 from ssl_ppl.core.programs.tracing import Values
 from ssl_ppl.core.rows.data import Data
 from ssl_ppl.core.runtime.arguments import require_counts
+from ssl_ppl.inference.em.e_step import Assignment
 from ssl_ppl.inference.em.loop import Plan, Stage
 from ssl_ppl.inference.em.mixture_loop import MixtureLoop
 from ssl_ppl.inference.problem import Problem
 from ssl_ppl.inference.starts import Centre, prior_centre
 
 _START_ROWS = 3072
+_LABELS_A_COMPONENT = 2  # With fewer, the pool's own clusters are the better guess.
+_SLIGHT_LOSS = 4.0  # nats
 
 
 def best_restart(problem: Problem, plan: Plan) -> MixtureLoop:
-    """Run EM on the sample from each start, and return the run that ends highest."""
+    """Run EM on the sample from each start, and return the best run."""
     advice = "Use fewer components, or a diagonal or tied covariance."
     problem.require_memory(10 + 2 * plan.stages[-1].turns, advice)
-    return Restarts(problem).runs(plan)[0]
+    return Restarts(problem).best(plan)
 
 
 class Restarts:
@@ -67,23 +72,43 @@ class Restarts:
             return np.ones((self.problem.program.mixture.weights.size, 1))
         return np.eye(len(self.rows.classes)) if self.centre.table is None else self.centre.table
 
+    def best(self, plan: Plan) -> MixtureLoop:
+        """Return the highest run, unless one from the labels explains them clearly better.
+
+        Under a rough model, a higher mode that contradicts the labels is the worse classifier. A
+        caller who chose the starts, or their number, gets the highest.
+        """
+        if plan.restarts is not None or self.problem.init or not self._labels_place_components():
+            return self.runs(plan)[0]
+        starts = self._starts(plan)
+        guess = self._weighted(self._among_labels(self.rows.y), self._pool_worth(len(self.table)))
+        starts.append(self.start_from(guess, Stage(constrain=plan.stages[0].constrain)))
+        *others, own = self._finished(starts, plan)
+        highest = min(others, key=_depth)
+        return own if self.label_loss(own) + _SLIGHT_LOSS < self.label_loss(highest) else highest
+
     def runs(self, plan: Plan) -> list[MixtureLoop]:
         """Run from the user's values, or else from guesses. The highest run comes first."""
-        problem, tol = self.problem, plan.tol
-        runs = [loop.approach(plan, self.unclamped) for loop in self._starts(plan)]
-        if problem.data is not problem.sample:  # The best run goes on with all the rows.
-            if len(runs) == 1 and (tol == 0 or problem.init):
-                return runs
-            tol = max(tol, 1e-4 if len(runs) > 1 else 1e-5)
-        with problem.progress_bar("EM", len(runs) * plan.max_iter) as bar:
-            for index, loop in enumerate(runs):
-                slot = problem.slot(f"start {index}")
-                loop.run(self.unclamped, plan.max_iter, tol, bar.update, slot)
-                bar.update((index + 1) * plan.max_iter - bar.n)
-        return sorted(runs, key=lambda loop: np.nan_to_num(-loop.history[-1], nan=np.inf))
+        return sorted(self._finished(self._starts(plan), plan), key=_depth)
 
     def start_from(self, guess: Data, stage: Stage = Stage()) -> MixtureLoop:  # noqa: B008
         return self.loop_at(self.centre.values, stage).run(guess, max_iter=3, tol=0)
+
+    def on_labels_alone(self, without: Indices) -> MixtureLoop:
+        """Take a few steps on the labelled rows, but for these."""
+        y = np.where(np.isin(np.arange(len(self.rows)), without), -1, self.rows.y)
+        guess = self.unclamped if self.centre.table is None else self._among_labels(y)
+        labelled = self._weighted(guess, self.rows.weight * (y >= 0))
+        return self.loop_at(self.centre.values).run(labelled, max_iter=2, tol=0)
+
+    def label_loss(self, loop: MixtureLoop) -> float:
+        """Give `-sum log p(label | x)` at a run's values, from two passes of its own E-step."""
+        labelled = self._weighted(self.unclamped, self.rows.weight * (self.rows.y >= 0))
+        blank = replace(labelled, y=jax.device_put(np.full(labelled.num_rows, -1, np.int32)))
+        if labelled.soft is not None:
+            blank = replace(blank, soft=0 * labelled.soft)
+        inputs, joint = (loop.expect(rows, Assignment()).likelihood for rows in (blank, labelled))
+        return inputs - joint
 
     def clamped(self, components: Indices | int) -> Data:
         """Hold each row of the sample in its component, or in none where that is -1."""
@@ -103,6 +128,20 @@ class Restarts:
         affinity = votes - 0.5 * distance / (np.ptp(distance) or 1)
         component = linear_sum_assignment(affinity @ self.table.T, maximize=True)[1]
         return self._clamped_if_allowed(component[cluster])
+
+    def _finished(self, starts: list[MixtureLoop], plan: Plan) -> list[MixtureLoop]:
+        problem, tol = self.problem, plan.tol
+        runs = [loop.approach(plan, self.unclamped) for loop in starts]
+        if problem.data is not problem.sample:  # The best run goes on with all the rows.
+            if len(runs) == 1 and (tol == 0 or problem.init):
+                return runs
+            tol = max(tol, 1e-4 if len(runs) > 1 else 1e-5)
+        with problem.progress_bar("EM", len(runs) * plan.max_iter) as bar:
+            for index, loop in enumerate(runs):
+                slot = problem.slot(f"start {index}")
+                loop.run(self.unclamped, plan.max_iter, tol, bar.update, slot)
+                bar.update((index + 1) * plan.max_iter - bar.n)
+        return runs
 
     def _starts(self, plan: Plan) -> list[MixtureLoop]:
         init, count = self.problem.init, plan.restarts
@@ -143,6 +182,18 @@ class Restarts:
             yield self.from_clusters(*k_means.lloyd(points, rows.weight, spread))
             seeds = seeds[:0]
 
+    def _among_labels(self, y: Indices) -> Data:
+        """Divide each class's labelled rows among its components, and the pool by the nearest."""
+        points, weight, rng = self.points, self.rows.weight, self.rows.rng()
+        owner = _owners(self.table, np.bincount(y[y >= 0], minlength=self.table.shape[1]))
+        centres, component = np.zeros((len(owner), points.shape[1])), np.full(len(y), -1)
+        for t in np.intersect1d(owner, y):
+            own, rows = np.flatnonzero(owner == t), np.flatnonzero(y == t)
+            seeds = k_means.spread_seeds(points[rows], weight[rows], centres[:0], len(own), rng)
+            cluster, centres[own] = k_means.lloyd(points[rows], weight[rows], seeds)
+            component[rows] = own[cluster]
+        return self.clamped(np.where(y >= 0, component, k_means.nearest_centre(points, centres)))
+
     def _spread(self, total: float) -> Data:
         """Guess at random, because distances mislead where a covariate moves the rows.
 
@@ -153,10 +204,16 @@ class Restarts:
 
     def _with_pool_worth(self, total: float, component: Indices) -> Data:
         """Guess these components, and scale the pool's weights to this total."""
-        rows, sample = self.rows, self.problem.sample
-        pool, weight = rows.weight[rows.y < 0].sum(), np.zeros(sample.num_rows, sample.weight.dtype)
-        weight[: len(rows)] = rows.weight * np.where(rows.y >= 0, 1, total / (pool or 1))
-        return replace(self._clamped_if_allowed(component), weight=jax.device_put(weight))
+        return self._weighted(self._clamped_if_allowed(component), self._pool_worth(total))
+
+    def _pool_worth(self, total: float) -> Floats:
+        weight, y = self.rows.weight, self.rows.y
+        return weight * np.where(y >= 0, 1, total / (weight[y < 0].sum() or 1))
+
+    def _weighted(self, guess: Data, weight: Floats) -> Data:
+        padded = np.zeros(guess.num_rows, guess.weight.dtype)
+        padded[: len(weight)] = weight
+        return replace(guess, weight=jax.device_put(padded))
 
     def loop_at(self, values: Values, stage: Stage = Stage()) -> MixtureLoop:  # noqa: B008
         return MixtureLoop(self.problem, self.unclamped, values, stage)
@@ -166,6 +223,18 @@ class Restarts:
         y = self.rows.y
         return self.centre.table is None and 0 < np.unique(y[y >= 0]).size == len(self.rows.classes)
 
+    def _labels_place_components(self) -> bool:
+        """Whether there is a table, a label for each class, and a few for each component.
+
+        The rows must also be projected. On a narrow table, a run from the labels gains nothing.
+        """
+        mixture = self.problem.program.mixture
+        labels, (count, num_classes) = self.rows.y[self.rows.y >= 0], self.table.shape
+        if self.centre.table is None or mixture is None or not _is_projected(mixture.family):
+            return False
+        has_every_class = np.unique(labels).size == num_classes <= count
+        return has_every_class and len(labels) >= _LABELS_A_COMPONENT * count
+
     def _class_means(self) -> tuple[Floats, Floats]:
         return k_means.group_means(self.points, self.rows.weight, self.rows.y, self.table.shape[1])
 
@@ -174,3 +243,23 @@ class Restarts:
         y = self.rows.y
         allowed = (y < 0) | ((self.table[component, y] > 0) & (self.centre.table is not None))
         return self.clamped(np.where(allowed, component, -1))
+
+
+def _is_projected(family: Family) -> bool:
+    if isinstance(family, ProductFamily):
+        return any(map(_is_projected, family.parts))
+    return isinstance(family, Remainder)
+
+
+def _depth(run: MixtureLoop) -> float:
+    """Say how far below zero a run's objective ends. A run without steps has not been compared."""
+    return float(np.nan_to_num(-run.history[-1], nan=np.inf)) if run.history else 0.0
+
+
+def _owners(table: Floats, labels: Indices) -> Indices:
+    """Give each component the class that it favours, or else deal them out by the label counts."""
+    if np.ptp(table, 0).any():
+        return table.argmax(1)
+    # Each class gets one, and the rest go where they have the most labels each.
+    claims = labels / np.maximum(np.arange(len(table))[:, None], 1e-9)
+    return np.sort(np.argsort(-claims, None, kind="stable")[: len(table)] % len(labels))

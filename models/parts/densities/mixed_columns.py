@@ -16,11 +16,20 @@ from scipy import sparse
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.families.base import ComponentsLike
 from ssl_ppl.core.rows.tiles import static
-from ssl_ppl.models.parts import Data, Dataset, saved
-from ssl_ppl.models.parts.densities.categories import CategoricalColumns, find_categories
+from ssl_ppl.models.parts import POOL_SAMPLE, Data, Dataset, saved
+from ssl_ppl.models.parts.densities.categories import (
+    CategoricalColumns,
+    find_categories,
+    real_columns,
+)
 from ssl_ppl.models.parts.densities.components import Categorical, Components
-from ssl_ppl.models.parts.densities.gaussians import suits_any_real_columns
+from ssl_ppl.models.parts.densities.gaussians import FactorAnalyser, suits_any_real_columns
 from ssl_ppl.models.parts.densities.idle_columns import ColumnTests
+from ssl_ppl.models.parts.densities.subspace import MOST_NARROW, ByShape, Subspace, SubspaceState
+
+type Categories = tuple[CategoricalColumns, ...]
+
+_NEARLY_ALL, _FEWEST_GRADES = 0.95, 5
 
 
 @saved("state.split")
@@ -32,7 +41,7 @@ class ColumnSplit:
     state: object  #: what the continuous components learned of their columns
     real: tuple[int, ...] = static()
     idle: tuple[int, ...] = static()  #: columns of either kind that are alike in every component
-    categories: tuple[CategoricalColumns, ...] = static()  #: all of them, with the idle ones last
+    categories: Categories = static()  #: all of them, with the idle ones last
 
     @property
     def continuous(self) -> list[int]:
@@ -74,7 +83,17 @@ class MixedColumns(Components):
     are_classes: bool = False
 
     def prepare(self, dataset: Dataset) -> object:
-        categories = find_categories(dataset) if suits_any_real_columns(self.part) else ()
+        part = self.part
+        projects = isinstance(part, Subspace | ByShape)
+        categories = find_categories(dataset) if projects or suits_any_real_columns(part) else ()
+        # Components that share a column's variance cannot shrink onto one of its values.
+        if projects or (isinstance(part, FactorAnalyser) and part.noise == "shared"):
+            state = self._divided(dataset, fewer := _without_measurements(dataset, categories))
+            if fewer == categories or not projects or subspace_of(state):
+                return state
+        return self._divided(dataset, categories)
+
+    def _divided(self, dataset: Dataset, categories: Categories) -> object:
         if not categories:
             return self.part.prepare(dataset)
         tests = ColumnTests(dataset, categories)
@@ -90,9 +109,11 @@ class MixedColumns(Components):
         return ColumnSplit(state, real, tuple(sorted(idle)), ordered)
 
     def encode(self, dataset: Dataset, state: object) -> Dataset:
-        return state.encode(dataset) if isinstance(state, ColumnSplit) else dataset
+        laid_out = state.encode(dataset) if isinstance(state, ColumnSplit) else dataset
+        return subspace.encode(laid_out) if (subspace := subspace_of(state)) else laid_out
 
     def decode(self, X: Floats, state: object) -> Floats:
+        X = subspace.decode(X) if (subspace := subspace_of(state)) else X
         return state.decode(X) if isinstance(state, ColumnSplit) else X
 
     def __call__(self, data: Data, state: object, **each: int) -> ComponentsLike:
@@ -100,9 +121,10 @@ class MixedColumns(Components):
             return self.part(data, state, **each)
         sizes = [category.size for category in state.categories]
         count = sum(category.columns[0] not in state.idle for category in state.categories)
-        width = len(state.continuous)
+        modelled = subspace.rank + 1 if (subspace := subspace_of(state)) else len(state.real)
+        width = modelled + len(state.continuous) - len(state.real)
         # The encoded columns are real ones and then categories, each with the idle ones last.
-        ends = [len(state.real), width, width + count]
+        ends = [modelled, width, width + count]
         real, idle, own, alike = np.split(np.arange(width + len(sizes)), ends)
         pairs = [(real, self.part(data, state.state, **each))] if len(real) else []
         if len(idle):
@@ -115,3 +137,18 @@ class MixedColumns(Components):
             for group, density in Categorical().groups(data, sizes[count:]):
                 pairs.append((alike[group], density.expand([*each.values()])))
         return pairs
+
+
+def _without_measurements(dataset: Dataset, categories: Categories) -> Categories:
+    """In a wide table, read a column as real if it has grades or is rarely on, as pixels are."""
+    others = [c for c in categories if len(c.columns) > 1 or c.size < _FEWEST_GRADES]
+    if not categories or len(real_columns(dataset, others)) <= MOST_NARROW:
+        return categories
+    X = dataset.sample(POOL_SAMPLE)[0].X
+    return tuple(c for c in others if np.bincount(c.codes(X)).max() < _NEARLY_ALL * X.shape[0])
+
+
+def subspace_of(state: object) -> SubspaceState | None:
+    """Find the subspace in the state of `MixedColumns`, if its real columns have one."""
+    own = state.state if isinstance(state, ColumnSplit) else state
+    return own if isinstance(own, SubspaceState) else None
