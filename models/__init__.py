@@ -37,6 +37,7 @@ from ssl_ppl.models.parts.densities.hidden_markov import pad_sequences as pad_se
 from ssl_ppl.models.parts.densities.mixture import MixtureDensity as MixtureDensity
 from ssl_ppl.models.parts.densities.mixture import Product as Product
 from ssl_ppl.models.parts.densities.principal_mixture import PrincipalMixture as PrincipalMixture
+from ssl_ppl.models.parts.densities.subspace import Subspace as Subspace
 from ssl_ppl.models.priors.adaptive_regularization import (
     AdaptiveRegularization as AdaptiveRegularization,
 )

@@ -34,7 +34,7 @@ def start_by_em(problem: Problem, restarts: int | None = None) -> Values | None:
     """For a mixture that the user gave no complete start, find where a short run of EM ends."""
     if problem.program.mixture is None or problem.init_is_complete:
         return None
-    return Restarts(problem).runs(Plan(max_iter=20, restarts=restarts))[0].values
+    return Restarts(problem).best(Plan(max_iter=20, restarts=restarts)).values
 
 
 def starting_values(problem: Problem, restarts: int | None) -> list[Values]:

@@ -49,4 +49,5 @@ def fit_any(
         )
     if isinstance(chosen, Auto):
         return chosen.fit(dataset, method, **options)
-    return fit_dataset(chosen, dataset, method, whole=whole, devices=devices, **options)
+    options |= {"whole": whole, "devices": devices, "checks_pool": True}
+    return fit_dataset(chosen, dataset, method, **options)
