@@ -18,10 +18,18 @@ from ssl_ppl.models.parts.bases.words import (
     equally_long_documents,
     idf_of,
     is_text,
+    word_counts,
 )
+from ssl_ppl.models.parts.classifiers.balanced import label_matrix
 from ssl_ppl.models.parts.densities.gaussians import Gaussian
 from ssl_ppl.models.parts.densities.mixed_columns import MixedColumns
-from ssl_ppl.models.parts.fields import Prior, parameter, proportions, word_concentration
+from ssl_ppl.models.parts.fields import (
+    Prior,
+    parameter,
+    proportions,
+    require_positive,
+    word_concentration,
+)
 
 #: The columns and any word weights of each view; then the views' priors, and the class sizes.
 type _State = tuple[
@@ -44,15 +52,16 @@ class CoEM(Model):
         weights: the prior of the class proportions, or their known values. The default pulls
             them a third of the way towards the shares of the labels.
         gaussian: the components of a view that is not word counts.
-        length: for a view of word counts, how many words a document is worth, as in `TextMixture`.
-        smoothing: for such a view, the prior's mean pseudo-count, as a share of `length`.
+        length: if given, word counts become tf-idf weights with this sum, as in `TextMixture`.
+        smoothing: for word counts, the prior's mean pseudo-count, as a share of the documents'
+            mean length.
     """
 
     views: Sequence[ColumnsLike] = ()
     weights: Prior = None
     gaussian: Gaussian = Gaussian()
-    length: float = 5.0
-    smoothing: float = 0.03
+    length: float | None = None
+    smoothing: float = 0.1
 
     back_ends = (*Model.back_ends, "gibbs")
     accepts = Accepts(missing_cells=True)
@@ -61,6 +70,7 @@ class CoEM(Model):
         return {"co_teach": True} if method == "em" else {}
 
     def prepare(self, dataset: Dataset) -> _State:
+        require_positive(length=self.length, smoothing=self.smoothing)
         columns = view_columns(self, self.views, dataset)
         views = [dataset.select(own) for own in columns]
         rarities = [np.sqrt(idf_of(v)) if is_text(v) else None for v in views]
@@ -68,11 +78,11 @@ class CoEM(Model):
             MixedColumns(self.gaussian).prepare(view) if rarity is None else None
             for view, rarity in zip(views, rarities, strict=True)
         ]
-        labels = np.bincount(dataset.y + 1, dataset.weight, len(dataset.classes) + 1)[1:] + 0.1
+        labels = dataset.labelled.weight @ label_matrix(dataset.labelled) + 0.1
         return Static(columns), rarities, (priors, dataset.weight.sum() * labels / labels.sum())
 
     def encode(self, dataset: Dataset, state: _State) -> tuple[Dataset, object]:
-        """Put the views side by side, with those of word counts weighted."""
+        """Put the views side by side, each as its components read it."""
         columns, rarities, for_priors = state
         blocks = [
             self._cells(dataset.select(own), rarity, prior)
@@ -93,6 +103,8 @@ class CoEM(Model):
     def _cells(self, view: Dataset, rarity: Floats | None, prior: Any) -> Matrix:
         if rarity is None:
             return MixedColumns(self.gaussian).encode(view, prior).X
+        if self.length is None:
+            return word_counts(view).astype(float)
         return equally_long_documents(view, rarity, self.length)
 
     def _components(
@@ -102,8 +114,10 @@ class CoEM(Model):
         if prior is not None:
             return MixedColumns(self.gaussian)(data, prior, **each)
         # With equal pseudo-counts a rare class would be the smoothest, and win every unseen word.
-        pseudo_count = self.smoothing * self.length * sizes[:, None] / sizes.mean()
-        default = dist.Dirichlet(word_concentration(data.summary.mean[columns], pseudo_count))
+        usage = data.summary.mean[columns]
+        length = usage.sum() if self.length is None else self.length
+        pseudo_count = self.smoothing * length * sizes[:, None] / sizes.mean()
+        default = dist.Dirichlet(word_concentration(usage, pseudo_count))
         each[f"word{index}"] = len(columns)
         return dist.Multinomial(probs=parameter("probs", None, default, data, **each))
 

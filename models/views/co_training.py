@@ -19,7 +19,7 @@ from ssl_ppl.models.parts.fields import Prior, positive, spectrum
 
 _SAMPLE, _OWN, _PER_VIEW, _SHARED = 10_000, 384, 128, 64
 #: This share of a view's largest variance is added to all, as minor axes agree only by chance.
-_RIDGE = 0.1
+_RIDGE = 0.3
 
 
 @saved("model.co-training")
@@ -36,7 +36,8 @@ class CoTraining(FeatureModel):
     Args:
         views: the columns of each view, as slices or as lists of numbers or names.
         agreement: the prior of the agreeing functions' size relative to the views' own. At zero
-            the views are independent.
+            the views are independent. Its posterior falls if they share something other than the
+            class.
         decay: the prior of the power of a direction's correlation that gives its variance.
     """
 
@@ -49,8 +50,10 @@ class CoTraining(FeatureModel):
         return dataset.studied(("views", *columns), lambda pool: _Views.of(pool, columns))
 
     def prior(self, data: Data, features: Array, state: _Agreement) -> tuple[Array, Array]:
-        strength = positive("strength", self.strength, 10.0, 1.0, data)
-        agreement = positive("agreement", self.agreement, 1.0, 0.15, data)
+        # A few labels always favour a steeper function, which along a few directions overfits.
+        strength = positive("strength", self.strength, 4.0, 0.5, data)
+        # The agreeing functions' share of the variance is then about uniform from zero to one.
+        agreement = positive("agreement", self.agreement, 1.0, 1.0, data)
         decay = positive("decay", self.decay, 4.0, 0.7, data)
         shared = spectrum(agreement, decay * jnp.log(state.correlation), state.power)
         scale = strength / jnp.sqrt(1 + agreement**2) * jnp.concatenate([state.own, shared])

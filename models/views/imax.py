@@ -1,9 +1,9 @@
 """IMAX (Seeger 2002, section 3.3, eq. 14; Becker and Hinton), and de Sa's variant."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Literal
+from typing import Literal, cast
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,14 +13,14 @@ from jax.nn import softmax
 from jax.scipy.special import entr
 from jaxtyping import Float
 
-from ssl_ppl.core.arrays import ColumnsLike
+from ssl_ppl.core.arrays import ColumnsLike, Floats, Indices, Mask
 from ssl_ppl.core.contract.sites import observe_labels, pool_penalty
 from ssl_ppl.core.geometry.distances import unit_rows
-from ssl_ppl.core.geometry.k_means import group_means
+from ssl_ppl.core.geometry.k_means import group_means, lloyd, nearest_centre, spread_seeds
 from ssl_ppl.core.runtime.arguments import require_at_least
 from ssl_ppl.core.runtime.numerics import safe_log
 from ssl_ppl.models.parts import Data, Dataset, Values, saved
-from ssl_ppl.models.parts.bases.basis import Basis, by_basis, view_bases, view_columns
+from ssl_ppl.models.parts.bases.basis import BasesState, Basis, by_basis, view_bases, view_columns
 from ssl_ppl.models.parts.bases.kernels import Rescaled
 from ssl_ppl.models.parts.bases.scaling import PCA
 from ssl_ppl.models.parts.classifiers.balanced import PoolModel, PoolSummary
@@ -29,6 +29,9 @@ from ssl_ppl.models.parts.fields import Prior, parameter, require_choice
 type Criterion = Literal["information", "disagreement"]
 
 _COMPONENTS = 32  # A network sees at most this many principal components of its view.
+_STRENGTH = 8.0
+_CONVINCING = 0.15  # Views that agree this far above chance have found groups worth keeping.
+_SURE = 3.0  # The first guesses are sharpened by this factor, since vague groups would merge.
 _FLOOR = 1e-12  # It keeps the logarithm of an empty group finite.
 
 
@@ -46,7 +49,8 @@ class Imax(PoolModel):
         num_hidden: the hidden units of each view.
         strength: the typical size of a unit's input under the prior, or a prior for it.
         table: the prior of `P(class | group)`, or its fixed value.
-        pool_weight: how much each row of the sample counts in the criterion.
+        pool_weight: how much each row of the sample counts in each pair of views' criterion. By
+            default the pairs together count it once.
     """
 
     views: Sequence[ColumnsLike] = ()
@@ -54,43 +58,60 @@ class Imax(PoolModel):
     num_hidden: int = 16
     strength: Prior = None
     table: Prior = None
-    pool_weight: float = 1.0
+    pool_weight: float | None = None
 
     sample_rows = 2048
     pool_rows = 256  # The criterion reads the sample instead.
 
+    def options(self, method: str) -> Mapping[str, object]:
+        # The hidden units creep along flat valleys long after the groups have settled.
+        return {"tol": 0.05} if method == "map" else {}
+
     def basis(self, dataset: Dataset) -> Basis:
         require_choice(Criterion, criterion=self.criterion)
         require_at_least(1, num_hidden=self.num_hidden)
-        require_at_least(0, pool_weight=self.pool_weight)
+        require_at_least(0, pool_weight=self.pool_weight or 0)
         columns, size = view_columns(self, self.views, dataset), _COMPONENTS
         return view_bases(columns, dataset, lambda v: Rescaled.of(v, PCA.of(v, "standard", size)))
 
     def start(self, state: tuple[Basis, PoolSummary], rng: np.random.Generator) -> Values:
-        """Draw random weights, with each unit leaning towards the labelled mean of one class.
+        """Teach every network the groups that k-means finds from the labelled means.
 
-        Annealing would shrink them to zero, where the criterion is flat.
+        From random weights the views would settle for the few plainest groups. Those weights serve
+        only if the views do not agree on the groups of k-means, as when the class is a parity.
+        Each unit then leans towards the labelled mean of one class.
         """
-        counts, _, _, sample, share, y = state[1]
+        counts, _, widths, sample, share, y = state[1]
         assert sample is not None and share is not None and y is not None
-        count = len(counts)
-        axes = self._axes(sample.shape[1], count)
+        count, axes = len(counts), self._axes(sample.shape[1], len(counts))
         start = {name: rng.normal(0, 0.2, tuple(dims.values())) for name, dims in axes.items()}
         means, totals = group_means(sample, share, y, count)
-        favours = np.eye(count)[np.arange(self.num_hidden) % count] * (totals > 0)
-        start["hidden"] += 0.4 * (favours @ unit_rows(means)).T
-        start["output"] += 0.2 * favours
-        return start
+        group, centres = _seeded_groups(sample, share, means, totals > 0, rng)
+        ends = np.cumsum(cast(BasesState, widths)[0].value)[:-1]
+        views = np.split(np.arange(sample.shape[1]), ends)
+        guesses = [np.eye(count)[nearest_centre(sample[:, v], centres[:, v])] for v in views]
+        favours = np.eye(count)[np.arange(self.num_hidden) % count]
+        if _above_chance(guesses, share) < _CONVINCING:
+            start["hidden"] += 0.4 * (favours @ unit_rows(means)).T
+            start["output"] += 0.2 * favours * (totals > 0)
+            return start
+        hidden, bias, output = start["hidden"] / 4, start["bias"] / 4, []
+        for own, own_bias in zip(views, bias, strict=True):
+            hidden[own] += 0.4 * (favours @ unit_rows(centres[:, own])).T
+            units = np.tanh(_STRENGTH * (sample[:, own] @ hidden[own] + own_bias / 2))
+            output.append(_SURE * _regression(units, np.eye(count)[group] - 1 / count, share))
+        return {"hidden": hidden, "bias": bias, "output": np.array(output)}
 
     def program(self, data: Data) -> None:
         pool, count = data.state, data.num_classes
         groups = self._groups(data, jnp.vstack([data.X, pool.sample]))
         new, sample = jnp.split(groups, [data.num_rows], 1)
         joint = jnp.einsum("r,urj,vrk->uvjk", pool.sample_share, sample, sample) + _FLOOR
-        pairs = combinations(range(len(joint)), 2)
+        pairs = list(combinations(range(len(joint)), 2))
         coherence = sum(self._coherence(joint[pair]) for pair in pairs)
         rows = jnp.minimum(pool.size + pool.counts.sum(), self.sample_rows)
-        pool_penalty("coherence", self.pool_weight * rows * coherence)
+        weight = 1 / len(pairs) if self.pool_weight is None else self.pool_weight
+        pool_penalty("coherence", weight * rows * coherence)
 
         # Views number their groups as they like, so naive Bayes votes on the first view's group.
         given_first = joint[0, 1:] / joint[0, 1:].sum(2, keepdims=True)
@@ -117,7 +138,7 @@ class Imax(PoolModel):
 
     def _groups(self, data: Data, features: Array) -> Float[Array, "view row group"]:
         """Sample each view's network, and return its probabilities of the groups."""
-        strength = parameter("strength", self.strength, 8.0, data)
+        strength = parameter("strength", self.strength, _STRENGTH, data)
         hidden, bias, output = (
             parameter(name, None, dist.Normal(), data, **dims)
             for name, dims in self._axes(data.num_features, data.num_classes).items()
@@ -126,3 +147,26 @@ class Imax(PoolModel):
         own = zip(by_basis(features, state), by_basis(hidden, state, axis=0), strict=True)
         units = jnp.tanh(strength * (jnp.stack([x @ w for x, w in own]) + bias[:, None] / 2))
         return softmax(strength / 2 * units @ output)
+
+
+def _seeded_groups(
+    sample: Floats, share: Floats, means: Floats, is_known: Mask, rng: np.random.Generator
+) -> tuple[Indices, Floats]:
+    """Run k-means from each class's labelled mean, or from a spread-out row if it has no label."""
+    seeds, known = means.copy(), means[is_known]
+    seeds[~is_known] = spread_seeds(sample, share, known, len(means), rng)[len(known) :]
+    return lloyd(sample, share, seeds)
+
+
+def _above_chance(guesses: Sequence[Floats], share: Floats) -> float:
+    """Give Cohen's kappa between the views' one-hot guesses."""
+    pairs = list(combinations(guesses, 2))
+    agreed = np.mean([share @ (a * b).sum(1) for a, b in pairs])
+    chance = np.mean([(share @ a) @ (share @ b) for a, b in pairs])
+    return float((agreed - chance) / (1 - chance + _FLOOR))
+
+
+def _regression(inputs: Floats, targets: Floats, share: Floats) -> Floats:
+    """Fit weighted least squares, with a ridge because several units favour each group."""
+    weighted = inputs.T * share
+    return np.linalg.solve(weighted @ inputs + 0.05 * np.eye(len(weighted)), weighted @ targets)

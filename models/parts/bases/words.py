@@ -59,7 +59,7 @@ def idf_of(dataset: Dataset, drop_singles: bool = False) -> Floats:
 
     With `drop_singles`, a word that only one document has gets zero, since it links no two rows.
     """
-    containing = dataset.weight @ (_counts(dataset) > 0)
+    containing = dataset.weight @ (word_counts(dataset) > 0)
     idf = inverse_document_frequency(containing, float(dataset.weight.sum()))
     shared = containing > dataset.weight.min()
     return idf * shared if drop_singles and shared.any() else idf
@@ -67,7 +67,7 @@ def idf_of(dataset: Dataset, drop_singles: bool = False) -> Floats:
 
 def weighted_words(dataset: Dataset, idf: Floats) -> Matrix:
     """Turn the table's word counts into sparse tf-idf rows."""
-    return tf_idf(_counts(dataset), idf)
+    return tf_idf(word_counts(dataset), idf)
 
 
 def equally_long_documents(dataset: Dataset, idf: Floats, length: float) -> Matrix:
@@ -77,7 +77,7 @@ def equally_long_documents(dataset: Dataset, idf: Floats, length: float) -> Matr
     return X
 
 
-def _counts(dataset: Dataset) -> Matrix:
+def word_counts(dataset: Dataset) -> Matrix:
     """Read the counts as sparse rows. A missing cell is a word that was not seen."""
     require_range(dataset.X, "counts")
     return sparse.csr_array(np.nan_to_num(dataset.X) if dataset.has_missing else dataset.X)
