@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING
 
 from ssl_ppl.core.model import Accepts as Accepts
 from ssl_ppl.core.model import Model as Model
+from ssl_ppl.models.labels.annotators import Annotators as Annotators
+from ssl_ppl.models.labels.novel_class import NovelClass as NovelClass
 from ssl_ppl.models.margins.anderson_logistic import AndersonLogistic as AndersonLogistic
 from ssl_ppl.models.margins.max_entropy_discrimination import (
     MaxEntropyDiscrimination as MaxEntropyDiscrimination,
@@ -91,6 +93,8 @@ ZOO: dict[str, type[Model]] = {
     "multitask": Multitask,
     "transformation-prior": TransformationPrior,
     "selected-labels": SelectedLabels,
+    "annotators": Annotators,
+    "novel-class": NovelClass,
 }
 
 if not TYPE_CHECKING:  # Type checkers go by the imports above.

@@ -17,7 +17,7 @@ from ssl_ppl.core.programs.tracing import Values
 from ssl_ppl.core.runtime.devices import own_devices, resolve_devices
 from ssl_ppl.fitting.posterior import Posterior
 from ssl_ppl.fitting.regression import RegressionPosterior
-from ssl_ppl.fitting.single import ModelChoice, require_classes
+from ssl_ppl.fitting.single import ModelChoice, label_reader, require_classes
 from ssl_ppl.inference import MethodLike
 from ssl_ppl.inference.problem import ConvergenceWarning
 from ssl_ppl.tables.datasets import read_training
@@ -70,7 +70,7 @@ def fit(  # type: ignore[misc]
             A memory-mapped array, a lazy Polars frame, or the path of a .npy file or of Parquet
             files stays on disk.
         y: one label a row, with -1, None or NaN where it is unknown; or a matrix of soft labels.
-            For a table with named columns, also the name of one.
+            For a table with named columns, also the name of one. None if all lie in `extras`.
         method: "em", "map", "laplace", "svi", "nuts" or "gibbs". "auto" is EM for a mixture, and
             MAP for any other program. Or the class of a NumPyro kernel, such as `HMC`.
         task: "regression" reads `y` as real targets, with NaN where they are unknown.
@@ -94,6 +94,7 @@ def fit(  # type: ignore[misc]
             file in which a long fit keeps its state, every `checkpoint_every` seconds.
     """
     labelling = {"sample_weight": sample_weight, "classes": classes, "unlabeled": unlabeled}
+    labelling["more_labels"] = label_reader(model)
     devices = resolve_devices(device)
     if seed is None and options.get("checkpoint") is not None:
         raise ValueError("checkpoint= needs a seed, so that a resumed fit can repeat its start.")

@@ -60,7 +60,16 @@ class Model(ABC):
     pool_rows: ClassVar[int | None] = None
     #: Whether real targets are refused before `prepare`, because that step counts on classes.
     needs_classes: ClassVar[bool] = False
+    #: Whether the program's own likelihood of a label is flat where `read_labels` marks none.
+    marks_its_labels: ClassVar[bool] = False
     accepts: ClassVar[Accepts] = Accepts()
+
+    def read_labels(self, dataset: Dataset, finds_classes: bool) -> Dataset:
+        """Mark the rows whose labels lie in the extras and, if it `finds_classes`, add theirs.
+
+        It runs before any other step, and may be run again on its own result.
+        """
+        return dataset
 
     def prepare(self, dataset: Dataset) -> object:
         """Learn, once, what the program needs of the training rows. It becomes `data.state`."""
@@ -174,9 +183,10 @@ class PreparedModel:
 
 def reads_every_row(model: ModelLike, program: Program) -> bool:
     """Whether the program needs all the unlabelled rows, and not just a sample or none of them."""
-    is_sampled = getattr(inner_model(model), "pool_rows", None) is not None
-    has_pool_terms = bool(program.pool_terms and not is_sampled)
-    return not program.is_diagnostic or program.has_own_labels or has_pool_terms
+    inner = inner_model(model)
+    has_pool_terms = bool(program.pool_terms) and (inner is None or inner.pool_rows is None)
+    has_unmarked_labels = program.has_own_labels and not (inner and inner.marks_its_labels)
+    return not program.is_diagnostic or has_unmarked_labels or has_pool_terms
 
 
 class Preparation(NamedTuple):
@@ -197,7 +207,7 @@ def prepare(model: ModelLike, dataset: Dataset) -> Preparation:
     if inner.needs_classes and dataset.target is not None:
         raise ValueError(f"{type(inner).__name__} needs classes; it cannot fit real targets.")
 
-    fences = None
+    dataset, fences = inner.read_labels(dataset, finds_classes=not len(dataset.classes)), None
     if inner.accepts.missing_cells:
         dataset, fences = without_wild_cells(dataset)
     state = inner.prepare(dataset)

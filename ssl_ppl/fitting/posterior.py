@@ -6,12 +6,16 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
+from jax import Array
+from jax.nn import log_softmax
 from numpy.typing import ArrayLike
 
 from ssl_ppl.core.arrays import Extras, Floats, HostArray, LabelsLike, TableLike
+from ssl_ppl.core.contract.novelty import NovelMixture, NovelObservation
 from ssl_ppl.core.model import inner_model
 from ssl_ppl.core.programs import prediction
-from ssl_ppl.core.programs.tracing import Values
+from ssl_ppl.core.programs.prediction import Prediction
+from ssl_ppl.core.programs.tracing import Run, Values
 from ssl_ppl.core.rows.dataset import Dataset
 from ssl_ppl.core.rows.validation import read_seed
 from ssl_ppl.core.runtime.memory import require_memory
@@ -90,6 +94,23 @@ class Posterior(FittedProgram):
         """
         rows, _ = self._labelled(X, y, extras)
         return self._at_each_draw("label_log_probs", rows)[..., : len(rows)]
+
+    def true_class_proba(
+        self,
+        X: TableLike,
+        y: LabelsLike = None,
+        *,
+        unlabeled: object = "auto",
+        extras: Extras = None,
+    ) -> Floats:
+        """Give `P(class | row, what is known of its label)`, averaged over the draws.
+
+        Unlike `predict_proba`, it uses the row's votes, or whatever else the program's `log_label`
+        reads, and any label in `y`.
+        """
+        rows = self._read(X, y, extras, unlabeled=unlabeled)
+        p = self._for_rows(partial(prediction.mean_of, _given_label), rows, self._flat_draws())
+        return Prediction(p, 0 * p[:, 0]).adjusted(shift=self._shift).p
 
     def responsibilities(self, X: TableLike, *, extras: Extras = None) -> Floats:
         """Give a mixture's `P(component | row)`, averaged over the draws, as `[row, component]`.
@@ -220,6 +241,11 @@ class Posterior(FittedProgram):
             f"{classes}converged={self.converged})"
         )
 
+    def _novelty(self, rows: Dataset) -> Floats:
+        if isinstance(self._program.mixture, NovelMixture):
+            return self._for_rows(partial(prediction.mean_of, _novel), rows, self._flat_draws())
+        return -self._log_density(rows) if self._program.mixture else super()._novelty(rows)
+
     def _simulate(
         self, draws: Values | None, X: TableLike | None, num_draws: int, seed: int, extras: Extras
     ) -> Simulation:
@@ -232,3 +258,12 @@ class Posterior(FittedProgram):
         cells, codes, draws = simulate(self._program, data, len(rows), draws, seed)
         cells = None if cells is None else self._prepared.bound.decode(cells)
         return Simulation(cells, self.classes[codes] if rows.target is None else codes, draws)
+
+
+def _given_label(run: Run) -> Array:
+    return log_softmax(run.observation.class_and_label_log_probs(), 0)
+
+
+def _novel(run: Run) -> Array:
+    assert isinstance(run.observation, NovelObservation)
+    return run.observation.novelty_log_probs()

@@ -104,6 +104,14 @@ class Predictor(ABC):
         aleatoric = np.minimum(aleatoric, total)
         return Uncertainty(total, aleatoric, total - aleatoric)
 
+    def novelty(self, X: TableLike, *, extras: Extras = None) -> Floats:
+        """Score each row, higher where it is like none of the classes.
+
+        Under "novel-class" it is the probability that the row is of no known class. Under any
+        other mixture it is `-log p(x)`, which finds only rows that are unlike the pool too.
+        """
+        return self._novelty(self._read(X, extras=extras))
+
     def save(self, path: PathLike) -> None:
         """Write the fit to one file, which `ssl_ppl.load` reads."""
         save(self, path)
@@ -124,6 +132,12 @@ class Predictor(ABC):
     @abstractmethod
     def _on_sample(self) -> Floats:
         """Predict the probabilities of the rows of `_sample`."""
+
+    def _novelty(self, rows: Dataset) -> Floats:
+        raise ValueError(
+            "novelty needs one model of the rows, and this fit gives only class probabilities. "
+            "Fit the model 'novel-class', which also finds unknown classes in the pool."
+        )
 
     @property
     def _accepts(self) -> Accepts:

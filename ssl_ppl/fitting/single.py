@@ -1,5 +1,6 @@
 """Fit one model, given by name, by class or as a program, to a table that has been read."""
 
+from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
@@ -51,6 +52,13 @@ def resolve(model: ModelChoice) -> ModelLike:
     if not callable(model):
         raise TypeError(f"model must be a zoo model, its name or a function, not {model!r}.")
     return cast(ModelLike, model)
+
+
+def label_reader(model: object) -> Callable[[Dataset, bool], Dataset] | None:
+    """Find the step in which a model reads labels from the extras. Anything else has none."""
+    model = ZOO.get(model) if isinstance(model, str) else model
+    inner = inner_model(resolve(model)) if callable(model) else None
+    return inner.read_labels if inner else None
 
 
 def require_classes(dataset: Dataset) -> None:

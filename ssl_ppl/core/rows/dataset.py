@@ -66,8 +66,12 @@ class Dataset:
         extras: Extras = None,
         task: str = "classification",
         seed: int | None = 0,
+        more_labels: Callable[[Any, bool], Any] | None = None,
     ) -> Self:
-        """Validate the arguments of `fit` that describe the rows. A seed of None is drawn anew."""
+        """Validate the arguments of `fit` that describe the rows. A seed of None is drawn anew.
+
+        `more_labels` is a model's `read_labels`.
+        """
         columns = tuple(map(str, X.columns)) if hasattr(X, "columns") else None
         cells = X if isinstance(X, OnDisk) else validation.read_matrix(X)
         size = cells.shape[0]
@@ -86,7 +90,8 @@ class Dataset:
         validation.require_length("y", codes, size)
         aligned = validation.read_extras(extras, size)
         weight, seed = validation.read_weights(sample_weight, size), validation.read_seed(seed)
-        return cls(cells, codes, weight, names, soft, aligned, columns, target=target, seed=seed)
+        rows = cls(cells, codes, weight, names, soft, aligned, columns, target=target, seed=seed)
+        return more_labels(rows, classes is None) if more_labels and target is None else rows
 
     def __len__(self) -> int:
         return len(self.y)

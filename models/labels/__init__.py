@@ -1,0 +1,1 @@
+"""Entries that model how the labels came about."""
