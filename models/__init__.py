@@ -6,6 +6,7 @@ from ssl_ppl.core.model import Accepts as Accepts
 from ssl_ppl.core.model import Model as Model
 from ssl_ppl.models.labels.annotators import Annotators as Annotators
 from ssl_ppl.models.labels.novel_class import NovelClass as NovelClass
+from ssl_ppl.models.labels.selected_labels import SelectedLabels as SelectedLabels
 from ssl_ppl.models.margins.anderson_logistic import AndersonLogistic as AndersonLogistic
 from ssl_ppl.models.margins.max_entropy_discrimination import (
     MaxEntropyDiscrimination as MaxEntropyDiscrimination,
@@ -21,7 +22,6 @@ from ssl_ppl.models.mixtures.kernel_proportions import KernelProportions as Kern
 from ssl_ppl.models.mixtures.local_experts import LocalExperts as LocalExperts
 from ssl_ppl.models.mixtures.mixture_metric import MixtureMetric as MixtureMetric
 from ssl_ppl.models.mixtures.mixture_of_experts import MixtureOfExperts as MixtureOfExperts
-from ssl_ppl.models.mixtures.selected_labels import SelectedLabels as SelectedLabels
 from ssl_ppl.models.mixtures.separator_mixture import SeparatorMixture as SeparatorMixture
 from ssl_ppl.models.mixtures.text_mixture import TextMixture as TextMixture
 from ssl_ppl.models.parts.classifiers.composite import Combined as Combined

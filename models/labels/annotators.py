@@ -94,6 +94,10 @@ class Annotators(Model):
         return self._inner.start(state[0], rng)
 
     def options(self, method: str) -> Mapping[str, object]:
+        if method not in (offered := self._inner.back_ends):
+            raise ValueError(
+                f"method={method!r} does not suit the classifier. Use one of {offered}."
+            )
         return self._inner.options(method)
 
     def program(self, data: Data) -> None:
@@ -101,7 +105,8 @@ class Annotators(Model):
         # Sources that beat chance under the prior tell the classes from their permutations.
         better_than_chance = dist.Dirichlet(1 + jnp.where(jnp.eye(c), 2, 1 / (c - 1)))
         prior = better_than_chance if self.confusion is None else self.confusion
-        confusion = proportions("confusion", prior, 1, data, source=votes.shape[1], class_=c, vote=c)
+        axes = {"source": votes.shape[1], "class_": c, "vote": c}
+        confusion = proportions("confusion", prior, 1, data, **axes)
         numpyro.deterministic("accuracy", jnp.trace(confusion, axis1=1, axis2=2) / c)
         log_votes = jnp.einsum("rsv,stv->rt", jax.nn.one_hot(votes, c), safe_log(confusion))
         with Amended(partial(with_evidence, log_evidence=log_votes)):

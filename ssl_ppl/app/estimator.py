@@ -69,7 +69,8 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
     Attributes:
         posterior_: the `Posterior`, or under "auto" the `Ensemble`.
         classes_: the classes as they were written in `y`, sorted. Every result follows this order.
-        transduction_: a label for each training row: its own, or else the predicted one.
+        transduction_: a label for each training row: its own, or else the likeliest given its cells
+            and any votes.
         class_proportions_: the inferred share of each class.
     """
 
@@ -121,6 +122,11 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         X = self._new_rows(X)
         return self.posterior_.predict(X, min_confidence=self.min_confidence, extras=extras)
 
+    def novelty(self, X: TableLike, extras: Extras = None) -> Floats:
+        """Score each row from 0 to 1, higher where it is like none of the classes."""
+        X = self._new_rows(X)
+        return self.posterior_.novelty(X, extras=extras)
+
     def summary(self) -> Summary:
         """Say which models won, the error to expect, and whether the unlabelled rows helped."""
         check_is_fitted(self)
@@ -154,10 +160,13 @@ class SemiSupervisedClassifier(ClassifierMixin, Estimator):
         return self._transduce(X, y, extras)
 
     def _transduce(self, X: TableLike, y: LabelsLike, extras: Extras = None) -> Self:
-        classes = self.posterior_.classes
+        fitted, classes = self.posterior_, self.posterior_.classes
         codes = -1 if y is None else read_labels(y, classes, self.unlabeled).codes
         with warnings.catch_warnings(action="ignore", category=DriftWarning):  # Once is enough.
-            predicted = self.posterior_.predict(X, extras=extras)
+            if extras and isinstance(fitted, Posterior) and fitted._program.has_own_labels:
+                predicted = classes[fitted.true_class_proba(X, extras=extras).argmax(1)]
+            else:
+                predicted = fitted.predict(X, extras=extras)
         self.transduction_ = np.where(codes >= 0, classes[codes], predicted)
         return self
 

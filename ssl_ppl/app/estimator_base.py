@@ -83,7 +83,7 @@ class Estimator(BaseEstimator):
         for name in vars(self).keys() & {"n_features_in_", "feature_names_in_"}:
             delattr(self, name)
         X = self._validated(X, reset=True)
-        if y is None:
+        if y is None and not extras:
             raise ValueError("The estimator requires y to be passed, but the target y is None.")
         X, y = split_labels(X, y)
         if _is_one_column(y):

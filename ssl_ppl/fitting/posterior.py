@@ -5,22 +5,23 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+import jax
 import numpy as np
 from jax import Array
 from jax.nn import log_softmax
 from numpy.typing import ArrayLike
 
 from ssl_ppl.core.arrays import Extras, Floats, HostArray, LabelsLike, TableLike
-from ssl_ppl.core.contract.novelty import NovelMixture, NovelObservation
 from ssl_ppl.core.model import inner_model
 from ssl_ppl.core.programs import prediction
 from ssl_ppl.core.programs.prediction import Prediction
 from ssl_ppl.core.programs.tracing import Run, Values
-from ssl_ppl.core.rows.dataset import Dataset
+from ssl_ppl.core.rows.dataset import POOL_SAMPLE, Dataset
 from ssl_ppl.core.rows.validation import read_seed
 from ssl_ppl.core.runtime.memory import require_memory
 from ssl_ppl.core.runtime.numerics import full_precision
 from ssl_ppl.core.runtime.threads import interruptible
+from ssl_ppl.fitting import novelty
 from ssl_ppl.fitting.export import Export
 from ssl_ppl.fitting.fitted_program import FittedProgram
 from ssl_ppl.fitting.simulating import Simulation, from_prior, simulate
@@ -242,9 +243,17 @@ class Posterior(FittedProgram):
         )
 
     def _novelty(self, rows: Dataset) -> Floats:
-        if isinstance(self._program.mixture, NovelMixture):
-            return self._for_rows(partial(prediction.mean_of, _novel), rows, self._flat_draws())
-        return -self._log_density(rows) if self._program.mixture else super()._novelty(rows)
+        if self._program.mixture is None:
+            return super()._novelty(rows)
+        find = partial(novelty.of_rows, self._lowest_density)
+        return self._for_rows(find, rows, self._flat_draws())
+
+    @cached_property
+    def _lowest_density(self) -> float:
+        rows, _ = self._sample.sample(POOL_SAMPLE)
+        with jax.default_device(self._device), full_precision():
+            log_p = prediction.log_mean_density(self._program, self._flat_draws(), self._pack(rows))
+        return novelty.lowest_density(np.asarray(log_p)[: len(rows)])
 
     def _simulate(
         self, draws: Values | None, X: TableLike | None, num_draws: int, seed: int, extras: Extras
@@ -262,8 +271,3 @@ class Posterior(FittedProgram):
 
 def _given_label(run: Run) -> Array:
     return log_softmax(run.observation.class_and_label_log_probs(), 0)
-
-
-def _novel(run: Run) -> Array:
-    assert isinstance(run.observation, NovelObservation)
-    return run.observation.novelty_log_probs()

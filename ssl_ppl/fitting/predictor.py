@@ -105,10 +105,10 @@ class Predictor(ABC):
         return Uncertainty(total, aleatoric, total - aleatoric)
 
     def novelty(self, X: TableLike, *, extras: Extras = None) -> Floats:
-        """Score each row, higher where it is like none of the classes.
+        """Score each row from 0 to 1, higher where it is like none of the classes.
 
-        Under "novel-class" it is the probability that the row is of no known class. Under any
-        other mixture it is `-log p(x)`, which finds only rows that are unlike the pool too.
+        Any mixture finds the rows that are unlike all its training rows. "novel-class" also finds
+        those of a class that the pool holds and no label shows.
         """
         return self._novelty(self._read(X, extras=extras))
 

@@ -37,6 +37,9 @@ SMALL = {
 }
 VIEWS = {name: {"views": [[0, 1], [2, 3]]} for name in ZOO if hasattr(ZOO[name], "views")}
 EXTRAS = {"mixture-coaching": "coach", "response-coaching": "coach", "multitask": "task"}
+# Two simulated sources vote on some of the rows, and the second errs on every fourth.
+VOTES = np.column_stack([truth, truth ^ (np.arange(240) % 4 == 0)])
+VOTES[:8] = VOTES[16:] = -1
 MODELS = {name: entry(**SMALL.get(name, {}), **VIEWS.get(name, {})) for name, entry in ZOO.items()}
 _SHORT_CHAINS = {"num_samples": 50, "num_warmup": 100, "num_chains": 1}
 OPTIONS = {
@@ -50,6 +53,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::ssl_ppl.ConvergenceWarning")
 
 
 def extras_of(name, rows=slice(None)):
+    if name == "annotators":
+        return {"votes": VOTES[rows]}
     return {EXTRAS[name]: np.arange(240)[rows] // 2 % 3} if name in EXTRAS else None
 
 
@@ -81,10 +86,11 @@ def test_back_ends_predict_new_rows_or_are_refused(name):
         assert (proba(fitted, name).argmax(1) == truth)[200:].all(), method
         if method == "em" and name != "co-em":  # which has no objective
             assert np.diff(fitted.history).min() > -1e-6 * abs(fitted.history[-1])
-        if fitted._program.is_generalised:
+        if fitted._program.is_generalised or fitted._program.parameters:
             assert fitted.evidence is None
         elif fitted._program.mixture is None:  # A mixture's does not depend on the back end.
-            assert -12 * np.log(2) < fitted.evidence < 0
+            num_labels = 12 + (np.sum(VOTES >= 0) if name == "annotators" else 0)
+            assert -num_labels * np.log(2) < fitted.evidence < 0
 
 
 def test_predictions_survive_reordering_rebatching_pickling_and_saving(name, tmp_path):
@@ -117,14 +123,14 @@ def test_stock_numpyro_runs_it(name):
         mcmc.run(key, data)
         return mcmc.get_samples()
 
-    draws = sample(jax.random.key(0))
-    assert draws.keys() == fit(name).draws.keys()
+    draws, fitted = sample(jax.random.key(0)), fit(name)
+    assert draws.keys() == fitted.draws.keys() - set(fitted._program.parameters)
     assert all(np.isfinite(x).all() for x in draws.values())
 
 
 def test_by_name_it_works_or_says_what_it_needs(name):
     classifier = ssl_ppl.SemiSupervisedClassifier(name)
-    if name in VIEWS or name in EXTRAS:
+    if name in VIEWS or extras_of(name):
         with pytest.raises(ValueError, match=r"needs (two or more views|extras)"):
             classifier.fit(X[:200], y[:200])
     elif name != "fisher-kernel":  # Its default mixture has too many scores for twelve labels.

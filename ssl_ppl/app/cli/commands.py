@@ -18,6 +18,9 @@ from ssl_ppl.storage.files import atomic_path
 app = typer.Typer(add_completion=False, no_args_is_help=True)
 
 _STRATEGIES = "variance, committee, information, density, margin or random."
+_VOTES = (
+    "Labels that may be wrong, a column for each source, as in a,b,c. Then --label is optional."
+)
 
 
 @app.callback()
@@ -41,13 +44,14 @@ def fit(
     out: options.Out = None,
     save: Annotated[Path | None, Option(metavar="MODEL", help="Keep it for `predict`.")] = None,
     report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML report.")] = None,
+    votes: Annotated[str | None, Option(metavar="COLUMNS", help=_VOTES)] = None,
     as_json: options.Json = False,
 ) -> None:
     """Fill in the labels of a partly labelled table."""
     with console(as_json) as show:
         from ssl_ppl.app.cli.labelling import fit_table
 
-        show(*fit_table(training, model, method, out, save, report))
+        show(*fit_table(training, model, method, out, save, report, votes))
 
 
 @app.command()

@@ -7,7 +7,7 @@ from functools import partial, wraps
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 MODELS = "A name from `ssl-ppl models`, or FILE.py:FUNCTION."
 METHODS = "auto, em, map, laplace, svi, nuts or gibbs."
@@ -35,7 +35,9 @@ class TrainingOptions:
     """The options of every command that learns from a table."""
 
     table: TableFile
-    label: Annotated[str, Option(metavar="COLUMN", help="The labels, empty where unknown.")]
+    label: Annotated[
+        str | None, Option(metavar="COLUMN", help="The labels, empty where unknown.")
+    ] = None
     unlabeled_file: Annotated[
         Path | None, Option(metavar="TABLE", help="More rows, which need no labels.")
     ] = None
@@ -62,6 +64,8 @@ def with_training_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def expanded(**given: Any) -> None:
+        if given["label"] is None and not given.get("votes"):
+            raise BadParameter("name the column that holds the labels.", param_hint="--label")
         command(TrainingOptions(**{name: given.pop(name) for name in shared}), **given)
 
     vars(expanded)["__signature__"] = inspect.Signature([*shared.values(), *own])

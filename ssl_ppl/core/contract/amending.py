@@ -40,7 +40,7 @@ def with_evidence(observed: Observation, log_evidence: Float[Array, "row class"]
     if isinstance(observed, LabelObservation):
         # The fast evidence that a design allows would read the given labels alone.
         return replace(observed, log_label=log_label, design=None)
-    if not isinstance(observed, MixtureObservation) or isinstance(observed.mixture, SelectedMixture):
+    if type(observed) is not MixtureObservation or isinstance(observed.mixture, SelectedMixture):
         raise ValueError(
             "This model must predict classes, and must not model which rows have a label. "
             "Use one such as Logistic, GP, GraphPrior or JointMixture."

@@ -71,7 +71,7 @@ def _as_table(votes: Matrix) -> HostArray:
     if sparse.issparse(votes) or votes.ndim > 2 or not votes.size:
         raise ValueError(
             "The votes must be a dense table with a column for each source, and blanks where it "
-            f"gave none, but they are a {type(votes).__name__} of shape {votes.shape}."
+            f"gave none, but their type is {type(votes).__name__} and their shape {votes.shape}."
         )
     return votes.reshape(len(votes), -1)
 

@@ -73,6 +73,12 @@ def mean_responsibilities(program: Program, draws: Values, data: Data) -> Array:
     return jnp.exp(total).T
 
 
+@partial(jax.jit, static_argnums=(0, 1))
+def mean_of(log_term: Callable[[Run], Array], program: Program, draws: Values, data: Data) -> Array:
+    """Average `exp(log_term)` over the draws, and move its last axis, the rows', to the front."""
+    return jnp.exp(_log_mean(program, draws, data, log_term)).T
+
+
 @partial(jax.jit, static_argnums=0)
 def log_mean_density(program: Program, draws: Values, data: Data) -> Array:
     """Give the log of each row's `p(x)`, averaged over the draws."""

@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 import numpyro.distributions as dist
+from jax import Array
 
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.contract.mixture_sites import observe_selected
+from ssl_ppl.core.families.base import ComponentsLike
+from ssl_ppl.core.runtime.arguments import require_counts
 from ssl_ppl.models.parts import Data, Dataset, Model, saved
 from ssl_ppl.models.parts.densities.mixture import MixtureModel, with_unlabeled_weight
 from ssl_ppl.models.parts.fields import Prior, parameter, proportions
@@ -23,14 +26,23 @@ class SelectedLabels(MixtureModel):
     Args:
         label_rates: the prior of each class's chance of being labelled, or their known values.
             The default is a beta worth one label, with its mode at the share of labelled rows.
+        num_components: if given, the classes share this many clusters through a table. It suits a
+            class that stands for all else, as where only positive rows are labelled.
+        table: the prior of that table, `P(t | k)`, or its known values.
     """
 
     label_rates: Prior = None
+    num_components: int | None = None
+    table: Prior = None
 
     back_ends = Model.back_ends
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.num_components is not None:
+            require_counts(num_components=self.num_components)
+        elif self.table is not None:
+            raise ValueError("table needs num_components, the number of its rows.")
         if (rates := self._known_rates) is not None and not ((rates >= 0) & (rates <= 1)).all():
             raise ValueError(f"label_rates must lie between 0 and 1, not {self.label_rates}.")
 
@@ -48,11 +60,19 @@ class SelectedLabels(MixtureModel):
         return super().decode(X, state[0])
 
     def program(self, data: Data) -> None:
-        (state, odds_against), each = data.state, {"class": data.num_classes}
+        observe_selected(data, *self.sample_sites(data))
+
+    def sample_sites(self, data: Data) -> tuple[Array, ComponentsLike, Array, Array | None]:
+        """Sample the weights, the components, the rates and any table."""
+        state, odds_against = data.state
+        c, count, table = data.num_classes, self.num_components, None
+        each = {"component": count} if count else {"class": c}
         weights = proportions("weights", self.weights, 2.0, data, **each)
         default = dist.Beta(2.0, 1 + odds_against)
-        rates = parameter("label_rates", self.label_rates, default, data, **each)
-        observe_selected(data, weights, self.components(data, state, **each), rates)
+        rates = parameter("label_rates", self.label_rates, default, data, class_=c)
+        if count:
+            table = proportions("table", self.table, 1 + 0.2 / c, data, **each, class_=c)
+        return weights, self.components(data, state, **each), rates, table
 
     @property
     def _known_rates(self) -> Floats | None:
