@@ -21,6 +21,7 @@ _AS_OPTIONS = {
     r"^y (holds|has)": r"The --label column \1",
     r" Soft labels go in .*": " Otherwise, name another column with --label.",
     r"needs two or more views.*": r"\g<0> Define that in a file, and give --model FILE.py:NAME.",
+    r"Annotators needs extras=.*": "The model annotators needs `fit --votes`.",
     r"needs extras=.*": r"\g<0> Only Python can pass extras.",
     r"[Dd]eclare its type": r"\g<0> (--type COLUMN=KIND)",
 }
