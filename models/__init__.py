@@ -38,6 +38,7 @@ from ssl_ppl.models.parts.densities.hidden_markov import HiddenMarkov as HiddenM
 from ssl_ppl.models.parts.densities.hidden_markov import pad_sequences as pad_sequences
 from ssl_ppl.models.parts.densities.mixture import MixtureDensity as MixtureDensity
 from ssl_ppl.models.parts.densities.mixture import Product as Product
+from ssl_ppl.models.parts.densities.subspace import Subspace as Subspace
 from ssl_ppl.models.priors.adaptive_regularization import (
     AdaptiveRegularization as AdaptiveRegularization,
 )
