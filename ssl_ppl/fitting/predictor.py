@@ -104,6 +104,14 @@ class Predictor(ABC):
         aleatoric = np.minimum(aleatoric, total)
         return Uncertainty(total, aleatoric, total - aleatoric)
 
+    def novelty(self, X: TableLike, *, extras: Extras = None) -> Floats:
+        """Score each row from 0 to 1, higher where it is like none of the classes.
+
+        Any mixture finds the rows that are unlike all its training rows. "novel-class" also finds
+        those of a class that the pool holds and no label shows.
+        """
+        return self._novelty(self._read(X, extras=extras))
+
     def save(self, path: PathLike) -> None:
         """Write the fit to one file, which `ssl_ppl.load` reads."""
         save(self, path)
@@ -124,6 +132,12 @@ class Predictor(ABC):
     @abstractmethod
     def _on_sample(self) -> Floats:
         """Predict the probabilities of the rows of `_sample`."""
+
+    def _novelty(self, rows: Dataset) -> Floats:
+        raise ValueError(
+            "novelty needs one model of the rows, and this fit gives only class probabilities. "
+            "Fit the model 'novel-class', which also finds unknown classes in the pool."
+        )
 
     @property
     def _accepts(self) -> Accepts:
