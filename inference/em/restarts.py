@@ -10,6 +10,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from ssl_ppl.core.arrays import Floats, Indices, Matrix
+from ssl_ppl.core.contract.novelty import NovelMixture
 from ssl_ppl.core.families import Family, Remainder
 from ssl_ppl.core.families.product import ProductFamily
 from ssl_ppl.core.geometry import distances, k_means
@@ -232,6 +233,8 @@ class Restarts:
         labels, (count, num_classes) = self.rows.y[self.rows.y >= 0], self.table.shape
         if self.centre.table is None or mixture is None or not _is_projected(mixture.family):
             return False
+        if isinstance(mixture, NovelMixture):
+            return False  # That would leave no component for a class without labels.
         has_every_class = np.unique(labels).size == num_classes <= count
         return has_every_class and len(labels) >= _LABELS_A_COMPONENT * count
 

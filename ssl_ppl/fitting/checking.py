@@ -4,7 +4,7 @@ from typing import Any
 
 from ssl_ppl.core.arrays import LabelsLike, TableLike
 from ssl_ppl.core.runtime.numerics import full_precision
-from ssl_ppl.fitting.single import ModelChoice, require_classes, resolve
+from ssl_ppl.fitting.single import ModelChoice, label_reader, require_classes, resolve
 from ssl_ppl.inference.diagnosis import numerical_faults, report
 from ssl_ppl.inference.run import pose
 from ssl_ppl.tables.datasets import read_dataset
@@ -17,7 +17,7 @@ def check(model: ModelChoice, X: TableLike, y: LabelsLike, **data_options: Any) 
     gradients that are not finite, and predictions that depend on the other rows of the batch.
     `data_options` are those of `fit` that describe the data, such as `extras` and `task`.
     """
-    dataset = read_dataset(X, y, **data_options)
+    dataset = read_dataset(X, y, more_labels=label_reader(model), **data_options)
     require_classes(dataset)
     _, problem, _ = pose(resolve(model), dataset)
     with full_precision():

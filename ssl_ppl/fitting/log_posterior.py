@@ -13,7 +13,7 @@ from jaxtyping import Float, Scalar
 from ssl_ppl.core.arrays import HostArray, LabelsLike, TableLike
 from ssl_ppl.core.programs.simulation import prior_draws
 from ssl_ppl.core.runtime.numerics import full_precision
-from ssl_ppl.fitting.single import ModelChoice, require_classes, resolve
+from ssl_ppl.fitting.single import ModelChoice, label_reader, require_classes, resolve
 from ssl_ppl.inference.energy import Energy
 from ssl_ppl.inference.estimates import with_parameters_held
 from ssl_ppl.inference.gaussian.modes import Modes
@@ -64,7 +64,7 @@ def log_posterior(
     It computes in JAX's present precision. Sums over many thousands of rows need its x64 mode.
     `data_options` are those of `fit` that describe the data, such as `extras` and `seed`.
     """
-    dataset = read_dataset(X, y, **data_options)
+    dataset = read_dataset(X, y, more_labels=label_reader(model), **data_options)
     require_classes(dataset)
     prepared, problem, _ = pose(resolve(model), dataset)
     with full_precision():

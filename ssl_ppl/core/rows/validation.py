@@ -86,6 +86,7 @@ def require_length(name: str, values: Matrix, size: int) -> None:
 def read_extras(extras: Extras, size: int) -> dict[str, Matrix]:
     arrays = {}
     for name, value in (extras or {}).items():
+        value = _read_dense(value) if np.ma.is_masked(value) else value
         arrays[name] = sparse.csr_array(value) if sparse.issparse(value) else np.asarray(value)
         require_length(name, arrays[name], size)
     return arrays

@@ -9,14 +9,16 @@ from collections.abc import Callable
 
 from ssl_ppl.storage.migrations import columns, models
 from ssl_ppl.storage.migrations.editing import Arrays, Manifest
-from ssl_ppl.storage.migrations.zoo import clusters, margins, mixtures, priors, tasks, views
+from ssl_ppl.storage.migrations.zoo import clusters, labels, margins, mixtures, priors, tasks, views
+
+_ZOO = (mixtures, priors, clusters, margins, views, tasks, labels)
 
 #: The first entry turns version 1 into version 2, and so on.
 MIGRATIONS: list[list[Callable[[Manifest, Arrays], None]]] = [
     [models.to_version_2],
     [columns.to_version_3, models.to_version_3],
     [models.to_version_4],
-    [part.to_version_5 for part in (models, mixtures, priors, clusters, margins, views, tasks)],
+    [part.to_version_5 for part in (models, *_ZOO)],
 ]
 
 
