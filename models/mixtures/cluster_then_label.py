@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from ssl_ppl.core.contract.sites import observe_labels
 from ssl_ppl.core.runtime.numerics import safe_log
-from ssl_ppl.models.parts import Data, Dataset, saved
+from ssl_ppl.models.parts import Data, Dataset, Values, saved
 from ssl_ppl.models.parts.densities.clusters import ClusterModel, Clusters
 from ssl_ppl.models.parts.fields import Prior, proportions
 
@@ -27,7 +29,11 @@ class ClusterThenLabel(ClusterModel):
     def prepare(self, dataset: Dataset) -> Clusters:
         return self.clusters(dataset, 2 * len(dataset.classes))
 
+    def start(self, state: Clusters, rng: np.random.Generator) -> Values:
+        return state.start or {}
+
     def program(self, data: Data) -> None:
-        k, c = data.num_features, data.num_classes
+        memberships = self.memberships(data, data.X, data.state)
+        k, c = memberships.shape[1], data.num_classes
         table = proportions("table", self.table, 1 + 0.5 / c, data, component=k, class_=c)
-        observe_labels(data, safe_log(data.X @ table))
+        observe_labels(data, safe_log(memberships @ table))

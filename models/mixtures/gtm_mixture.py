@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Literal
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+from jax import Array
 from scipy import sparse
 
 from ssl_ppl.core.arrays import Floats, Indices, Matrix
@@ -26,12 +28,14 @@ from ssl_ppl.models.parts.fields import (
     proportions,
     require_choice,
     require_positive,
+    scaled_normal,
 )
 
 _START_ROWS, _START_AXES, _MOST_COLUMNS = 1500, 32, 512
+_OWN_CLASS = 4.0  # These are the log odds of a map's own class, until the labels say otherwise.
 
-#: Each column's unit, the starting values, and the principal components of long or noisy rows.
-type _State = tuple[Floats, dict[str, Floats], PCA | None]
+#: Each column's unit, the starting values, and any change of the columns that comes first.
+type _State = tuple[Floats, dict[str, Floats], PCA | Scaler | None]
 
 type LatentDim = Literal[1, 2]
 
@@ -42,6 +46,7 @@ class GTMMixture(Model):
     """Each class lies near a smooth curve or sheet, or near a few of them.
 
     A map carries a regular grid into the space of the rows, and each node is a spherical Gaussian.
+    A map sets out with one class, and the labels may give stretches of it to others.
 
     Args:
         latent_dim: 1 for curves, or 2 for sheets.
@@ -52,15 +57,19 @@ class GTMMixture(Model):
         scaling: the units of the columns in which the noise is spherical.
         weights: the prior of the maps' shares, or their known values.
         variance: the prior of each map's noise variance, in those units.
+        variation: how far the logits of the classes vary along a map, or the prior of that scale.
+        pure: whether each map holds its own class alone, whatever the labels say.
     """
 
     latent_dim: LatentDim = 1
     maps_per_class: int = 1
     grid_size: int | None = None
     length_scale: float | None = None
-    scaling: Scaling = "capped"
+    scaling: Scaling = "auto"
     weights: Prior = None
     variance: Prior = None
+    variation: Prior = None
+    pure: bool = False
 
     needs_classes = True
     accepts = Accepts(missing_cells=True)
@@ -72,25 +81,26 @@ class GTMMixture(Model):
         require_positive(length_scale=self.length_scale)
 
     def prepare(self, dataset: Dataset) -> _State:
-        principal, scaling, cleaned = None, self.scaling, without_idle_categories(dataset)
-        if cleaned is not dataset or is_text(dataset) or dataset.num_features > _MOST_COLUMNS:
-            principal, scaling = PCA.of(cleaned, scaling, _START_AXES), "none"
-            dataset = dataset.with_features(principal(dataset))
+        change = self._change_of_columns(dataset)
+        dataset, scaling = _changed(dataset, change), "raw" if change else self.scaling
         scaler, (rows, _) = Scaler.of(dataset, scaling), dataset.sample(_START_ROWS)
         (mean, scale), unit, points = dataset.summary, 1 / scaler.factor, scaler(rows)
         points = points @ principal_axes(points, rows.weight, _START_AXES, rows.seed)[0]
         node = self._place(points, connected_classes(points, rows), len(dataset.classes))
         X = np.where(np.isnan(rows.X), mean, rows.X) if rows.has_missing else rows.X
         scaled = X @ sparse.diags_array(1 / unit)
-        return unit, self._regress(scaled, rows, node, mean / unit, scale / unit), principal
+        return unit, self._regress(scaled, rows, node, mean / unit, scale / unit), change
 
     def encode(self, dataset: Dataset, state: _State) -> tuple[Dataset, object]:
-        unit, _, principal = state
-        return dataset if principal is None else dataset.with_features(principal(dataset)), unit
+        return _changed(dataset, state[2]), state[0]
+
+    def decode(self, X: Floats, state: _State) -> Floats:
+        return state[2].undo(X) if isinstance(state[2], Scaler) else X
 
     def start(self, state: _State, rng: np.random.Generator) -> Values:
-        priors = {"weights": self.weights, "maps": None, "variance": self.variance}
-        return {name: state[1][name] for name, p in priors.items() if p is None or callable(p)}
+        priors = {"weights": self.weights, "variance": self.variance}
+        unset = {name for name, prior in priors.items() if not (prior is None or callable(prior))}
+        return {name: value for name, value in state[1].items() if name not in unset}
 
     def options(self, method: str) -> Mapping[str, object]:
         return {"tol": 1e-4} if method == "em" else {}  # Nodes go on sliding along a settled map.
@@ -104,9 +114,27 @@ class GTMMixture(Model):
         variance = parameter("variance", self.variance, default, data, map=m)
         loc = mean + scale * (basis @ maps).reshape(-1, d)
         noise = jnp.repeat(jnp.sqrt(variance), nodes)[:, None] * unit
-        table = np.repeat(np.eye(data.num_classes), self.maps_per_class * nodes, 0)
         components = dist.Normal(loc, noise).to_event(1)
-        observe_mixture(data, jnp.repeat(weights / nodes, nodes), components, table)
+        observe_mixture(data, jnp.repeat(weights / nodes, nodes), components, self._table(data))
+
+    def _table(self, data: Data) -> Array | Floats:
+        """Sample `P(t | node)`, whose logits are as smooth along a map as the map itself."""
+        basis, c, m = self._basis, data.num_classes, self.maps_per_class * data.num_classes
+        own = np.repeat(np.eye(c), self.maps_per_class * len(basis), 0)
+        if self.pure:
+            return own
+        dims = {"map": m, "basis": basis.shape[1], "class_": c}
+        logits = scaled_normal("logits", "variation", self.variation, 3.0, data, **dims)
+        lead = _OWN_CLASS + np.log(max(c - 1, 1))
+        return jax.nn.softmax(lead * own + (basis @ logits).reshape(-1, c))
+
+    def _change_of_columns(self, dataset: Dataset) -> PCA | Scaler | None:
+        """Shrink long or noisy rows to principal components, or pull in skewed columns' tails."""
+        cleaned = without_idle_categories(dataset)
+        if cleaned is not dataset or is_text(dataset) or dataset.num_features > _MOST_COLUMNS:
+            return PCA.of(cleaned, self.scaling, _START_AXES)
+        scaler = Scaler.of(dataset, self.scaling)
+        return None if scaler.tails is None else scaler
 
     @property
     def _side(self) -> int:
@@ -148,7 +176,18 @@ class GTMMixture(Model):
         squares = np.bincount(node // len(basis), rows.weight * squared_norms(X), m)
         squares = np.maximum(squares + (mass * loc * (loc - 2 * means)).sum((1, 2)), 0)
         variance = (_noise_rate(scale) + squares / 2) / (2 + count * len(mean) / 2)
-        return {"weights": (count + 1) / (count + 1).sum(), "maps": maps, "variance": variance}
+        start = {"weights": (count + 1) / (count + 1).sum(), "maps": maps, "variance": variance}
+        logits = np.zeros((m, basis.shape[1], len(rows.classes)))
+        return start if self.pure else start | {"logits": logits}
+
+
+def _changed(dataset: Dataset, change: PCA | Scaler | None) -> Dataset:
+    if change is None:
+        return dataset
+    X = change(dataset)
+    if isinstance(change, Scaler) and dataset.has_missing:  # The mixture leaves those cells out.
+        X = np.where(np.isnan(dataset.X), np.nan, X)
+    return dataset.with_features(X)
 
 
 def _noise_rate(scale: Matrix) -> Matrix:

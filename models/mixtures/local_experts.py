@@ -9,7 +9,7 @@ import numpy as np
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.geometry.distances import squared_distances
 from ssl_ppl.core.runtime.numerics import safe_log
-from ssl_ppl.models.parts import POOL_SAMPLE, Data, Dataset, saved
+from ssl_ppl.models.parts import POOL_SAMPLE, Data, Dataset, Values, saved
 from ssl_ppl.models.parts.bases.basis import joined
 from ssl_ppl.models.parts.bases.kernels import LinearBasis, linear_basis
 from ssl_ppl.models.parts.classifiers.experts import ExpertModel, observe_experts
@@ -38,16 +38,20 @@ class LocalExperts(ClusterModel, ExpertModel):
         clusters = self.clusters(dataset, 2 * len(dataset.classes) or 4)
         basis = linear_basis(dataset, self.scaling)
         rows, _ = dataset.sample(POOL_SAMPLE)
-        features, mass = basis(rows), clusters(rows) * rows.weight[:, None] + 1e-300
+        features, mass = basis(rows), clusters.memberships(rows) * rows.weight[:, None] + 1e-300
         centres = (mass / mass.sum(0)).T @ features
         variance = np.average(squared_distances(features, centres), weights=mass)
         return Regions(clusters, basis, centres, max(float(variance), 1e-4) ** 0.5)
 
     def encode(self, dataset: Dataset, state: Regions) -> tuple[Dataset, object]:
         X = joined([state.clusters(dataset), state.basis(dataset)])
-        return dataset.with_features(X), (state.centres, state.width)
+        return dataset.with_features(X), (state.centres, state.width, state.clusters.state)
+
+    def start(self, state: Regions, rng: np.random.Generator) -> Values:
+        return state.clusters.start or {}
 
     def program(self, data: Data) -> None:
-        centres, width = data.state
-        gate, features = jnp.split(data.X, [len(centres)], 1)
-        observe_experts(data, safe_log(gate), self.experts(data, features, centres, width))
+        centres, width, mixture = data.state
+        clustered, features = jnp.split(data.X, [-centres.shape[1]], 1)
+        gate = safe_log(self.memberships(data, clustered, mixture))
+        observe_experts(data, gate, self.experts(data, features, centres, width))

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from ssl_ppl.core.arrays import Floats, HostArray, Indices
+from ssl_ppl.core.geometry.distances import dense
 from ssl_ppl.core.labels.markers import BLANK_WORDS
 from ssl_ppl.models.parts import Dataset, saved
 
@@ -57,7 +58,25 @@ class Partition:
 
 def quantity(dataset: Dataset) -> Floats:
     """Read `z` as numbers, with NaN where it is unknown or no number."""
-    z = _coach(dataset)
+    return _numbers(_coach(dataset))
+
+
+def responses(dataset: Dataset) -> Floats:
+    """Read `z` as `[row, response]`, with NaN where it is unknown. Levels become indicators.
+
+    Several columns keep their units, so the widest count most.
+    """
+    z = dataset.extras.get(COACH)
+    if z is not None and z.ndim == 2 and z.shape[1] > 1:
+        return _numbers(dense(z).ravel()).reshape(z.shape)
+    partition = Partition.of(dataset, 1)
+    if partition.cuts is not None:
+        return quantity(dataset)[:, None]
+    level = partition(dataset)[:, None]
+    return np.where(level < 0, np.nan, level == np.arange(partition.size))
+
+
+def _numbers(z: HostArray) -> Floats:
     if z.dtype.kind not in "biuf":
         z = np.array([value if isinstance(value, numbers.Real) else np.nan for value in z])
     if np.isinf(z := z.astype(float)).any():

@@ -15,19 +15,19 @@ from jaxtyping import Float
 
 from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.core.runtime.numerics import full_precision
+from ssl_ppl.core.runtime.rowwise import namespace
 from ssl_ppl.models.parts.bases.basis import padded
 
 _ROUNDS = 30
 _PRIOR_SCALE = 0.15  # A normal prior on a warp's numbers keeps images from shrinking to nothing.
-_FREEDOM = 30.0  # Neighbouring pixels err together, so an image counts as this many at any size.
+FREEDOM = 30.0  # Neighbouring pixels err together, so an image counts as this many at any size.
 
 
 def warp(image: Float[Array, "height width"], by: Float[Array, " 6"]) -> Array:
     """Warp an image by bilinear resampling, and flatten it. What lies beyond the edge is zero."""
     half = (np.array(image.shape)[:, None] - 1) / 2
     pixels = np.indices(image.shape).reshape(2, -1)
-    points = np.vstack([pixels / half - 1, np.ones(image.size)])
-    source = pixels + half * (by.reshape(2, 3) @ points)
+    source = pixels + half * (by.reshape(2, 3) @ _points(image.shape))
     return map_coordinates(image, list(source), order=1)
 
 
@@ -38,6 +38,25 @@ def warped(images: Floats, warps: Floats) -> Floats:
 
 
 _under_each = jax.jit(jax.vmap(warp, (None, 0)))
+
+
+def tangents(images: Floats) -> Floats:
+    """Give the slope of each image in each number of a warp, as `[image, number, pixel]`.
+
+    Central differences find it without resampling, which is cheap enough for every new row.
+    """
+    xp, (count, height, width) = namespace(images), images.shape
+    framed = xp.pad(images, ((0, 0), (1, 1), (1, 1)))
+    down = (framed[:, 2:, 1:-1] - framed[:, :-2, 1:-1]) * (height - 1) / 4
+    across = (framed[:, 1:-1, 2:] - framed[:, 1:-1, :-2]) * (width - 1) / 4
+    gradient = xp.stack([down, across], 1).reshape(count, 2, 1, -1)
+    return (gradient * _points((height, width))).reshape(count, 6, -1)
+
+
+def _points(shape: tuple[int, ...]) -> Floats:
+    """Give each pixel's two coordinates and a one, as `[3, pixel]`."""
+    down, across = np.meshgrid(*(np.linspace(-1, 1, side) for side in shape), indexing="ij")
+    return np.stack([down, across, np.ones(shape)]).reshape(3, -1)
 
 
 def congeal(images: Floats, group: Indices) -> Floats:
@@ -56,7 +75,7 @@ def _congeal(images: Float[Array, "image height width"], members: Array) -> Arra
         aligned = jax.vmap(warp)(images, warps)
         slopes = jax.vmap(_slopes)(images, warps)
         residual = aligned - group_mean(aligned)
-        noise = jnp.sum(residual**2) / members.sum() / _FREEDOM + 1e-12
+        noise = jnp.sum(residual**2) / members.sum() / FREEDOM + 1e-12
         ridge = noise / _PRIOR_SCALE**2
         curvature = slopes @ slopes.mT + ridge * jnp.eye(6)
         gradient = slopes @ residual[..., None] + ridge * warps[..., None]

@@ -3,30 +3,35 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
-from jax import lax
+from jax import Array, lax
 from jax.scipy.special import logsumexp
 from jax.tree_util import Partial
+from jaxtyping import Float, Int
+from numpyro import handlers
 
-from ssl_ppl.core.arrays import Floats, Indices, Matrix
+from ssl_ppl.core.arrays import Floats, Indices
 from ssl_ppl.core.contract.sites import observe_labels
 from ssl_ppl.core.rows.duplicates import row_hashes
 from ssl_ppl.core.runtime.rowwise import namespace, rowwise
 from ssl_ppl.models.parts import Data, Dataset, saved
-from ssl_ppl.models.parts.bases.basis import BasisModel
-from ssl_ppl.models.parts.fields import Prior, parameter, positive
+from ssl_ppl.models.parts.bases.basis import BasisModel, state_of
+from ssl_ppl.models.parts.fields import Prior, parameter
 
 _EXAMPLES, _NEIGHBOURS = 1024, 16  # A row is compared with the nearest few examples of each class.
 _ABSENT = 1e9  # A class with too few examples is filled up with neighbours at this log distance.
 
 
 class Metric(Protocol):
-    """Measures how far any row is from each labelled example, or from several copies of each."""
+    """Measures how far any row is from each labelled example, or from several copies of each.
+
+    It may also have an attribute `state`, with what the program needs of it.
+    """
 
     def vectors(self, dataset: Dataset) -> Floats: ...
 
@@ -34,15 +39,40 @@ class Metric(Protocol):
     def to_examples(self) -> Partial:
         """A function from those vectors, on the host or the device, to `[row, example, copy]`."""
 
+    @property
+    def details(self) -> Partial:
+        """A function that gives all else that the program needs of a row, as `[row, detail]`.
+
+        It gets the vectors, and each voter's place and distance as `[row, voter]`.
+        """
+
+
+class Voters(NamedTuple):
+    """Each row's nearest examples, class after class, as the program sees them."""
+
+    log_distance: Float[Array, "row voter"]
+    place: Int[Array, "row voter"]  #: where each lies among all the copies of all the examples
+    details: Float[Array, "row detail"]
+
+    @classmethod
+    def of(cls, data: Data) -> Voters:
+        count = data.num_classes * _NEIGHBOURS
+        log_distance, place, details = jnp.split(data.X, [count, 2 * count], 1)
+        return cls(log_distance, place.astype(int), details)
+
 
 @saved("state.voters")
 @dataclass(frozen=True, eq=False)
 class NearestExamples:
-    """Gives the log distances from a row to each class's nearest examples, class after class."""
+    """Finds each class's nearest examples to a row, and lays them out as `Voters` reads them."""
 
     distances: Metric
     labels: Indices  #: the class of each example
     hashes: Indices  #: the hash of each example's cells, which tells a labelled row from the others
+
+    @property
+    def state(self) -> object:
+        return state_of(self.distances)
 
     def __call__(self, dataset: Dataset) -> Floats:
         sizes = np.bincount(self.labels, minlength=len(dataset.classes))
@@ -51,14 +81,16 @@ class NearestExamples:
         own = np.zeros(len(dataset), np.uint64)
         if (dataset.y >= 0).any():
             own = row_hashes(dataset.X)
-        rows = self.distances.vectors(dataset), dataset.y, own
-        return _nearest_by_class(rows, self.distances.to_examples, members, self.hashes)
+        metric = self.distances
+        rows = metric.vectors(dataset), dataset.y, own
+        return _nearest_by_class(rows, metric.to_examples, metric.details, members, self.hashes)
 
 
 @rowwise(batch=128)
 def _nearest_by_class(
     rows: tuple[Floats, Indices, Indices],
     to_examples: Callable[..., Floats],
+    details: Callable[..., Floats],
     members: Indices,
     hashes: Indices,
 ) -> Floats:
@@ -67,20 +99,27 @@ def _nearest_by_class(
     is_self = (own[:, None, None] == hashes[members]) & (y >= 0)[:, None, None]
     is_out = (is_self | (members < 0))[..., None]
     distances = xp.where(is_out, np.inf, to_examples(vectors)[:, members])
-    nearest = _smallest(distances.reshape(len(y), len(members), -1).astype(np.float32))
-    # The only example of a class can say nothing of how sharp the rule is.
-    is_alone = ((y[:, None] == xp.arange(len(members))) & xp.isinf(nearest[..., 0])).any(1)
-    nearest = xp.where(is_alone[:, None], 1, nearest.reshape(len(y), -1)).astype(float)
-    return xp.minimum(xp.log(xp.maximum(nearest, 1e-30)), _ABSENT)
+    nearest, index = _smallest(distances.reshape(len(y), len(members), -1).astype(np.float32))
+    classes, copies = xp.arange(len(members)), distances.shape[3]
+    place = members[classes[:, None], index // copies].clip(0) * copies + index % copies
+    # The only example of a class can say nothing of the rule, so all its voters are absent.
+    is_alone = ((y[:, None] == classes) & xp.isinf(nearest[..., 0])).any(1)
+    nearest = xp.where(is_alone[:, None], np.inf, nearest.reshape(len(y), -1)).astype(float)
+    nearest, place = xp.maximum(nearest, 1e-30), place.reshape(len(y), -1)
+    log_distance = xp.minimum(xp.log(nearest), _ABSENT)
+    return xp.hstack([log_distance, place, details(vectors, place, nearest)])
 
 
-def _smallest(values: Matrix) -> Matrix:
-    """Keep the smallest few along the last axis, in order, padded with infinity."""
-    padding = (0, 0), (0, 0), (0, max(_NEIGHBOURS - values.shape[2], 0))
-    values = namespace(values).pad(values, padding, constant_values=np.inf)
+def _smallest(values: Floats) -> tuple[Floats, Indices]:
+    """Find the smallest few along the last axis, padded with infinity, and where they lie."""
+    xp, size = namespace(values), values.shape[2]
+    padding = (0, 0), (0, 0), (0, max(_NEIGHBOURS - size, 0))
+    values = xp.pad(values, padding, constant_values=np.inf)
     if isinstance(values, np.ndarray):
-        return np.sort(np.partition(values, _NEIGHBOURS - 1)[..., :_NEIGHBOURS])
-    return -lax.top_k(-values, _NEIGHBOURS)[0]
+        index = np.sort(np.argpartition(values, _NEIGHBOURS - 1)[..., :_NEIGHBOURS])
+    else:
+        index = lax.top_k(-values, _NEIGHBOURS)[1]
+    return xp.take_along_axis(values, index, 2), xp.minimum(index, size - 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,6 +142,10 @@ class NeighbourModel(BasisModel):
     def distances(self, dataset: Dataset, examples: Dataset) -> Metric:
         """Learn how far any row is from each of the examples."""
 
+    @abstractmethod
+    def log_odds(self, data: Data, voters: Voters) -> Float[Array, "row voter"]:
+        """Sample `sharpness` and the metric's sites, and give the log odds that each voter is copied."""
+
     def prepare(self, dataset: Dataset) -> NearestExamples:
         labelled = dataset[np.flatnonzero((dataset.y >= 0) & (dataset.weight > 0))]
         if not len(labelled):
@@ -114,8 +157,13 @@ class NeighbourModel(BasisModel):
         )
 
     def program(self, data: Data) -> None:
-        sharpness = positive("sharpness", self.sharpness, 10.0, 0.7, data)
-        noise = parameter("noise", self.noise, dist.Beta(1.5, 20.0), data)
-        log_odds = -sharpness * data.X.reshape(data.num_rows, data.num_classes, -1)
-        votes = jax.nn.softmax(logsumexp(log_odds, 2), 1)
+        voters = Voters.of(data)
+        is_absent = voters.log_distance > _ABSENT / 2
+        present = voters._replace(log_distance=jnp.where(is_absent, 0, voters.log_distance))
+        # These sites multiply each other, but none is the scale of a prior.
+        with handlers.infer_config(config_fn=lambda _: {"strength": False}):
+            noise = parameter("noise", self.noise, dist.Beta(1.5, 20.0), data)
+            log_odds = jnp.where(is_absent, -_ABSENT, self.log_odds(data, present))
+        by_class = log_odds.reshape(data.num_rows, data.num_classes, -1)
+        votes = jax.nn.softmax(logsumexp(by_class, 2), 1)
         observe_labels(data, jnp.log((1 - noise) * votes + noise / data.num_classes + 1e-30))
