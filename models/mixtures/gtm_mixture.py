@@ -178,7 +178,7 @@ class GTMMixture(Model):
         variance = (_noise_rate(scale) + squares / 2) / (2 + count * len(mean) / 2)
         start = {"weights": (count + 1) / (count + 1).sum(), "maps": maps, "variance": variance}
         logits = np.zeros((m, basis.shape[1], len(rows.classes)))
-        return start if self.pure else start | {"logits": logits}
+        return start | {"logits": logits}
 
 
 def _changed(dataset: Dataset, change: PCA | Scaler | None) -> Dataset:

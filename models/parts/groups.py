@@ -10,7 +10,6 @@ import numpy as np
 from scipy import sparse
 
 from ssl_ppl.core.arrays import Floats, HostArray, Indices
-from ssl_ppl.core.geometry.distances import dense
 from ssl_ppl.core.labels.markers import BLANK_WORDS
 from ssl_ppl.models.parts import Dataset, saved
 
@@ -62,13 +61,15 @@ def quantity(dataset: Dataset) -> Floats:
 
 
 def responses(dataset: Dataset) -> Floats:
-    """Read `z` as `[row, response]`, with NaN where it is unknown. Levels become indicators.
+    """Read `z` as `[row, response]`, with NaN where it is unknown.
 
-    Several columns keep their units, so the widest count most.
+    Levels become indicators, and several columns get equal spreads.
     """
     z = dataset.extras.get(COACH)
-    if z is not None and z.ndim == 2 and z.shape[1] > 1:
-        return _numbers(dense(z).ravel()).reshape(z.shape)
+    if isinstance(z, np.ndarray) and z.ndim == 2 and z.shape[1] > 1:
+        z = _numbers(z.ravel()).reshape(z.shape)
+        known = z[~np.isnan(z).any(1)]
+        return z / np.where(np.ptp(known, 0) > 0, known.std(0), np.inf) if len(known) else z
     partition = Partition.of(dataset, 1)
     if partition.cuts is not None:
         return quantity(dataset)[:, None]

@@ -7,6 +7,7 @@ from scipy import special
 
 import ssl_ppl
 from ssl_ppl.models.mixtures.cluster_then_label import ClusterThenLabel
+from ssl_ppl.models.mixtures.gtm_mixture import GTMMixture
 from ssl_ppl.models.mixtures.local_experts import LocalExperts
 from ssl_ppl.models.mixtures.mixture_metric import MixtureMetric
 from ssl_ppl.models.mixtures.mixture_of_experts import MixtureOfExperts
@@ -59,11 +60,45 @@ def test_experts_under_a_diagnostic_gate_sit_along_the_boundary():
     assert np.abs(left - right).min() > 0.5  # Each arm of the V has an expert of its own.
 
 
+def test_the_metric_copes_with_more_components_than_clusters():
+    rng, truth = np.random.default_rng(0), np.arange(400) % 2
+    X = 1.5 * rng.normal(size=(2, 6))[truth] + rng.normal(size=(400, 6))
+    y = np.where(np.arange(400) < 10, truth, -1)
+    assert error(ssl_ppl.fit(MixtureMetric(), X, y), X, truth) < 0.08
+
+
+def test_the_program_can_average_over_the_clusters(tmp_path):
+    X, side = SQUARE[:, :1], 1 * (corner > 1)
+    posterior = ssl_ppl.fit(
+        ClusterThenLabel(num_components=2, inputs="averaged"), X, first(8, side)
+    )
+    posterior.save(tmp_path / "fit")
+    assert point(posterior)["input_variation"].any()
+    assert error(ssl_ppl.load(tmp_path / "fit"), X, side) == 0
+
+
+def test_maps_follow_skewed_columns_of_unlike_scales():
+    truth = ROWS % 2
+    X = np.exp(2 * noise + np.outer(truth, [6, -6])) * [1e-3, 1e4]
+    X[-1, 0] = np.nan
+    posterior = ssl_ppl.fit(GTMMixture(grid_size=8), X, first(12, truth))
+    assert error(posterior, X, truth) < 0.06
+
+
+def test_labels_can_give_part_of_a_map_to_another_class():
+    """The classes take turns along one line, so no class lies on one stretch."""
+    X = np.column_stack([np.linspace(0, 4, 300, endpoint=False), 0.01 * noise[:, 0]])
+    truth = X[:, 0].astype(int) % 2
+    posterior = ssl_ppl.fit(GTMMixture(scaling="none"), X, np.where(ROWS % 10 == 5, truth, -1))
+    assert error(posterior, X, truth) < 0.1
+
+
 @pytest.mark.parametrize(
     ("model", "message"),
     [
         (ClusterThenLabel(num_components=0), "num_components must be"),
         (LocalExperts(num_axes=2.5), "num_axes must be"),
+        (LocalExperts(inputs="both"), "inputs must be"),
         (MixtureMetric(power=0.5), "power must be"),
         (MixtureOfExperts(num_experts=0), "num_experts must be"),
     ],

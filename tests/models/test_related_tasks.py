@@ -1,5 +1,6 @@
 """Priors learned from a coaching variable, from other tasks and from other images."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import ssl_ppl
 from ssl_ppl.core.rows.dataset import Dataset
-from ssl_ppl.models.parts.bases.congealing import congeal, warped
+from ssl_ppl.models.parts.bases.congealing import congeal, tangents, warped
 from ssl_ppl.models.parts.groups import Partition
 from ssl_ppl.models.tasks.mixture_coaching import MixtureCoaching
 from ssl_ppl.models.tasks.multitask import Multitask
@@ -74,6 +75,23 @@ def test_a_useless_coach_does_response_coaching_no_harm():
         assert error(idle, X, PLANE) < alone + 0.02
 
 
+def test_the_slopes_of_the_coach_can_be_a_site():
+    model, rows, y, extras = CASES["response-coaching"]
+    joint = ssl_ppl.fit(replace(model, joint=True), rows, y, extras=extras)
+    assert np.corrcoef(X @ point(joint)["shared"][:, 0], margin)[0, 1] > 0.99
+    assert point(joint)["coach_noise"] == pytest.approx(0.3 / np.nanstd(READING), rel=0.1)
+    plugged_in = fitted("response-coaching").predict_proba(X)
+    np.testing.assert_allclose(joint.predict_proba(X), plugged_in, atol=0.1)
+
+
+def test_several_coaching_columns_count_whatever_their_units():
+    z = np.column_stack([READING, 1e6 * static, np.full(600, 0.1)])
+    assert (
+        error(ssl_ppl.fit(ResponseCoaching(), X, first(16, PLANE), extras={"coach": z}), X, PLANE)
+        < 0.1
+    )
+
+
 @pytest.mark.parametrize("name", ["mixture-coaching", "response-coaching"])
 def test_prediction_ignores_the_coach(name):
     given = fitted(name).predict_proba(X, extras=CASES[name][3])
@@ -125,6 +143,12 @@ def test_a_warp_is_an_affine_resampling():
     np.testing.assert_allclose(warped([image], by[None])[0, 0], expected.ravel(), atol=1e-5)
 
 
+def test_tangents_are_the_slopes_of_a_warp():
+    image, step = images[:1].reshape(1, 8, 8), 1e-3 * np.eye(6)
+    slopes = (warped(image, step) - warped(image, -step)) / 2e-3
+    np.testing.assert_allclose(tangents(image), slopes, atol=0.1)
+
+
 def test_congealing_undoes_known_shifts():
     shifts = np.random.default_rng(0).uniform(-0.7, 0.7, (512, 2))
     down, across = np.indices((8, 8))[:, None] - 3.5 - shifts.T[..., None, None]
@@ -137,7 +161,7 @@ def test_congealing_undoes_known_shifts():
     [
         (MixtureCoaching(), None, "needs extras={'coach'"),
         (MixtureCoaching(), {"coach": ROWS.astype(str)}, "has 600 levels"),
-        (ResponseCoaching(), {"coach": X}, "one value a row"),
+        (MixtureCoaching(), {"coach": X}, "one value a row"),
         (ResponseCoaching(), {"coach": np.full(600, np.inf)}, "holds infinity"),
         (Multitask(), None, "needs extras={'task'"),
         (TransformationPrior(), None, "12 columns, which is no square"),

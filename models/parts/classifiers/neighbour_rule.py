@@ -103,7 +103,7 @@ def _nearest_by_class(
     classes, copies = xp.arange(len(members)), distances.shape[3]
     place = members[classes[:, None], index // copies].clip(0) * copies + index % copies
     # The only example of a class can say nothing of the rule, so all its voters are absent.
-    is_alone = ((y[:, None] == classes) & xp.isinf(nearest[..., 0])).any(1)
+    is_alone = ((y[:, None] == classes) & xp.isinf(nearest).all(2)).any(1)
     nearest = xp.where(is_alone[:, None], np.inf, nearest.reshape(len(y), -1)).astype(float)
     nearest, place = xp.maximum(nearest, 1e-30), place.reshape(len(y), -1)
     log_distance = xp.minimum(xp.log(nearest), _ABSENT)
@@ -144,7 +144,7 @@ class NeighbourModel(BasisModel):
 
     @abstractmethod
     def log_odds(self, data: Data, voters: Voters) -> Float[Array, "row voter"]:
-        """Sample `sharpness` and the metric's sites, and give the log odds that each voter is copied."""
+        """Sample `sharpness` and the metric's sites. Give the log odds of copying each voter."""
 
     def prepare(self, dataset: Dataset) -> NearestExamples:
         labelled = dataset[np.flatnonzero((dataset.y >= 0) & (dataset.weight > 0))]
