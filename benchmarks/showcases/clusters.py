@@ -17,10 +17,13 @@ def with_labels(name, per_class):
 PEN, PEN_DATA = with_labels("penbased", 8), "pen-written digits, 8 labels a class"
 
 SHOWCASES = [
-    *(
-        Showcase(name, PEN_DATA, "`logistic`", against(name, "logistic", PEN))
-        for name in ("cluster-then-label", "local-experts")
+    Showcase(
+        "cluster-then-label",
+        "splice junctions, 12 labels a class",
+        "`logistic`",
+        against("cluster-then-label", "logistic", with_labels("splice", 12)),
     ),
+    Showcase("local-experts", PEN_DATA, "`logistic`", against("local-experts", "logistic", PEN)),
     Showcase(
         "mixture-metric",
         PEN_DATA,

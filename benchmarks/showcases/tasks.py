@@ -27,7 +27,7 @@ def coached(entry, view, columns=slice(None)):
 
 def pairs_of_digits(folder, repeats):
     """Each task is to tell two digits apart, and has rows of its own. Every fifth task is new."""
-    X, digit = real_set(folder, "optdigits", 6000)
+    X, digit = real_set(folder, "mfeat-kar")
     tasks_of = [[task for task, pair in enumerate(PAIRS) if d in pair] for d in range(10)]
     task = np.array([tasks_of[d][row % 9] for row, d in enumerate(digit)])
     truth, is_new = 1 * (digit == np.array(PAIRS)[task, 1]), task % 5 == 0
@@ -37,10 +37,10 @@ def pairs_of_digits(folder, repeats):
         for group in np.unique((2 * task + truth)[is_new]):
             y[rng.choice(np.flatnonzero(2 * task + truth == group))] = group % 2
         extras = {"task": task}
-        shared = ssl_ppl.fit(models.Multitask(rank=9, scaling="none"), X, y, extras=extras).predict(X, extras=extras)
+        shared = ssl_ppl.fit(models.Multitask(rank=9), X, y, extras=extras).predict(X, extras=extras)
         alone = np.full(len(y), -1)
         for rows in (task == own for own in np.unique(task[is_new])):
-            fitted = ssl_ppl.fit(models.Logistic(scaling="none"), X[rows], y[rows])
+            fitted = ssl_ppl.fit("logistic", X[rows], y[rows])
             alone[rows] = fitted.predict(X[rows])
         errors.append([np.mean((found != truth)[y < 0]) for found in (shared, alone)])
     return tuple(100 * np.mean(errors, 0))
@@ -72,7 +72,7 @@ SHOWCASES = [
     ),
     Showcase(
         "multitask",
-        "9 pairs of optical digits with 1 label a class, beside 36 other pairs with all theirs",
+        "9 pairs of mfeat's digits with 1 label a class, beside 36 labelled pairs; `rank=9`",
         "`logistic` on each pair",
         pairs_of_digits,
     ),

@@ -68,7 +68,8 @@ def test_the_metric_copes_with_more_components_than_clusters():
 
 
 def test_the_program_can_average_over_the_clusters(tmp_path):
-    X, side = SQUARE[:, :1], 1 * (corner > 1)
+    side = ROWS % 2
+    X = noise + 10 * side[:, None]
     posterior = ssl_ppl.fit(
         ClusterThenLabel(num_components=2, inputs="averaged"), X, first(8, side)
     )
