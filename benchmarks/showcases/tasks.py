@@ -37,7 +37,9 @@ def pairs_of_digits(folder, repeats):
         for group in np.unique((2 * task + truth)[is_new]):
             y[rng.choice(np.flatnonzero(2 * task + truth == group))] = group % 2
         extras = {"task": task}
-        shared = ssl_ppl.fit(models.Multitask(rank=9), X, y, extras=extras).predict(X, extras=extras)
+        shared = ssl_ppl.fit(models.Multitask(rank=9), X, y, extras=extras).predict(
+            X, extras=extras
+        )
         alone = np.full(len(y), -1)
         for rows in (task == own for own in np.unique(task[is_new])):
             fitted = ssl_ppl.fit("logistic", X[rows], y[rows])

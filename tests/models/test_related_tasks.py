@@ -75,9 +75,10 @@ def test_a_useless_coach_does_response_coaching_no_harm():
         assert error(idle, X, PLANE) < alone + 0.02
 
 
-def test_the_slopes_of_the_coach_can_be_a_site():
+def test_the_slopes_of_the_coach_can_be_a_site(tmp_path):
     model, rows, y, extras = CASES["response-coaching"]
-    joint = ssl_ppl.fit(replace(model, joint=True), rows, y, extras=extras)
+    ssl_ppl.fit(replace(model, joint=True), rows, y, extras=extras).save(tmp_path / "fit")
+    joint = ssl_ppl.load(tmp_path / "fit")
     assert np.corrcoef(X @ point(joint)["shared"][:, 0], margin)[0, 1] > 0.99
     assert point(joint)["coach_noise"] == pytest.approx(0.3 / np.nanstd(READING), rel=0.1)
     plugged_in = fitted("response-coaching").predict_proba(X)

@@ -20,7 +20,7 @@ from ssl_ppl.core.contract.sites import observe_labels
 from ssl_ppl.core.rows.duplicates import row_hashes
 from ssl_ppl.core.runtime.rowwise import namespace, rowwise
 from ssl_ppl.models.parts import Data, Dataset, saved
-from ssl_ppl.models.parts.bases.basis import BasisModel, state_of
+from ssl_ppl.models.parts.bases.basis import BasisModel
 from ssl_ppl.models.parts.fields import Prior, parameter
 
 _EXAMPLES, _NEIGHBOURS = 1024, 16  # A row is compared with the nearest few examples of each class.
@@ -28,10 +28,11 @@ _ABSENT = 1e9  # A class with too few examples is filled up with neighbours at t
 
 
 class Metric(Protocol):
-    """Measures how far any row is from each labelled example, or from several copies of each.
+    """Measures how far any row is from each labelled example, or from several copies of each."""
 
-    It may also have an attribute `state`, with what the program needs of it.
-    """
+    @property
+    def state(self) -> object:
+        """What the program needs of the metric."""
 
     def vectors(self, dataset: Dataset) -> Floats: ...
 
@@ -72,7 +73,7 @@ class NearestExamples:
 
     @property
     def state(self) -> object:
-        return state_of(self.distances)
+        return self.distances.state
 
     def __call__(self, dataset: Dataset) -> Floats:
         sizes = np.bincount(self.labels, minlength=len(dataset.classes))
@@ -115,6 +116,7 @@ def _smallest(values: Floats) -> tuple[Floats, Indices]:
     xp, size = namespace(values), values.shape[2]
     padding = (0, 0), (0, 0), (0, max(_NEIGHBOURS - size, 0))
     values = xp.pad(values, padding, constant_values=np.inf)
+    index: Indices | Array
     if isinstance(values, np.ndarray):
         index = np.sort(np.argpartition(values, _NEIGHBOURS - 1)[..., :_NEIGHBOURS])
     else:

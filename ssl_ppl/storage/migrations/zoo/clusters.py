@@ -28,7 +28,7 @@ def to_version_5(manifest: Manifest, arrays: Arrays) -> None:
 def referred(manifest: Manifest, value: Any, tag: str) -> Fields:
     """The fields of the object that `value` refers to, or none if it is no object of this tag."""
     is_object = isinstance(value, dict) and "object" in value
-    entry = manifest["objects"][value["object"]] if is_object else {"type": None}
+    entry: Fields = manifest["objects"][value["object"]] if is_object else {"type": None}
     return entry["fields"] if entry["type"] == tag else {}
 
 
