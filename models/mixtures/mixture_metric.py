@@ -9,7 +9,7 @@ import numpyro.distributions as dist
 from jax import Array
 from jax.tree_util import Partial
 
-from ssl_ppl.core.arrays import Floats, Indices
+from ssl_ppl.core.arrays import Floats, Indices, Matrix
 from ssl_ppl.core.runtime.rowwise import namespace
 from ssl_ppl.models.parts import Data, Dataset, Values, saved
 from ssl_ppl.models.parts.bases.basis import padded
@@ -122,7 +122,7 @@ def _lengths(
 
 
 def _costs(
-    mixture: Gaussians, power: float | Array, examples: Floats, onward: Floats, scores: Floats
+    mixture: Gaussians, power: float | Array, examples: Floats, onward: Floats, scores: Matrix
 ) -> Floats:
     """Find the least cost from each row to each example, directly or by way of the centres."""
     by_centres = _cheapest(_steps(mixture, scores, mixture.loc) ** power, onward)

@@ -10,7 +10,7 @@ import numpy as np
 import numpyro.distributions as dist
 from jax import Array
 
-from ssl_ppl.core.arrays import Floats
+from ssl_ppl.core.arrays import Floats, Matrix
 from ssl_ppl.core.contract.mixture_sites import observe_mixture
 from ssl_ppl.core.geometry.k_means import lloyd, spread_seeds
 from ssl_ppl.core.runtime.arguments import require_counts
@@ -70,7 +70,7 @@ class Gaussians(NamedTuple):
 
 
 @rowwise(batch=1024)
-def responsibilities(scores: Floats, mixture: Gaussians) -> Floats:
+def responsibilities(scores: Matrix, mixture: Gaussians) -> Matrix:
     """Compute `P(k | x)` as `[row, component]` from the rows' principal scores."""
     z = (scores - mixture.loc[:, None]) @ mixture.root
     return softmax(mixture.log_height - (z * z).sum(2).T / 2, 1)
@@ -122,7 +122,7 @@ class ClusterModel(BasisModel):
         run = run_inputs(self._mixture(count.value), self.inputs, data, density, scores / unit)
         return Gaussians.of(*_in_scores(run.mu, unit))
 
-    def memberships(self, data: Data, features: Array, state: Sampled | None) -> Floats:
+    def memberships(self, data: Data, features: Array, state: Sampled | None) -> Array:
         """Give `P(k | x)` in a program, from the features and the state of `Clusters`."""
         if not state:
             return features
