@@ -57,7 +57,27 @@ class Partition:
 
 def quantity(dataset: Dataset) -> Floats:
     """Read `z` as numbers, with NaN where it is unknown or no number."""
-    z = _coach(dataset)
+    return _numbers(_coach(dataset))
+
+
+def responses(dataset: Dataset) -> Floats:
+    """Read `z` as `[row, response]`, with NaN where it is unknown.
+
+    Levels become indicators, and several columns get equal spreads.
+    """
+    z = dataset.extras.get(COACH)
+    if isinstance(z, np.ndarray) and z.ndim == 2 and z.shape[1] > 1:
+        z = _numbers(z.ravel()).reshape(z.shape)
+        known = z[~np.isnan(z).any(1)]
+        return z / np.where(np.ptp(known, 0) > 0, known.std(0), np.inf) if len(known) else z
+    partition = Partition.of(dataset, 1)
+    if partition.cuts is not None:
+        return quantity(dataset)[:, None]
+    level = partition(dataset)[:, None]
+    return np.where(level < 0, np.nan, level == np.arange(partition.size))
+
+
+def _numbers(z: HostArray) -> Floats:
     if z.dtype.kind not in "biuf":
         z = np.array([value if isinstance(value, numbers.Real) else np.nan for value in z])
     if np.isinf(z := z.astype(float)).any():
