@@ -137,6 +137,7 @@ CASES = {
     "auto-words": Case("auto", WORDS),
     "gtm-mixture": Case(models.GTMMixture(grid_size=3), REALS),
     "transformation-prior": Case(models.TransformationPrior(num_copies=2), COUNTS),
+    "coached-jointly": Case(models.ResponseCoaching(joint=True), REALS, extras={"coach": ROW % 3}),
     "multitask": Case("multitask", REALS, extras={"task": ROW % 3}),
 }
 for _name in ("mixture-coaching", "response-coaching"):

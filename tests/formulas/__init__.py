@@ -175,18 +175,6 @@ def experts(draw, Z, centres, width=1.0):
     return softmax(np.stack(logits, 1), 2)
 
 
-def copied_labels(draw, distances):
-    """Each labelled row copies one of the others, from `distances[row, example, copy]`."""
-    sharpness, noise = draw.log_normal("sharpness", 10, 0.7), draw("noise", stats.beta(1.5, 20))
-    total, labels = 0.0, y[KNOWN]
-    for i, label in enumerate(labels):
-        others = np.arange(NUM_LABELS) != i
-        nearest = [np.sort(distances[i, others & (labels == t)], None)[:16] for t in range(3)]
-        odds = np.array([np.sum(own**-sharpness) for own in nearest])
-        total += np.log((1 - noise) * odds[label] / odds.sum() + noise / 3)
-    return total
-
-
 def balanced_intercept(draw, rows):
     return draw("intercept", stats.norm(SHARES, (100 * rows + 0.01) ** -0.5), 3)
 
