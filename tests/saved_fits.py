@@ -138,6 +138,12 @@ CASES = {
     "gtm-mixture": Case(models.GTMMixture(grid_size=3), REALS),
     "transformation-prior": Case(models.TransformationPrior(num_copies=2), COUNTS),
     "coached-jointly": Case(models.ResponseCoaching(joint=True), REALS, extras={"coach": ROW % 3}),
+    "subspace": Case(models.JointMixture(family=models.Subspace(rank=2)), REALS),
+    "clusters-jointly": Case(models.ClusterKernel(inputs="joint"), np.exp(REALS)),
+    "windows-jointly": Case(models.RestrictedBayes(num_components=2, inputs="joint"), REALS),
+    "annotators": Case(
+        "annotators", REALS, extras={"votes": np.column_stack([SIDE, SIDE ^ (ROW % 5 == 0)])}
+    ),
     "multitask": Case("multitask", REALS, extras={"task": ROW % 3}),
 }
 for _name in ("mixture-coaching", "response-coaching"):
@@ -149,7 +155,7 @@ for _name in (
     *("mixture-of-experts", "anderson-logistic", "kernel-proportions", "restricted-bayes"),
     *("transductive-svm", "max-entropy-discrimination", "null-category"),
     *("logistic", "gp", "graph-prior", "cluster-kernel", "fisher-kernel", "input-dependent"),
-    *("joint-mixture", "separator-mixture", "selected-labels", "auto"),
+    *("joint-mixture", "separator-mixture", "selected-labels", "novel-class", "auto"),
 ):
     CASES[_name] = Case(_name, REALS)
 

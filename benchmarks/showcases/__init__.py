@@ -7,6 +7,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from datasets import chapelle, random_splits
+from real_sets import ordinary, real_set
 
 import ssl_ppl
 
@@ -46,3 +48,19 @@ def against(model, counterpart, load):
         return mean_error(model, *rows), alone
 
     return errors
+
+
+def of_chapelle(name, num_labels=100):
+    return lambda folder, repeats: chapelle(name, num_labels)
+
+
+def of_ordinary(name):
+    return lambda folder, repeats: ordinary(folder, name, repeats)
+
+
+def with_labels(name, per_class):
+    def load(folder, repeats):
+        X, truth = real_set(folder, name)
+        return X, truth, random_splits(truth, per_class, repeats)
+
+    return load

@@ -1,20 +1,6 @@
 """The entries that build on clusters, curves and experts."""
 
-from common import keep_labels
-from real_sets import real_set
-
-from showcases import Showcase, against
-
-
-def with_labels(name, per_class):
-    def load(folder, repeats):
-        X, truth = real_set(folder, name)
-        return X, truth, [keep_labels(truth, per_class, seed) for seed in range(repeats)]
-
-    return load
-
-
-PEN, PEN_DATA = with_labels("penbased", 8), "pen-written digits, 8 labels a class"
+from showcases import Showcase, against, with_labels
 
 SHOWCASES = [
     Showcase(

@@ -2,26 +2,10 @@
 
 import numpy as np
 import pandas as pd
-from datasets import chapelle, random_splits
-from real_sets import ordinary, real_set
 
 import ssl_ppl
-from showcases import Showcase, against
+from showcases import Showcase, against, of_chapelle, of_ordinary, with_labels
 from ssl_ppl import models
-
-
-def ordinary_set(name):
-    return lambda folder, repeats: ordinary(folder, name, repeats)
-
-
-def newsgroups(folder, repeats):
-    return chapelle("Text", 10)
-
-
-def incomes(folder, repeats):
-    """Each class has the same number of labels, though one is a quarter of the rows."""
-    X, truth = real_set(folder, "ada")
-    return X, truth, random_splits(truth, 100, repeats)
 
 
 def price_errors(folder, repeats):
@@ -46,7 +30,7 @@ SHOWCASES = [
         "transductive-svm",
         "Chapelle's Text, 10 labels",
         "`pool_weight=0`",
-        against("transductive-svm", models.TransductiveSVM(pool_weight=0), newsgroups),
+        against("transductive-svm", models.TransductiveSVM(pool_weight=0), of_chapelle("Text", 10)),
         "40.37 (the book's TSVM, 12 splits)",
     ),
     Showcase(
@@ -56,28 +40,26 @@ SHOWCASES = [
         against(
             "max-entropy-discrimination",
             models.MaxEntropyDiscrimination(pool_weight=0),
-            ordinary_set("splice"),
+            of_ordinary("splice"),
         ),
     ),
     Showcase(
         "null-category",
         "8 x 8 digits, 80 labels",
         "`pool_weight=0`",
-        against("null-category", models.NullCategory(pool_weight=0), ordinary_set("digits")),
+        against("null-category", models.NullCategory(pool_weight=0), of_ordinary("digits")),
     ),
     Showcase(
         "restricted-bayes",
         "splice sites, 40 labels",
         "`cluster_share=0`",
-        against(
-            "restricted-bayes", models.RestrictedBayes(cluster_share=0), ordinary_set("splice")
-        ),
+        against("restricted-bayes", models.RestrictedBayes(cluster_share=0), of_ordinary("splice")),
     ),
     Showcase(
         "anderson-logistic",
         "census incomes (ada), 100 labels a class, though one class is a quarter of the rows",
         "`logistic`",
-        against("anderson-logistic", "logistic", incomes),
+        against("anderson-logistic", "logistic", with_labels("ada", 100)),
     ),
     Showcase(
         "adaptive-regularization",

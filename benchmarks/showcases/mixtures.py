@@ -5,11 +5,10 @@ from functools import partial
 import numpy as np
 import numpyro.distributions as dist
 from common import read_sparse
-from datasets import chapelle, random_splits
-from real_sets import ordinary, real_set
+from datasets import random_splits
 
 import ssl_ppl
-from showcases import Showcase, against
+from showcases import Showcase, against, of_chapelle, of_ordinary, with_labels
 from ssl_ppl.models import KernelProportions, TextMixture
 
 
@@ -26,33 +25,24 @@ def newsgroups(per_class, folder, repeats):
     return [100 * np.mean([error(model, y) for y in splits]) for model in both]
 
 
-def equally_many_labels(name, folder, repeats):
-    X, truth = real_set(folder, name)
-    return X, truth, random_splits(truth, 20, repeats)
-
-
-def eight_labels_a_class(name):
-    return lambda folder, repeats: ordinary(folder, name, repeats)
-
-
 SHOWCASES = [
     Showcase(
         "joint-mixture",
         "scikit-learn's digits, 8 labels a class",
         "`logistic`",
-        against("joint-mixture", "logistic", eight_labels_a_class("digits")),
+        against("joint-mixture", "logistic", of_ordinary("digits")),
     ),
     Showcase(
         "separator-mixture",
         "USPS, two digits against the other eight, 100 labels",
         "`logistic`",
-        against("separator-mixture", "logistic", lambda *_: chapelle("USPS", 100)),
+        against("separator-mixture", "logistic", of_chapelle("USPS")),
     ),
     Showcase(
         "factor-mixture",
         "mfeat's pixels, 8 labels a class",
         "`logistic`",
-        against("factor-mixture", "logistic", eight_labels_a_class("mfeat-pix")),
+        against("factor-mixture", "logistic", of_ordinary("mfeat-pix")),
     ),
     *(
         Showcase(
@@ -71,7 +61,7 @@ SHOWCASES = [
         against(
             "kernel-proportions",
             KernelProportions(weights=dist.Dirichlet(np.full(2, 1e9))),
-            partial(equally_many_labels, "hypothyroid"),
+            with_labels("hypothyroid", 20),
         ),
     ),
 ]

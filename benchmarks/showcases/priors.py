@@ -1,18 +1,6 @@
 """Real data whose classes follow the pool's clusters, its neighbours or its main directions."""
 
-from datasets import chapelle
-from real_sets import ordinary
-
-from showcases import Showcase, against
-
-
-def of_chapelle(name):
-    return lambda folder, repeats: chapelle(name, 100)
-
-
-def of_ordinary(name):
-    return lambda folder, repeats: ordinary(folder, name, repeats)
-
+from showcases import Showcase, against, of_chapelle, of_ordinary
 
 SHOWCASES = [
     Showcase(

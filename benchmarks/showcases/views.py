@@ -1,9 +1,8 @@
 """Rows that come in several views, and two model classes on one view."""
 
 from datasets import multi_view, random_splits
-from real_sets import ordinary
 
-from showcases import Showcase, against, mean_error
+from showcases import Showcase, against, mean_error, of_ordinary
 from ssl_ppl.models import CoBoost, CoEM, CoLearning, CoTraining, Imax
 
 WEBKB = "WebKB course pages and their links, 3 + 9 labels"
@@ -53,10 +52,6 @@ SHOWCASES = [
         "co-learning",
         "splice junctions, 40 labels",
         "`pool_weight=0`",
-        against(
-            CoLearning(),
-            CoLearning(pool_weight=0.0),
-            lambda folder, repeats: ordinary(folder, "splice", repeats),
-        ),
+        against(CoLearning(), CoLearning(pool_weight=0.0), of_ordinary("splice")),
     ),
 ]

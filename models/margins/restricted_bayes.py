@@ -19,7 +19,7 @@ from ssl_ppl.models.parts.bases.basis import Basis, BasisModel
 from ssl_ppl.models.parts.bases.kernels import linear_basis
 from ssl_ppl.models.parts.bases.scaling import Scaling
 from ssl_ppl.models.parts.classifiers.balanced import label_matrix
-from ssl_ppl.models.parts.classifiers.windows import ClusteredRows, JointDensity, responsibilities
+from ssl_ppl.models.parts.classifiers.windows import ClusteredRows, JointDensity
 from ssl_ppl.models.parts.densities.input_density import InputDensity, Inputs, run_inputs
 from ssl_ppl.models.parts.densities.principal_mixture import PrincipalMixture
 from ssl_ppl.models.parts.fields import Prior, parameter, require_choice, require_positive
@@ -107,7 +107,7 @@ class RestrictedBayes(BasisModel):
             return basis, slopes, windows
         mixture = InputDensity.of(self._mixture, dataset, self.inputs)
         if self.inputs == "plugin":
-            r = responsibilities(mixture.fitted, sample)
+            r = mixture.fitted.responsibilities(sample)
             return basis, slopes, windows.with_clusters(rows, r, self.cluster_share)
         coded = dense(mixture.encode(sample).X)
         return basis, slopes, _MovingClusters(windows, rows, coded, mixture)

@@ -1,21 +1,16 @@
 """Rows that share a cluster share a label (Seeger 2002, sections 2.1 and 3.5)."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import Float
 
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.geometry.distances import affine
-from ssl_ppl.core.programs.prediction import at_each_draw
-from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.runtime.arguments import require_counts
-from ssl_ppl.models.parts import Accepts, Data, Dataset, ModelLike, Static, Values, saved
+from ssl_ppl.models.parts import Accepts, Data, Dataset, ModelLike, Static, saved
 from ssl_ppl.models.parts.bases.basis import Basis
 from ssl_ppl.models.parts.bases.scaling import PCA, Scaling
 from ssl_ppl.models.parts.classifiers.on_inputs import InputFeatureModel, InputRows
@@ -120,10 +115,4 @@ class _DrawnMixtures:
     fitted: FittedInputs
 
     def __call__(self, dataset: Dataset) -> Floats:
-        return self.fitted.features(_responsibilities, dataset, self.fitted.draws)
-
-
-@partial(jax.jit, static_argnums=0)
-def _responsibilities(program: Program, data: Data, draws: Values) -> Float[Array, "row feature"]:
-    log_r = at_each_draw(program, "class_log_probs", draws, data)
-    return jnp.exp(log_r).reshape(-1, data.num_rows).T
+        return self.fitted.responsibilities(dataset)

@@ -3,23 +3,15 @@
 Any mixture of the inputs gives the clusters, through its responsibilities for a sample of rows.
 """
 
-from functools import partial
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jaxtyping import Float
 
 from ssl_ppl.core.arrays import Floats
-from ssl_ppl.core.programs.prediction import at_each_draw
-from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.runtime.rowwise import namespace
-from ssl_ppl.models.parts import Data, Dataset, Values, saved
+from ssl_ppl.models.parts import Dataset, saved
 from ssl_ppl.models.parts.bases.basis import Basis, padded
 from ssl_ppl.models.parts.classifiers.balanced import label_matrix
-from ssl_ppl.models.parts.densities.inputs import FittedInputs
 
 
 @saved("state.joint-density")
@@ -67,13 +59,3 @@ class ClusteredRows(NamedTuple):
     def of(cls, rows: Dataset, basis: Basis) -> ClusteredRows:
         labels = (rows.weight * (rows.y >= 0))[:, None] * label_matrix(rows)
         return cls(basis(rows), rows.weight, labels)
-
-
-def responsibilities(mixture: FittedInputs, rows: Dataset) -> Floats:
-    """Compute `P(k | x)` under a mixture that has one draw."""
-    return mixture.features(_responsibilities, rows, mixture.draws)
-
-
-@partial(jax.jit, static_argnums=0)
-def _responsibilities(program: Program, data: Data, draws: Values) -> Float[Array, "row component"]:
-    return jnp.exp(at_each_draw(program, "class_log_probs", draws, data)[0].T)

@@ -12,6 +12,7 @@ from jax import Array, lax
 
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.model import PreparedModel
+from ssl_ppl.core.programs.prediction import at_each_draw
 from ssl_ppl.core.programs.program import Program
 from ssl_ppl.core.programs.tracing import unconstrained
 from ssl_ppl.core.runtime.numerics import full_precision
@@ -79,6 +80,10 @@ class FittedInputs:
         with full_precision():
             return dataset.unpadded(function(*self._traced(dataset), *arguments))
 
+    def responsibilities(self, dataset: Dataset) -> Floats:
+        """Give a mixture's `P(k | x)` as `[row, component]`, with the draws side by side."""
+        return self.features(_responsibilities, dataset, self.draws)
+
     def _traced(self, dataset: Dataset) -> tuple[Program, Data]:
         encoded = self.prepared.encode(dataset.without_labels())
         data = replace(self.prepared.pack(encoded, tiled=True), own_centres=False)
@@ -88,3 +93,9 @@ class FittedInputs:
 @partial(jax.jit, static_argnums=0)
 def _unconstrained(program: Program, data: Data, draws: Values) -> dict[str, Array]:
     return lax.map(lambda values: unconstrained(program.model, data, values), draws)
+
+
+@partial(jax.jit, static_argnums=0)
+def _responsibilities(program: Program, data: Data, draws: Values) -> Array:
+    log_r = at_each_draw(program, "class_log_probs", draws, data)
+    return lax.exp(log_r).reshape(-1, data.num_rows).T
