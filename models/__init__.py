@@ -101,4 +101,4 @@ ZOO: dict[str, type[Model]] = {
 }
 
 if not TYPE_CHECKING:  # Type checkers go by the imports above.
-    __all__ = ["ZOO", *(name for name, value in vars().items() if callable(value))]
+    __all__ = ["ZOO", *(name for name, x in vars().items() if isinstance(x, type)), "pad_sequences"]

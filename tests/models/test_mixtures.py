@@ -14,9 +14,9 @@ from ssl_ppl.core.contract import kernel
 from ssl_ppl.core.families import as_family
 from ssl_ppl.core.runtime.numerics import full_precision
 from ssl_ppl.models import JointMixture
+from ssl_ppl.models.labels.selected_labels import SelectedLabels
 from ssl_ppl.models.mixtures.factor_mixture import FactorMixture
 from ssl_ppl.models.mixtures.gtm_mixture import GTMMixture
-from ssl_ppl.models.mixtures.selected_labels import SelectedLabels
 from ssl_ppl.models.parts.densities.gaussians import FactorAnalyser
 
 TINY, LABELS, _ = blobs(rows=12, columns=3, classes=2, per_class=2, gap=1.0)

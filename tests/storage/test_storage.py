@@ -1,4 +1,5 @@
 import datetime
+import inspect
 import json
 import os
 import pickle
@@ -86,7 +87,7 @@ def test_the_saved_files_hold_every_class_of_the_library():
     held = {o["type"] for old in CURRENT.glob("*.sslppl") for o in manifest_of(old)["objects"]}
     assert set(DECLARED) - held == set()
     public = [getattr(models, name) for name in models.__all__ if name != "Accepts"]
-    concrete = {c for c in public if isinstance(c, type) and not c.__abstractmethods__}
+    concrete = {c for c in public if isinstance(c, type) and not inspect.isabstract(c)}
     assert concrete | set(FAMILIES.values()) <= {form.cls for form in DECLARED.values()}
 
 
