@@ -19,7 +19,7 @@ from jax import random
 from ssl_ppl.core import recent
 from ssl_ppl.core.arrays import HostArray
 from ssl_ppl.core.runtime.devices import gathered
-from ssl_ppl.core.runtime.threads import new_lock
+from ssl_ppl.core.runtime.locks import new_lock
 from ssl_ppl.storage.files import PathLike, atomic_path
 
 

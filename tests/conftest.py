@@ -1,6 +1,7 @@
 import gc
 import os
 import tempfile
+from pathlib import Path
 
 import jax
 import pytest
@@ -11,6 +12,9 @@ from hypothesis import settings
 _FLAGS = "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
 os.environ.setdefault("XLA_FLAGS", _FLAGS)
 jax.config.update("jax_traceback_in_locations_limit", 0)
+# The workers share what they compile, and a later run reuses it.
+jax.config.update("jax_compilation_cache_dir", str(Path(__file__).parents[1] / ".jax_cache"))
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 gc.set_threshold(200_000, 50, 100)  # Tracing makes many objects and few cycles.
 os.environ["XDG_CACHE_HOME"] = (_cache := tempfile.TemporaryDirectory()).name
 

@@ -2,6 +2,8 @@
 
 from showcases import Showcase, against, with_labels
 
+PEN, PEN_DATA = with_labels("penbased", 8), "pen-written digits, 8 labels a class"
+
 SHOWCASES = [
     Showcase(
         "cluster-then-label",

@@ -37,7 +37,7 @@ class GraphPrior(FeatureModel):
     offset: Prior = None
     num_neighbors: int = 20
     num_functions: int = 128
-    scaling: Scaling = "capped"
+    scaling: Scaling = "auto"
 
     def __post_init__(self) -> None:
         require_counts(num_neighbors=self.num_neighbors, num_functions=self.num_functions)

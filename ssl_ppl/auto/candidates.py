@@ -29,7 +29,8 @@ LABELS_ONLY = {
     ),
 }
 _GRAPH = Candidate(
-    models.GraphPrior(bias_scale=4.0), "near neighbours share a class, in the columns' own units"
+    models.GraphPrior(bias_scale=4.0, scaling="capped"),
+    "near neighbours share a class, in the columns' own units",
 )
 _ANY_TABLE = {
     "principal-prior": Candidate(
@@ -64,7 +65,7 @@ FOR_REAL_TARGETS = models.Combined(
     [
         models.Logistic(strength=_MAY_VANISH),
         models.GP(strength=_MAY_VANISH, length_scale=dist.LogNormal(0.0, 1.0)),
-        models.GraphPrior(strength=_MAY_VANISH),
+        models.GraphPrior(strength=_MAY_VANISH, scaling="capped"),
     ]
 )
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from ssl_ppl.core.arrays import Matrix
-from ssl_ppl.core.runtime.threads import new_lock
+from ssl_ppl.core.runtime.locks import new_lock
 
 MOST_RESULTS, MOST_BYTES = 32, 2**28
 

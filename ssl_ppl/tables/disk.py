@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from ssl_ppl.core.arrays import Frame, Indices, Matrix, TableLike
-from ssl_ppl.core.runtime.threads import new_lock
+from ssl_ppl.core.runtime.locks import new_lock
 from ssl_ppl.tables.frames import as_frame, indexable, is_frame, is_pandas, take
 from ssl_ppl.tables.lazy_frames import PARQUET, in_fixed_order, is_lazy, open_parquet, plain_errors
 

@@ -11,10 +11,10 @@ from cases import blobs, softmax_regression
 from threadpoolctl import threadpool_info
 
 import ssl_ppl
+from ssl_ppl.core.runtime.locks import new_lock
 from ssl_ppl.core.runtime.threads import (
     in_threads,
     interruptible,
-    new_lock,
     one_blas_thread,
     side_by_side,
 )

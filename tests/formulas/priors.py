@@ -153,7 +153,7 @@ def cluster_kernel(draw, model, data):
     return softmax_regression(draw, np.hstack([strength[0] * twos, strength[1] * threes]))
 
 
-@formula("graph-prior", num_neighbors=12, num_functions=5)
+@formula("graph-prior", scaling="capped", num_neighbors=12, num_functions=5)
 def graph_prior(draw, model, data):
     distance = cdist(CAPPED, CAPPED)
     radius = np.sort(distance, 1)[:, [11]]

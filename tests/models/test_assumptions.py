@@ -6,6 +6,7 @@ would fail here. Errors are measured on rows that the fit has not seen.
 """
 
 import pkgutil
+import warnings
 from dataclasses import replace
 from importlib import import_module
 
@@ -54,6 +55,7 @@ def test_every_entry_makes_a_claim():
 def test_it_wins_where_its_assumption_is_needed(claim):
     problem = claim.problem(np.random.default_rng(0))
     assert held_out_error(claim.model, problem) <= claim.low
+    warnings.filterwarnings("ignore", "The unlabelled rows have outvoted")  # A control may fail so.
     for control in claim.controls:
         if control is WITHOUT_POOL:
             error = held_out_error(claim.model, problem, uses_pool=False)

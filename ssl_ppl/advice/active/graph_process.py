@@ -93,7 +93,7 @@ def _spectrum(shortlist: Shortlist) -> tuple[Floats, Floats, Floats]:
     """Give the graph's lowest eigenvalues, and each row's eigenfunction values and radius."""
     table, rows = shortlist.table, shortlist.rows
     if "graph" in table.extras and table.extras["graph"].shape == (len(table), len(table)):
-        basis = GraphPrior().prepare(table)
+        basis = GraphPrior(scaling="capped").prepare(table)
         return np.asarray(basis.state), basis(rows).astype(float), np.ones(len(rows))
     graph = rows[:NODES].studied("graph process", _Graph.of)
     points = graph.embed(rows)

@@ -50,7 +50,8 @@ class Structure:
         jax.eval_shape(lambda data: self._discover(model, data), data)
         if not self.sites:
             raise ValueError("The program samples no parameter, so there is nothing to fit.")
-        values = {n: jax.ShapeDtypeStruct(site.shape, float) for n, site in self.sites.items()}
+        real = jax.dtypes.canonicalize_dtype(float)
+        values = {n: jax.ShapeDtypeStruct(site.shape, real) for n, site in self.sites.items()}
         trace = jax.make_jaxpr(lambda v, d: _parts(run_at(model, d, v)), return_shape=True)
         self.traced, self.shapes = trace(values, data)
         paths = [path for path, _ in jax.tree.leaves_with_path(data)]

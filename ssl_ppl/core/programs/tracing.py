@@ -20,7 +20,7 @@ from ssl_ppl.core.programs.coordinates import Coordinates, standard
 from ssl_ppl.core.programs.mistakes import explained
 from ssl_ppl.core.programs.parameters import AsSites, Point
 from ssl_ppl.core.rows.data import Data, ModelLike
-from ssl_ppl.core.runtime.threads import new_lock
+from ssl_ppl.core.runtime.locks import new_lock
 
 #: A value for each site, by name. It may be an array of NumPy or of JAX, or a number.
 type Values = Mapping[str, Any]

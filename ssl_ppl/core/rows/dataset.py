@@ -26,9 +26,9 @@ from ssl_ppl.core.labels.reading import Labels, read_labels, read_targets
 from ssl_ppl.core.rows import validation
 from ssl_ppl.core.rows.moments import ColumnSummary, summarise
 from ssl_ppl.core.rows.validation import OnDisk
+from ssl_ppl.core.runtime.locks import new_lock
 from ssl_ppl.core.runtime.numerics import full_precision
 from ssl_ppl.core.runtime.rowwise import MANY_ROWS, block_rows, equal_parts
-from ssl_ppl.core.runtime.threads import new_lock
 from ssl_ppl.storage.forms import saved, transient
 
 #: How many unlabelled rows stand for the pool, where a step needs no more than a sample of it.

@@ -11,13 +11,14 @@ import os
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import cached_property, partial, wraps
 from queue import SimpleQueue
-from weakref import WeakSet
 
 import jax
 from threadpoolctl import ThreadpoolController
+
+from ssl_ppl.core.runtime.locks import new_lock, release_locks
 
 #: JAX's public settings, such as `default_device`. Each thread has its own values of them.
 _SETTINGS = [value for value in vars(jax).values() if type(value) is type(jax.enable_x64)]
@@ -62,23 +63,6 @@ class _Cancelled(SystemExit):
     """Raised in a thread whose caller was interrupted. It ends that thread without a traceback."""
 
 
-def new_lock() -> threading.RLock:
-    """Make a lock that a cancelled thread gives up.
-
-    A `with` statement alone does not ensure this: an exception that arrives while the thread waits
-    is raised once it has the lock, but before the statement would release it.
-    """
-    _locks.add(lock := threading.RLock())
-    return lock
-
-
-def _release_locks() -> None:
-    for lock in _locks:
-        with suppress(RuntimeError):  # This thread does not hold it, or no longer.
-            while True:
-                lock.release()
-
-
 class _Worker:
     """A thread that is kept between tasks, since a new one costs a millisecond of JAX's set-up."""
 
@@ -113,7 +97,7 @@ class _Worker:
                 del task  # It refers to the caller's rows.
                 self.done.set()
         finally:
-            _release_locks()
+            release_locks()
             self.done.set()
 
 
@@ -162,7 +146,6 @@ def _wait(workers: Sequence[_Worker], seconds: float) -> None:
         worker.done.wait(deadline - time.monotonic())
 
 
-_locks: WeakSet[threading.RLock] = WeakSet()
 _idle: list[_Worker] = []
 _cancelled: list[_Worker] = []
 # A thread that returns from C++ while Python shuts down aborts the process, so exit waits a bit.
