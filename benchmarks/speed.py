@@ -43,6 +43,8 @@ def ours(name, method, interface):
         entry, half = ssl_ppl.models.ZOO.get(name), X.shape[1] // 2
         model = entry(views=[slice(half), slice(half, None)]) if hasattr(entry, "views") else name
         extras = {OF_EXTRAS[name]: X[:, 0] > 0} if name in OF_EXTRAS else None
+        if name == "annotators":  # Each label becomes the vote of two sources.
+            extras, y = {"votes": np.column_stack([y, y])}, None
         if interface == "fit":
             fitted = ssl_ppl.fit(model, X, y, method=method, extras=extras)
         else:
