@@ -12,6 +12,7 @@ from ssl_ppl.core.contract.mixture_sites import observe_selected
 from ssl_ppl.core.families.base import ComponentsLike
 from ssl_ppl.core.runtime.arguments import require_counts
 from ssl_ppl.models.parts import Data, Dataset, Model, saved
+from ssl_ppl.models.parts.densities.components import Components
 from ssl_ppl.models.parts.densities.mixture import MixtureModel, with_unlabeled_weight
 from ssl_ppl.models.parts.fields import Prior, parameter, proportions
 
@@ -31,6 +32,7 @@ class SelectedLabels(MixtureModel):
         table: the prior of that table, `P(t | k)`, or its known values.
     """
 
+    family: Components | str = "auto"
     label_rates: Prior = None
     num_components: int | None = None
     table: Prior = None
