@@ -88,7 +88,17 @@ def test_the_saved_files_hold_every_class_of_the_library():
     assert set(DECLARED) - held == set()
     public = [getattr(models, name) for name in models.__all__ if name != "Accepts"]
     concrete = {c for c in public if isinstance(c, type) and not inspect.isabstract(c)}
-    assert concrete | set(FAMILIES.values()) <= {form.cls for form in DECLARED.values()}
+    named = {family for name, family in FAMILIES.items() if name != "auto"}  # It stays a name.
+    assert concrete | named <= {form.cls for form in DECLARED.values()}
+
+
+def test_the_family_that_a_wide_table_chose_is_saved(path):
+    rng, truth = np.random.default_rng(0), np.arange(100) % 2
+    X = rng.normal(size=(100, 60)) + 2 * truth[:, None]
+    fitted = ssl_ppl.fit("joint-mixture", X, np.where(np.arange(100) < 10, truth, -1))
+    fitted.save(path)
+    assert "state.subspace" in {o["type"] for o in manifest_of(path)["objects"]}
+    np.testing.assert_array_equal(ssl_ppl.load(path).predict_proba(X), fitted.predict_proba(X))
 
 
 def test_a_new_process_predicts_identically(path):
