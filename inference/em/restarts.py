@@ -190,8 +190,7 @@ class Restarts:
         centres, component = np.zeros((len(owner), points.shape[1])), np.full(len(y), -1)
         for t in np.intersect1d(owner, y):
             own, rows = np.flatnonzero(owner == t), np.flatnonzero(y == t)
-            seeds = k_means.spread_seeds(points[rows], weight[rows], centres[:0], len(own), rng)
-            cluster, centres[own] = k_means.lloyd(points[rows], weight[rows], seeds)
+            cluster, centres[own] = k_means.clustered(points[rows], weight[rows], len(own), rng)
             component[rows] = own[cluster]
         return self.clamped(np.where(y >= 0, component, k_means.nearest_centre(points, centres)))
 

@@ -20,12 +20,11 @@ from ssl_ppl.models.parts.bases.kernels import linear_basis
 from ssl_ppl.models.parts.bases.scaling import Scaling
 from ssl_ppl.models.parts.classifiers.balanced import label_matrix
 from ssl_ppl.models.parts.classifiers.windows import ClusteredRows, JointDensity
-from ssl_ppl.models.parts.densities.input_density import InputDensity, Inputs, run_inputs
+from ssl_ppl.models.parts.densities.input_density import CODED, InputDensity, Inputs, run_inputs
 from ssl_ppl.models.parts.densities.principal_mixture import PrincipalMixture
 from ssl_ppl.models.parts.fields import Prior, parameter, require_choice, require_positive
 
 _PROBIT = 1.7  # The logistic function of this times z is close to the normal distribution's.
-_CODED = "coded inputs"  # The rows as the input model reads them travel as an extra of this name.
 
 
 @saved("state.moving-clusters")
@@ -116,7 +115,7 @@ class RestrictedBayes(BasisModel):
         basis, _, density = state
         if isinstance(density, JointDensity):
             return dataset.with_features(basis(dataset)), density
-        coded = {_CODED: dense(density.mixture.encode(dataset).X)}
+        coded = {CODED: dense(density.mixture.encode(dataset).X)}
         return dataset.with_features(basis(dataset), **coded), (*density[:3], density.mixture.state)
 
     def start(self, state: _State, rng: np.random.Generator) -> Values:
@@ -148,7 +147,7 @@ class RestrictedBayes(BasisModel):
         if isinstance(data.state, JointDensity):
             return data.state
         windows, rows, coded, state = data.state
-        mu = run_inputs(self._mixture, self.inputs, data, state, data.extras[_CODED]).free
+        mu = run_inputs(self._mixture, self.inputs, data, state, data.extras[CODED]).free
         # The clusters come from a fixed sample, since a mini-batch would bias them.
         blank, at_mu = data.take(jnp.zeros(len(coded), int)), {**state, "centre": mu, "axes": {}}
         log_r = run_inputs(self._mixture, "plugin", blank, at_mu, coded).log_responsibilities

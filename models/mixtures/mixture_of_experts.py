@@ -6,7 +6,7 @@ import numpy as np
 
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.geometry.distances import squared_norms
-from ssl_ppl.core.geometry.k_means import lloyd, spread_seeds
+from ssl_ppl.core.geometry.k_means import clustered
 from ssl_ppl.core.runtime.arguments import require_counts
 from ssl_ppl.models.parts import POOL_SAMPLE, Data, Dataset, Values, saved
 from ssl_ppl.models.parts.bases.kernels import LinearBasis, labelled_or_all, linear_basis
@@ -32,9 +32,7 @@ class MixtureOfExperts(ExpertModel):
         require_counts(num_experts=self.num_experts)
         basis = linear_basis(dataset, self.scaling)
         rows, _ = labelled_or_all(dataset).sample(POOL_SAMPLE)
-        Z = basis(rows)
-        seeds = spread_seeds(Z, rows.weight, Z[:0], self.num_experts, dataset.rng())
-        _, centres = lloyd(Z, rows.weight, seeds)
+        _, centres = clustered(basis(rows), rows.weight, self.num_experts, dataset.rng())
         return basis, np.vstack([centres.T, -squared_norms(centres) / 2])
 
     def encode(self, dataset: Dataset, state: tuple[LinearBasis, Floats]) -> tuple[Dataset, object]:

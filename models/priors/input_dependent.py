@@ -12,7 +12,7 @@ from ssl_ppl.core.geometry.distances import dense
 from ssl_ppl.models.parts import Accepts, Data, Dataset, Model, ModelLike, Values, saved
 from ssl_ppl.models.parts.bases.kernels import LinearBasis, linear_basis
 from ssl_ppl.models.parts.densities.gaussians import Gaussian
-from ssl_ppl.models.parts.densities.input_density import InputDensity, Inputs, run_inputs
+from ssl_ppl.models.parts.densities.input_density import CODED, InputDensity, Inputs, run_inputs
 from ssl_ppl.models.parts.densities.mixed_columns import ColumnSplit
 from ssl_ppl.models.parts.densities.mixture import MixtureDensity
 from ssl_ppl.models.parts.densities.principal_mixture import PrincipalMixture, PrincipalScores
@@ -20,7 +20,7 @@ from ssl_ppl.models.parts.fields import Prior, positive, require_choice
 
 #: A mixture may turn the rows into codes or scores, and a user's conditional expects the table's
 #: own columns. So the input model's rows then travel as an extra, as the linear features do.
-_CODED, _LINEAR = "coded inputs", "linear features"
+_LINEAR = "linear features"
 
 
 @saved("conditional.shared-components")
@@ -131,7 +131,7 @@ class InputDependent(Model):
             rows = replace(rows, extras={**rows.extras, _LINEAR: linear(dataset)})
         is_coded = isinstance(density.fitted.prepared.state, ColumnSplit | PrincipalScores)
         if is_coded and self._is_own:
-            extras = {**dataset.extras, _CODED: dense(rows.X)}
+            extras = {**dataset.extras, CODED: dense(rows.X)}
             rows = replace(rows, X=dataset.X, columns=dataset.columns, extras=extras)
         return rows, density.state
 
@@ -139,7 +139,7 @@ class InputDependent(Model):
         return state[0].start(self.inputs)
 
     def program(self, data: Data) -> None:
-        coded = data.extras.get(_CODED)
+        coded = data.extras.get(CODED)
         self.conditional(
             data, run_inputs(self._input_model, self.inputs, data, data.state, coded).mu
         )

@@ -11,7 +11,7 @@ from jaxtyping import Float
 
 from ssl_ppl.core.arrays import Floats, Indices, LabelsLike, TableLike
 from ssl_ppl.core.geometry.distances import dense, squared_distances
-from ssl_ppl.core.geometry.k_means import lloyd, spread_seeds
+from ssl_ppl.core.geometry.k_means import clustered
 from ssl_ppl.core.runtime.arguments import require_counts
 from ssl_ppl.core.runtime.rowwise import namespace, rowwise
 from ssl_ppl.models.parts import Data, Dataset, saved
@@ -78,8 +78,7 @@ class TransformationPrior(NeighbourModel):
         rows, _ = dataset.without_labels().sample(limit)
         images, rng = canvas(rows), dataset.rng()
         flat = images.reshape(len(rows), -1)
-        seeds = spread_seeds(flat, rows.weight, flat[:0], len(dataset.classes), rng)
-        return images, lloyd(flat, rows.weight, seeds)[0]
+        return images, clustered(flat, rows.weight, len(dataset.classes), rng)[0]
 
 
 def _unexplained(details: Array, width: Float[Array, " 6"]) -> Float[Array, "row voter"]:

@@ -69,8 +69,7 @@ def _moves(
     for k in np.flatnonzero(np.bincount(cluster) > 1):
         own = np.flatnonzero(cluster == k)
         members = points[own], weight[own]
-        seeds = k_means.spread_seeds(*members, np.zeros((0, points.shape[1])), 2, rng)
-        side, _ = k_means.lloyd(*members, seeds)
+        side, _ = k_means.clustered(*members, 2, rng)
         halves[k], gains[k] = own[side == 1], _merging_costs(*members, side, 2)[0, 1]
     costs = _merging_costs(points, weight, cluster, count)
     pairs = sorted(combinations(range(count), 2), key=lambda pair: costs[pair])[: 2 * count]

@@ -12,7 +12,7 @@ from jax import Array
 
 from ssl_ppl.core.arrays import Floats, Matrix
 from ssl_ppl.core.contract.mixture_sites import observe_mixture
-from ssl_ppl.core.geometry.k_means import lloyd, spread_seeds
+from ssl_ppl.core.geometry.k_means import clustered
 from ssl_ppl.core.runtime.arguments import require_counts
 from ssl_ppl.core.runtime.rowwise import namespace, rowwise, softmax
 from ssl_ppl.models.parts import Data, Dataset, Model, Static, Values, saved
@@ -150,7 +150,7 @@ class _Mixture(Model):
     def prepare(self, dataset: Dataset) -> Values:
         """Find a start by k-means. EM's usual one would whiten the scores, and so their noise."""
         X, weight, k = dataset.X, dataset.weight, self.count
-        cluster, loc = lloyd(X, weight, spread_seeds(X, weight, X[:0], k, dataset.rng()))
+        cluster, loc = clustered(X, weight, k, dataset.rng())
         within = np.diag(np.average((X - loc[cluster]) ** 2, 0, weight) + 1e-3)
         return {"weights": np.full(k, 1 / k), "loc": loc, "covariance": np.tile(within, (k, 1, 1))}
 

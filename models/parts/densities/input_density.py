@@ -30,6 +30,8 @@ from ssl_ppl.models.parts.recording import Recorder
 #: together with the classifier (eq. 13).
 type Inputs = Literal["plugin", "averaged", "joint"]
 
+#: The extra that holds the rows as the input model reads them, where the program has others.
+CODED = "coded inputs"
 _DRAWS, _RANK = 500, 64
 
 

@@ -10,7 +10,7 @@ import numpyro.distributions as dist
 from ssl_ppl.core.arrays import Floats
 from ssl_ppl.core.contract.mixture_sites import observe_mixture
 from ssl_ppl.core.geometry.distances import affine, squared_norms
-from ssl_ppl.core.geometry.k_means import lloyd, spread_seeds
+from ssl_ppl.core.geometry.k_means import clustered
 from ssl_ppl.core.runtime.arguments import require_counts
 from ssl_ppl.models.parts import Accepts, Data, Dataset, Model, Static, Values, saved
 from ssl_ppl.models.parts.bases.scaling import PCA, Scaling
@@ -103,8 +103,7 @@ class PrincipalMixture(Model):
 
 def _by_k_means(points: Floats, rows: Dataset, count: int) -> Values:
     """Start in the scores' own metric. EM's usual start would whiten them, and so their noise."""
-    seeds = spread_seeds(points, rows.weight, points[:0], count, rows.rng())
-    cluster, loc = lloyd(points, rows.weight, seeds)
+    cluster, loc = clustered(points, rows.weight, count, rows.rng())
     mass = np.bincount(cluster, rows.weight, count) + 1
     within = np.average(squared_norms(points - loc[cluster]), weights=rows.weight) / loc.shape[1]
     return {"weights": mass / mass.sum(), "loc": loc, "variance": np.array(max(within, 1e-3))}

@@ -41,6 +41,13 @@ def spread_seeds(
     return np.array(seeds)
 
 
+def clustered(
+    X: Matrix, weight: Floats, count: int, rng: np.random.Generator
+) -> tuple[Indices, Floats]:
+    """Run k-means from spread-out seeds, and give each row's cluster and the centres."""
+    return lloyd(X, weight, spread_seeds(X, weight, X[:0], count, rng))
+
+
 def lloyd(X: Matrix, weight: Floats, centres: Floats, steps: int = 8) -> tuple[Indices, Floats]:
     """Run a few rounds of k-means, and give each row's cluster and the centres."""
     for _ in range(steps):

@@ -1,11 +1,18 @@
 """Migrations of the entries that build on clusters, curves and experts."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-from ssl_ppl.storage.migrations.editing import Arrays, Fields, Manifest, add_fields, fields_of
+from ssl_ppl.storage.migrations.editing import (
+    Arrays,
+    Fields,
+    Manifest,
+    add_fields,
+    appended,
+    fields_of,
+    referred,
+)
 
 
 def to_version_5(manifest: Manifest, arrays: Arrays) -> None:
@@ -23,13 +30,6 @@ def to_version_5(manifest: Manifest, arrays: Arrays) -> None:
         mode = [clusters[name] for name in ("weights", "loc", "precision")]
         encoder["program_state"] = [paths["examples"], mode, None]
         widen(manifest, arrays, fit, 0, arrays[paths["examples"]["array"]].shape[1])
-
-
-def referred(manifest: Manifest, value: Any, tag: str) -> Fields:
-    """The fields of the object that `value` refers to, or none if it is no object of this tag."""
-    is_object = isinstance(value, dict) and "object" in value
-    entry: Fields = manifest["objects"][value["object"]] if is_object else {"type": None}
-    return entry["fields"] if entry["type"] == tag else {}
 
 
 def neighbour_rules(manifest: Manifest, tag: str) -> Iterator[tuple[Fields, Fields, Fields]]:
@@ -53,9 +53,3 @@ def widen(manifest: Manifest, arrays: Arrays, fit: Fields, a_voter: int, a_row: 
         old = arrays[fields[name]["array"]]
         more = np.full((*old.shape[:-1], old.shape[-1] * (1 + a_voter) + a_row), value, old.dtype)
         fields[name] = appended(arrays, np.concatenate([old, more], -1))
-
-
-def appended(arrays: Arrays, array: Any) -> Fields:
-    """Add an array to the file, and give the reference to it."""
-    arrays.append(array)
-    return {"array": len(arrays) - 1}

@@ -1,8 +1,15 @@
 """Migrations of the conditional priors."""
 
-from typing import Any
+from functools import partial
 
-from ssl_ppl.storage.migrations.editing import Arrays, Fields, Manifest, add_fields, fields_of
+from ssl_ppl.storage.migrations.editing import (
+    Arrays,
+    Fields,
+    Manifest,
+    add_fields,
+    entry_of,
+    fields_of,
+)
 
 
 def to_version_5(manifest: Manifest, arrays: Arrays) -> None:
@@ -20,11 +27,7 @@ def to_version_5(manifest: Manifest, arrays: Arrays) -> None:
 
 def _name_the_input_density(manifest: Manifest, encoder: Fields) -> None:
     """Turn an `InputDependent`'s pair of a fit and a dictionary into an `InputDensity`."""
-
-    def entry(node: Any) -> Fields:
-        is_object = isinstance(node, dict) and "object" in node
-        return manifest["objects"][node["object"]] if is_object else {"type": None}
-
+    entry = partial(entry_of, manifest)
     pair = entry(encoder["state"])
     items = pair["fields"]["items"] if pair["type"] == "tuple" else []
     if [entry(item)["type"] for item in items] == ["state.inputs", "dict"]:

@@ -2,8 +2,14 @@
 
 import numpy as np
 
-from ssl_ppl.storage.migrations.editing import Arrays, Manifest, add_fields, rename_field
-from ssl_ppl.storage.migrations.zoo.clusters import appended, neighbour_rules, widen
+from ssl_ppl.storage.migrations.editing import (
+    Arrays,
+    Manifest,
+    add_fields,
+    appended,
+    rename_field,
+)
+from ssl_ppl.storage.migrations.zoo.clusters import neighbour_rules, widen
 
 
 def to_version_5(manifest: Manifest, arrays: Arrays) -> None:
